@@ -1,0 +1,129 @@
+"""From the constraints that users write to the polyhedron that the solver sees."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..kernels.jit import Floats
+from ..validation import as_choice, as_floats, check_size
+from .coordinates import Coordinates, binary_scale
+from .linear_programs import Polyhedron, feasible_point
+
+NAMES = ("nonnegative", "decreasing", "increasing", "convex")
+_NO_X = "the constraints allow no x"
+
+
+@dataclass(frozen=True)
+class FeasibleSet:
+    """The set X, in the solver's coordinates, with a point of it."""
+
+    coordinates: Coordinates
+    region: Polyhedron
+    start: Floats
+
+    def locate(self, x: Floats) -> Floats:
+        """The coordinates of a user's x, which must lie in the set up to rounding."""
+        z = self.coordinates.from_x(x)
+        size = np.abs(x).max() * self.coordinates.scale if self.coordinates.order else np.abs(z).max()
+        slack = 1e-9 * np.broadcast_to(size, z.shape)
+        missed = self.region.violations(z) > np.append(slack, np.abs(self.region.rows) @ slack)
+        if missed.any():
+            index = int(np.argmax(missed))
+            plain = index < len(x) and not self.coordinates.order
+            where = f"x[{index}] = {x[index]:g}" if plain else "x"
+            raise ValueError(f"{where} does not meet the constraints")
+        return np.clip(z, self.region.lower, self.region.upper)
+
+
+def _flatten(constraints: Any) -> Iterator[Any]:
+    if isinstance(constraints, list | tuple):
+        for item in constraints:
+            yield from _flatten(item)
+    elif isinstance(constraints, str):
+        yield as_choice("a name in constraints", constraints, NAMES)
+    elif constraints is not None:
+        yield constraints
+
+
+def _is_scipy(item: Any, kind: str) -> bool:
+    # Whoever made such an object has loaded the module; the others need not wait for it.
+    return isinstance(item, getattr(sys.modules.get("scipy.optimize"), kind, ()))
+
+
+def _limits(item: Any, name: str, count: int) -> Floats:
+    """The two limits (2, count) of a SciPy constraint."""
+    limits = [as_floats(f"{name}.{side}", getattr(item, side), 0, 1, infinite=True) for side in ("lb", "ub")]
+    for limit in limits:
+        if limit.size not in (1, count):
+            raise ValueError(f"{name} has {limit.size} limits, but needs 1 or {count}")
+    lower, upper = (np.broadcast_to(limit, count) for limit in limits)
+    if (crossed := (lower > upper) | (lower == np.inf) | (upper == -np.inf)).any():
+        i = int(np.argmax(crossed))
+        raise ValueError(f"{_NO_X}: {name} asks for {lower[i]:g} <= ... <= {upper[i]:g} at index {i}")
+    return np.array([lower, upper])
+
+
+def _as_rows(item: Any, name: str, p: int) -> tuple[Floats, Floats]:
+    """One constraint as rows (m, p) over x, and their limits (2, m)."""
+    if isinstance(item, str):
+        order = {"nonnegative": 0, "convex": 2}.get(item, 1)
+        rows = np.diff(np.eye(p), order, axis=0) * (-1.0 if item == "decreasing" else 1.0)
+        return rows, np.repeat([[0.0], [np.inf]], len(rows), axis=1)
+    if _is_scipy(item, "Bounds"):
+        return np.eye(p), _limits(item, name, p)
+    if _is_scipy(item, "LinearConstraint"):
+        rows = as_floats(f"{name}.A", item.A, 2)
+        if rows.shape[1] != p:
+            raise ValueError(f"{name}.A has {rows.shape[1]} columns, but K has {p}")
+        return rows, _limits(item, name, len(rows))
+    raise ValueError(
+        f"{name} must be None, one of {', '.join(map(repr, NAMES))}, SciPy's Bounds or "
+        f"LinearConstraint, or a list of these, not {type(item).__name__}; "
+        "write A x <= b as LinearConstraint(A, ub=b)"
+    )
+
+
+def _simplify(rows: Floats, limits: Floats) -> Polyhedron:
+    """Turn rows with one entry into bounds, and drop the rows that the bounds imply."""
+    entries = np.count_nonzero(rows, axis=1)
+    if np.any((entries == 0) & ((limits[0] > 0) | (limits[1] < 0))):
+        raise ValueError(f"{_NO_X}: a row of zeros has limits that leave out zero")
+
+    single = np.flatnonzero(entries == 1)
+    column = np.argmax(rows[single] != 0, axis=1)
+    bounds = np.sort(limits[:, single] / rows[single, column], axis=0) + 0.0  # no negative zeros
+    lower, upper = np.full(rows.shape[1], -np.inf), np.full(rows.shape[1], np.inf)
+    np.maximum.at(lower, column, bounds[0])
+    np.minimum.at(upper, column, bounds[1])
+    if np.any(lower - upper > 1e-14 * np.abs(lower)):
+        raise ValueError(f"{_NO_X}: they contradict each other")
+    upper = np.maximum(lower, upper)
+
+    rows, limits = rows[entries > 1], limits[:, entries > 1]
+    least = np.sum(rows * np.where(rows > 0, lower, np.where(rows < 0, upper, 0.0)), axis=1)
+    most = np.sum(rows * np.where(rows > 0, upper, np.where(rows < 0, lower, 0.0)), axis=1)
+    needed = (least < limits[0]) | (most > limits[1])
+    scale = binary_scale(rows[needed])
+    return Polyhedron(lower, upper, rows[needed] / scale[:, None], *(limits[:, needed] / scale))
+
+
+def feasible_set(constraints: Any, K: Floats) -> FeasibleSet:
+    """Check the constraints, and put them in coordinates that suit them and the whitened K."""
+    items, p = list(_flatten(constraints)), K.shape[1]
+    names = {item for item in items if isinstance(item, str)}
+    order = 2 if "convex" in names else int(bool(names & {"decreasing", "increasing"}))
+    coordinates = Coordinates(order, "increasing" in names).scaled_for(K)
+
+    blocks = [(np.empty((0, p)), np.empty((2, 0)))]
+    for i, item in enumerate(items):
+        blocks.append(_as_rows(item, f"constraints[{i}]" if len(items) > 1 else "constraints", p))
+    rows = np.concatenate([coordinates.rows(rows) for rows, _ in blocks])
+    region = _simplify(rows, np.concatenate([limits for _, limits in blocks], axis=1))
+    check_size("the matrix of all constraints", region.rows.shape)
+    start = feasible_point(region)
+    if start is None:
+        raise ValueError(f"{_NO_X}: they contradict each other")
+    return FeasibleSet(coordinates, region, start)

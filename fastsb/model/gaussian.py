@@ -1,0 +1,188 @@
+"""What is particular to Gaussian noise: its statistic, its simulation and its set B.
+
+Methods and calibrations reach the noise only through these classes.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtri
+
+from ..kernels.jit import Floats
+from ..noise import Gaussian
+from ..parallel import Pool, spans
+from ..streams import Streams
+from .constraints import FeasibleSet
+from .coordinates import binary_scale
+from .solver import Draws, Fit, Move, Solver
+from .workspace import new_system, pad
+
+# Beyond this many standard deviations, a double no longer resolves the noise.
+MAX_SIGNAL = 1e12
+# The llr counts as equal to a critical value this close, which is well above the solver's error.
+TIE = 1e-9
+
+
+def chi2_quantile(dof: int, tail: float) -> float:
+    """The value that a chi-square exceeds with probability `tail`."""
+    return float(chdtri(dof, tail)) if dof else 0.0
+
+
+def _range_basis(K: Floats) -> tuple[Floats | None, Floats]:
+    """An orthonormal basis U of K's range, or None if that is everything, and U'K."""
+    basis, reduced = np.linalg.qr(K) if len(K) > K.shape[1] else (None, K)
+    singular = np.linalg.svd(reduced, compute_uv=False)
+    rank = np.sum(singular > 4 * np.finfo(float).eps * np.sqrt(max(K.shape)) * singular[0])
+    if rank == len(reduced):
+        return basis, reduced
+    leading = np.linalg.svd(reduced, full_matrices=False)[0][:, :rank]
+    return leading if basis is None else basis @ leading, leading.T @ reduced
+
+
+class Functionals(NamedTuple):
+    """h'x is `unit` times `row @ z`, for the solver's coordinates z."""
+
+    rows: Floats  # (k, p)
+    units: Floats  # (k,)
+
+
+class GaussianModel:
+    """A whitened problem, reduced to as many rows as K has rank."""
+
+    def __init__(self, K: Floats, noise: Gaussian, background: Floats, feasible: FeasibleSet):
+        """K is whitened and in the coordinates of `feasible`."""
+        self.noise, self.background, self.feasible = noise, background, feasible
+        self.bins, self.unknowns = K.shape
+        self._basis, self.K = _range_basis(K)
+        self.rank = len(self.K)
+        self.system = new_system(self.K, feasible.region)
+        # A task of this many fits takes a few milliseconds, unless one fit takes longer.
+        entries = (self.rank + len(self.system.rows) + 8) * len(self.system.columns)
+        self.fits_per_task = int(np.clip(1e7 / (entries * (min(K.shape) + 8)), 2, 2048))
+
+    def solver(self, pool: Pool) -> Solver:
+        return Solver(self.system, self.rank, pad(self.feasible.start), pool)
+
+    def functionals(self, H: Floats) -> Functionals:
+        rows = self.feasible.coordinates.rows(H)
+        units = binary_scale(rows)
+        units[units == 0] = 1.0
+        return Functionals(pad(rows / units[:, None]), units)
+
+    def to_x(self, z: Floats) -> Floats:
+        return self.feasible.coordinates.to_x(z[..., : self.unknowns])
+
+    def reduce(self, y: Floats) -> tuple[Floats, Floats]:
+        """Whiten data (..., n). Returns their part in K's range, and the rest's chi-square."""
+        white = self.noise.whiten(y - self.background)
+        if np.abs(white).max() > MAX_SIGNAL:
+            raise ValueError(
+                f"y lies more than {MAX_SIGNAL:g} standard deviations from zero, so rounding "
+                "error rivals the noise: check the units of y and of the noise"
+            )
+        if self._basis is None:
+            return pad(white), np.zeros(white.shape[:-1])
+        reduced = white @ self._basis
+        return pad(reduced), np.sum((white - reduced @ self._basis.T) ** 2, axis=-1)
+
+    def observe(self, y: Floats, pool: Pool) -> "Observation":
+        reduced, outside = self.reduce(y)
+        return Observation(self, self.solver(pool).fit(reduced), float(outside))
+
+    def expected(self, z: Floats) -> Floats:
+        """The reduced data that truths (..., p) would give without noise."""
+        return z @ self.system.columns
+
+    def simulate(self, expected: Floats, size: int, streams: Streams) -> Floats:
+        """Reduced data sets (size, n) around one expected value, or one for each."""
+        return expected + pad(streams.generator().standard_normal((size, self.rank)))
+
+    def largest_quantile(self, tail: float) -> float:
+        """A proved bound on the llr's quantile at any truth: the llr is at most |noise|^2."""
+        return chi2_quantile(self.rank, tail)
+
+    def null(self, z: Floats, h: Floats, pool: Pool) -> "NullDistribution":
+        expected = self.expected(z)
+        # A fit to typical noisy data is the best start for the others. Any such data will do.
+        typical = self.simulate(expected, 1, Streams(0))[0]
+        return NullDistribution(self, self.solver(pool).fit(typical, z, (h,), reusable=True), expected)
+
+
+@dataclass(frozen=True)
+class NullDistribution:
+    """The law of llr(h'x, K x + noise) at one truth x."""
+
+    model: GaussianModel
+    start: Fit
+    expected: Floats
+
+    def draw(self, size: int, streams: Streams) -> Draws:
+        """The same streams give the same noise at every truth."""
+        return self.start.pinned_llr(self.model.simulate(self.expected, size, streams))
+
+
+@dataclass(frozen=True)
+class Observation:
+    """One data set and its best fit."""
+
+    model: GaussianModel
+    fit: Fit
+    outside: float  # the chi-square that no x can change
+
+    @property
+    def pool(self) -> Pool:
+        return self.fit.solver.pool
+
+    @property
+    def s2(self) -> float:
+        return self.fit.chi2 + self.outside
+
+    def endpoints(self, H: Floats, rise: float) -> Floats:
+        """The least and the greatest values (2, k) of each row where the llr is at most `rise`."""
+        rows, targets = np.concatenate([H, H]), np.repeat([-np.inf, np.inf], len(H))
+        values = self.pool.map(
+            lambda span: self.fit.move_each(rows[span], targets[span], max(rise, TIE))[0],
+            spans(len(rows), max(self.model.fits_per_task // 4, 1)),
+        )
+        return np.concatenate(values).reshape(2, -1)
+
+    def endpoint(self, h: Floats, sign: float, rise: float) -> Move:
+        """One end of the same range, with the constrained fit there."""
+        return self.fit.move(h, sign * np.inf, max(rise, TIE))
+
+    def simultaneous_rise(self, level: float) -> float:
+        """The llr that the simultaneous bounds allow; negative if they allow no x."""
+        return chi2_quantile(self.model.bins, 1 - level) - self.s2
+
+    def berger_boos(self, eta: float) -> "BergerBoosSet":
+        radius = chi2_quantile(self.model.rank, eta)
+        poor_fit = self.fit.chi2 > radius or self.s2 > chi2_quantile(self.model.bins, eta)
+        # A larger set keeps the coverage.
+        return BergerBoosSet(self, radius + self.fit.chi2 * poor_fit, poor_fit)
+
+
+@dataclass(frozen=True)
+class BergerBoosSet:
+    """B: the x in X whose reduced chi-square is at most `radius`."""
+
+    observation: Observation
+    radius: float
+    poor_fit: bool
+
+    @property
+    def rise(self) -> float:
+        """The largest llr in B."""
+        return self.radius - self.observation.fit.chi2
+
+    def extreme(self, constrained: Fit, direction: Floats) -> Floats:
+        """The point of the fit's slice of B whose expected data lie farthest along `direction`.
+
+        B confines K x, so the point exists even where the slice is unbounded. A fit outside B
+        stands for its slice.
+        """
+        budget = self.radius - constrained.chi2
+        if budget <= TIE or not direction.any():
+            return constrained.x
+        objective = self.observation.model.system.columns @ direction
+        return constrained.move(objective, np.inf, budget).fit.x

@@ -1,0 +1,161 @@
+"""Constrained least squares: the kernels' answers, with a safer route for those that fail.
+
+Vectors here are in the solver's coordinates and padded. The safer route throws away the
+factorisation, and with it the rounding error of its updates, and goes on from the point reached.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import SolverError
+from ..kernels import solve
+from ..kernels.jit import Floats, Ints
+from ..kernels.tableau import DONE, FAILED, ITERATIONS, System, Tableau
+from ..parallel import Pool
+from .workspace import new_tableau
+
+_RESTARTS = 8
+_NO_CONVERGENCE = (
+    "the active-set solver could not meet the optimality conditions; "
+    "K or the constraints may be too ill-conditioned for double precision"
+)
+
+
+@dataclass(frozen=True)
+class Solver:
+    """One least-squares problem, for the length of one call."""
+
+    system: System
+    rows: int  # of K, before padding
+    start: Floats  # a feasible point
+    pool: Pool
+
+    def tableau(self, *, carry_q: bool = False) -> Tableau:
+        return new_tableau(self.system, self.rows, self.pool.stop, carry_q=carry_q)
+
+    def fit(
+        self,
+        y: Floats,
+        start: Floats | None = None,
+        pinned: tuple[Floats, ...] = (),
+        *,
+        reusable: bool = False,
+    ) -> "Fit":
+        """The best fit to y with the `pinned` functionals kept as they are at `start`.
+
+        A `reusable` fit can start the fits to other data.
+        """
+        x = self.start if start is None else start
+        functionals = np.array(pinned).reshape(len(pinned), len(x))
+        tableau = self.tableau(carry_q=reusable)
+        for _ in range(_RESTARTS):
+            if solve.fit(self.system, tableau, x, y, functionals):
+                return Fit(self, tableau, y, pinned)
+            self.pool.check()
+            x = tableau.x.copy()
+        raise SolverError(_NO_CONVERGENCE)
+
+
+class Move(NamedTuple):
+    """Where a functional got to."""
+
+    value: float
+    rise: float  # of the chi-square
+    status: int  # of `kernels.tracing.trace`
+    fit: "Fit"
+
+
+class Draws(NamedTuple):
+    llr: Floats  # (N,)
+    shifts: Floats  # (N, n) K times the free fit less the constrained fit
+    iterations: int
+
+
+@dataclass(frozen=True)
+class Fit:
+    """An optimum that has been verified. Nothing changes it, so threads may share it."""
+
+    solver: Solver
+    tableau: Tableau
+    y: Floats
+    pinned: tuple[Floats, ...]
+
+    @property
+    def x(self) -> Floats:
+        return self.tableau.x
+
+    @property
+    def chi2(self) -> float:
+        return float(self.tableau.misfit @ self.tableau.misfit)
+
+    def move(self, h: Floats, target: float, budget: float = np.inf) -> Move:
+        """Pin h, and move it as near `target` as the constraints and the chi-square budget let."""
+        base, spent = self, 0.0
+        for _ in range(_RESTARTS):
+            tableau = self.solver.tableau()
+            (value,), (rise,), (status,) = base._move(
+                tableau, h[None], np.array([target]), budget - spent
+            )
+            pinned = (*self.pinned, h)
+            if status != FAILED:
+                fit = Fit(self.solver, tableau, self.y, pinned)
+                return Move(float(value), spent + float(rise), int(status), fit)
+            self.solver.pool.check()
+            base = self.solver.fit(self.y, tableau.x, pinned)
+            spent = max(base.chi2 - self.chi2, 0.0)
+            if spent > budget * (1 + 1e-7) + 1e-12 * self.chi2:
+                break
+            base = base._unpinned()
+        raise SolverError(_NO_CONVERGENCE)
+
+    def move_each(self, H: Floats, targets: Floats, budget: float) -> tuple[Floats, Floats, Ints]:
+        """The values, rises and statuses of one `move` for each row of H."""
+        outcome = self._move(self.solver.tableau(), H, targets, budget)
+        for i in np.flatnonzero(outcome[2] == FAILED):
+            outcome[0][i], outcome[1][i], outcome[2][i], _ = self.move(H[i], targets[i], budget)
+        return outcome
+
+    def pinned_llr(self, data: Floats) -> Draws:
+        """The llr of the pinned functional's value for each row of data. Needs a reusable fit."""
+        solver, tableau = self.solver, self.solver.tableau()
+        llr, shifts = np.empty(len(data)), np.empty(data.shape)
+        solve.pinned_llr(solver.system, self.tableau, tableau, self.y, data, llr, shifts)
+        for i in np.flatnonzero(np.isnan(llr)):
+            constrained = solver.fit(data[i], self.x, self.pinned)
+            free = solver.fit(data[i], constrained.x)
+            llr[i] = max(constrained.chi2 - free.chi2, 0.0)
+            shifts[i] = constrained.tableau.misfit - free.tableau.misfit
+        return Draws(llr, shifts, int(tableau.counters[ITERATIONS]))
+
+    def batch_llr(self, data: Floats, H: Floats, targets: Floats) -> Floats:
+        """The llr (N, k) of each row of data at its own targets for H. Needs a reusable fit."""
+        solver = self.solver
+        values, rises, statuses = _outcome(targets.shape)
+        tableaus = self.tableau, solver.tableau(), solver.tableau()
+        solve.batch_llr(solver.system, *tableaus, self.y, data, H, targets, values, rises, statuses)
+        for i in np.flatnonzero(np.any(statuses == FAILED, axis=1)):
+            values[i], rises[i], statuses[i] = solver.fit(data[i]).move_each(H, targets[i], np.inf)
+        return np.where(self.reached(H, targets, values, statuses), rises, np.inf)
+
+    def reached(self, H: Floats, targets: Floats, values: Floats, statuses: Ints) -> Floats:
+        """Whether moves arrived. A target that rounding puts beyond the range of h'x counts."""
+        rounding = 1e-12 * (np.abs(values) + np.abs(H) @ np.abs(self.x))
+        return (statuses == DONE) | (np.abs(targets - values) <= rounding)
+
+    def _move(
+        self, tableau: Tableau, H: Floats, targets: Floats, budget: float
+    ) -> tuple[Floats, Floats, Ints]:
+        outcome = _outcome(targets.shape)
+        system, slot = self.solver.system, len(self.pinned)
+        solve.move(system, self.tableau, tableau, self.y, slot, H, targets, budget, *outcome)
+        return outcome
+
+    def _unpinned(self) -> "Fit":
+        """This point, with its last functional still fixed but its slot open to `_move`."""
+        return Fit(self.solver, self.tableau, self.y, self.pinned[:-1])
+
+
+def _outcome(shape: tuple[int, ...]) -> tuple[Floats, Floats, Ints]:
+    return np.empty(shape), np.empty(shape), np.empty(shape, np.int64)

@@ -1,0 +1,75 @@
+"""The padded, aligned arrays that the solver's kernels work on."""
+
+import math
+from functools import lru_cache
+from itertools import accumulate
+
+import numpy as np
+
+from ..kernels.jit import Floats, Ints
+from ..kernels.lanes import LANES, padded
+from ..kernels.tableau import FUNCTIONALS, System, Tableau
+from .linear_programs import Polyhedron
+
+
+def _aligned(size: int) -> Floats:
+    """Zeros that start on a cache line, so that no group of lanes straddles two."""
+    buffer = np.zeros(size + LANES)
+    offset = -(buffer.ctypes.data // buffer.itemsize) % LANES
+    return buffer[offset : offset + size]
+
+
+def pad(array: Floats) -> Floats:
+    """A copy whose rows are filled with zeros to whole groups of lanes."""
+    result = np.zeros((*array.shape[:-1], padded(array.shape[-1])))
+    result[..., : array.shape[-1]] = array
+    return result
+
+
+def new_system(K: Floats, region: Polyhedron) -> System:
+    n, p = K.shape
+    columns = _aligned(padded(p) * padded(n)).reshape(padded(p), padded(n))
+    columns[:p, :n] = K.T
+    spare = np.full(padded(len(region.rows) + FUNCTIONALS) - len(region.rows), np.inf)
+    return System(
+        columns,
+        np.linalg.norm(columns, axis=1),
+        pad(region.rows),
+        np.concatenate([pad(region.lower), region.row_lower, -spare]),
+        np.concatenate([pad(region.upper), region.row_upper, spare]),
+    )
+
+
+@lru_cache(maxsize=16)
+def _layout(n: int, p: int, m: int, carry_q: bool) -> tuple[list, int]:
+    """Where each array of floats lies in one buffer, and that buffer's length."""
+    width = p + padded(n) * carry_q
+    shapes = {
+        "factor": (n, width),
+        "links": (m + FUNCTIONALS, p),
+        "functionals": (FUNCTIONALS, p),
+        "spare_row": (width,),
+        **dict.fromkeys(["residual", "spare_column", "misfit"], (padded(n),)),
+        **dict.fromkeys(["size", "peak", "gradient", "curvature", "x"], (p,)),
+        **dict.fromkeys(
+            ["value", "lower", "upper", "norm", "margin", "move", "work"],
+            (p + padded(m + FUNCTIONALS),),
+        ),
+        "cost": (1,),
+    }
+    ends = list(accumulate(map(math.prod, shapes.values()), initial=0))
+    return list(zip(shapes, map(slice, ends, ends[1:]), shapes.values(), strict=True)), ends[-1]
+
+
+def new_tableau(system: System, n: int, stop: Ints, *, carry_q: bool = False) -> Tableau:
+    """An empty tableau for a system of n rows."""
+    layout, length = _layout(n, len(system.columns), len(system.rows), carry_q)
+    buffer = _aligned(length)
+    return Tableau(
+        **{name: buffer[span].reshape(shape) for name, span, shape in layout},
+        label=np.zeros(len(system.lower), np.uint32),
+        order=np.zeros(n, np.uint32),
+        free=np.zeros(n, np.uint32),
+        counters=np.zeros(3, np.int64),
+        stop=stop,
+    )

@@ -1,0 +1,101 @@
+"""Noise models."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+from numpy.typing import ArrayLike
+
+from .kernels.jit import Floats
+from .parallel import run
+from .validation import as_floats, element, read_only
+
+_EMPTY_BIN = (
+    "An empty bin does not have zero variance: counts need Poisson() noise, which this version "
+    "lacks, or variances taken from the expected counts"
+)
+
+
+def _cholesky(cov: Floats) -> Floats:
+    """The lower factor of a covariance, after checks that no jitter could hide."""
+    if cov.shape[0] != cov.shape[1] or not cov.size:
+        raise ValueError(f"cov must be a square matrix, but has shape {cov.shape}")
+    variances = np.diag(cov)
+    i = int(np.argmin(variances))
+    if variances[i] < 0:
+        raise ValueError(f"cov is indefinite: the variance cov[{i}, {i}] is {variances[i]:g}")
+    if variances[i] == 0:
+        raise ValueError(f"cov is singular: the variance cov[{i}, {i}] is 0. {_EMPTY_BIN}")
+    sigma = np.sqrt(variances)
+    correlation = cov / sigma / sigma[:, None]
+    asymmetry = np.abs(correlation - correlation.T)
+    if asymmetry.max() > 1e-10:
+        i, j = np.argwhere(asymmetry == asymmetry.max())[0]
+        raise ValueError(
+            f"cov is not symmetric: cov[{i}, {j}] is {cov[i, j]} but cov[{j}, {i}] is {cov[j, i]}"
+        )
+    eigenvalues = np.linalg.eigvalsh(correlation)
+    rounding = 10 * len(cov) * np.finfo(float).eps * eigenvalues[-1]
+    if eigenvalues[0] < -rounding:
+        raise ValueError(
+            f"cov is indefinite: its correlation matrix has the eigenvalue {eigenvalues[0]:.3g}"
+        )
+    if eigenvalues[0] <= rounding:
+        raise ValueError(
+            f"cov is singular, of rank {np.sum(eigenvalues > rounding)} for {len(cov)} bins: "
+            "drop the bins that the others determine"
+        )
+    return sigma[:, None] * np.linalg.cholesky(correlation)
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Gaussian:
+    """Gaussian noise of known size. Give one of the two arguments.
+
+    Parameters
+    ----------
+    sigma
+        The standard deviation of independent noise: a number, or one for each bin.
+    cov
+        The (n, n) covariance, symmetric and positive definite.
+    """
+
+    sigma: Floats | None
+    cov: Floats | None
+    _root: Floats = field(repr=False)
+
+    def __init__(self, *, sigma: ArrayLike | None = None, cov: ArrayLike | None = None) -> None:
+        if (sigma is None) == (cov is None):
+            raise ValueError("Gaussian needs either sigma or cov, and not both")
+        if sigma is not None:
+            sigma = root = read_only(as_floats("sigma", sigma, 0, 1))
+            if np.any(root <= 0):
+                index = tuple(np.argwhere(root <= 0)[0])
+                mend = f". {_EMPTY_BIN}" if root[index] == 0 else ""
+                raise ValueError(
+                    f"{element('sigma', index)} is {root[index]:g}, but must be positive{mend}"
+                )
+        else:
+            cov = matrix = read_only(as_floats("cov", cov, 2))
+            root = run(lambda pool: _cholesky(matrix), workers=1)
+        vars(self).update(sigma=sigma, cov=cov, _root=root)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(Gaussian, sigma=self.sigma, cov=self.cov), ()
+
+    def whiten(self, rows: Floats) -> Floats:
+        """Transform rows (..., n) of data so that their noise is standard normal."""
+        n = rows.shape[-1]
+        if self._root.ndim and len(self._root) != n:
+            name = "sigma" if self.cov is None else "cov"
+            raise ValueError(f"{name} has shape {self._root.shape}, but K has {n} rows")
+        with np.errstate(over="ignore"):
+            if self.cov is None:
+                white = rows / self._root
+            else:
+                white = scipy.linalg.solve_triangular(self._root, rows.T, lower=True).T
+        if not np.isfinite(white).all():
+            raise ValueError("dividing by the noise overflows: check the units of K, y and noise")
+        return white

@@ -1,0 +1,96 @@
+"""The inverse problem."""
+
+import copy
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .kernels.jit import Floats
+from .model.constraints import feasible_set
+from .model.gaussian import GaussianModel
+from .noise import Gaussian
+from .parallel import run
+from .validation import MAX_UNKNOWNS, as_floats, as_vectors, read_only
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Problem:
+    """The model `y = K x + background + noise`, with x in a polyhedron.
+
+    A problem is immutable, picklable, and safe to share between threads.
+
+    Parameters
+    ----------
+    K
+        The (n, p) response, dense or sparse, of any rank.
+    noise
+        A noise model, such as `Gaussian(sigma=1.0)`.
+    constraints
+        None, "nonnegative", "decreasing", "increasing", "convex", SciPy's `Bounds` or
+        `LinearConstraint`, or a list of these. The shapes compare neighbouring entries of x.
+    background
+        A known number or (n,) vector that is added to `K x`.
+    """
+
+    K: Floats
+    noise: Gaussian
+    constraints: Any
+    background: Floats
+    _model: GaussianModel
+
+    def __init__(
+        self,
+        K: ArrayLike,
+        *,
+        noise: Gaussian,
+        constraints: Any,
+        background: ArrayLike | None = None,
+    ) -> None:
+        K = read_only(as_floats("K", K, 2))
+        n, p = K.shape
+        if not K.size:
+            raise ValueError(f"K is empty: it has shape {K.shape}")
+        if p > MAX_UNKNOWNS:
+            raise ValueError(f"K has {p:,} columns, past the limit of {MAX_UNKNOWNS:,} unknowns")
+        if not isinstance(noise, Gaussian):
+            raise ValueError(f"noise must be a noise model, such as Gaussian(sigma=1), not {noise!r}")
+        offset = as_floats("background", 0.0 if background is None else background, 0, 1)
+        offset = as_vectors("background", offset if offset.ndim else np.full(n, offset), n, "rows in K")
+
+        def build(_: object) -> GaussianModel:
+            white = noise.whiten(K.T).T
+            feasible = feasible_set(constraints, white)
+            return GaussianModel(feasible.coordinates.rows(white), noise, offset, feasible)
+
+        vars(self).update(
+            K=K,
+            noise=noise,
+            background=read_only(offset),
+            _model=run(build, workers=1),
+            constraints=copy.deepcopy(constraints),
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        options = {name: getattr(self, name) for name in ("noise", "constraints", "background")}
+        return partial(Problem, **options), (self.K,)
+
+    def __repr__(self) -> str:
+        n, p = self.K.shape
+        kind = type(self.noise).__name__
+        return f"<Problem: {n} x {p}, {kind} noise, constraints={self.constraints!r}>"
+
+    def _data(self, y: ArrayLike, *, batch: bool = False) -> Floats:
+        return as_vectors("y", y, len(self.K), "rows in K", batch=batch)
+
+    def _unknowns(self, name: str, value: ArrayLike, *, batch: bool = False) -> Floats:
+        return as_vectors(name, value, self.K.shape[1], "columns in K", batch=batch)
+
+
+def model_of(problem: Problem) -> GaussianModel:
+    """The solver's view of a problem."""
+    if not isinstance(problem, Problem):
+        raise ValueError(f"problem must be a fastsb.Problem, not {type(problem).__name__}")
+    return problem._model

@@ -1,0 +1,1 @@
+"""Numba functions over arrays, one algorithm a file. Kernels trust their inputs."""

@@ -1,0 +1,138 @@
+"""Changes of coordinates: a linked variable takes the place of a coordinate."""
+
+from .factor import hold_column, price, promote_column
+from .jit import Floats, inlined, step
+from .lanes import LANES, load, magnitude, store, where
+from .tableau import CANCELLED, FREE, FUNCTIONALS, MARGINS_VALID, Tableau
+from .vectors import add_scaled, copy
+
+
+@inlined
+def _add_exactly(out: Floats, scale: float, v: Floats) -> None:
+    """`out += scale * v`, where what cancels becomes an exact zero and so is never a pivot."""
+    for group in range(len(out) // LANES):
+        j = group * LANES
+        old = load(out, j)
+        new = old + scale * load(v, j)
+        store(out, j, where(magnitude(new) > CANCELLED * magnitude(old), new, 0.0))
+
+
+@inlined
+def _add_magnitudes(out: Floats, scale: float, v: Floats) -> None:
+    for group in range(len(out) // LANES):
+        j = group * LANES
+        store(out, j, load(out, j) + scale * magnitude(load(v, j)))
+
+
+@step
+def choose_pivot(t: Tableau, position: int, direction: float) -> int:
+    """The coordinate that moves a linked variable at least cost to the fit, or -1.
+
+    Free coordinates come first. A held one must be able to move the variable in `direction`;
+    zero accepts either way.
+    """
+    p = len(t.size)
+    link = t.links[position - p]
+    best, best_ratio = -1, 0.0
+    for rank in range(t.counters[FREE]):
+        j = t.free[rank]
+        if abs(link[j]) > best_ratio * t.size[j]:
+            best, best_ratio = j, abs(link[j]) / t.size[j]
+    if best >= 0:
+        return best
+    for j in range(p):
+        can_rise = link[j] * direction >= 0.0 and t.value[j] < t.upper[j]
+        can_fall = link[j] * direction <= 0.0 and t.value[j] > t.lower[j]
+        if (can_rise or can_fall) and link[j] != 0.0:
+            ratio = abs(link[j]) / t.size[j]  # infinite for a zero column, which costs nothing
+            if ratio > best_ratio:
+                best, best_ratio = j, ratio
+    return best
+
+
+@step
+def exchange(t: Tableau, position: int, j: int) -> None:
+    """Make the linked variable at `position` coordinate j, held. j comes from `choose_pivot`."""
+    p, k = len(t.size), t.counters[FREE]
+    link = t.links[position - p]
+    # Put j ahead of the free columns that it is added to, which keeps the triangle.
+    first = -1
+    for rank in range(k):
+        if first < 0 and link[t.free[rank]] != 0.0:
+            first = rank
+        if t.free[rank] == j:
+            promote_column(t, rank, first)
+            break
+
+    inverse = 1.0 / link[j]
+    for column in range(p):
+        link[column] *= -inverse
+    link[j] = inverse
+    for i in range(len(t.order)):
+        entry = t.factor[i, j]
+        if entry != 0.0:
+            t.factor[i, j] = 0.0
+            add_scaled(t.factor[i, :p], entry, link)
+    for i in range(len(t.links)):
+        entry = t.links[i, j]
+        if entry != 0.0 and p + i != position:
+            t.links[i, j] = 0.0
+            _add_exactly(t.links[i], entry, link)
+
+    for array in (t.value, t.lower, t.upper, t.norm, t.margin):
+        array[j], array[position] = array[position], array[j]
+    t.label[j], t.label[position] = t.label[position], t.label[j]
+    t.peak[j] *= abs(inverse)
+    copy(t.size, t.norm)
+    for i in range(len(t.links)):
+        if t.norm[p + i] > 0.0:
+            _add_magnitudes(t.size, t.norm[p + i], t.links[i])
+    for column in range(p):
+        t.peak[column] = max(t.peak[column], t.size[column])
+        if t.size[column] == 0.0 and t.peak[column] > 0.0:  # only zero columns of K are left in it
+            t.peak[column] = 0.0
+            for i in range(len(t.order)):
+                t.factor[i, column] = 0.0
+    if first >= 0:
+        hold_column(t, first)
+    else:
+        price(t)
+
+
+@step
+def pin(t: Tableau, slot: int, h: Floats) -> int:
+    """Fix the functional h'x at its present value, in an unused slot, and return its position.
+
+    It becomes a coordinate unless what is already fixed determines it.
+    """
+    p = len(t.size)
+    position = p + len(t.links) - FUNCTIONALS + slot
+    link = t.links[position - p]
+    copy(t.functionals[slot], h)
+    for j in range(p):
+        link[j] = h[t.label[j]] if t.label[j] < p else 0.0
+    value = 0.0
+    for source in range(p + len(t.links)):
+        unknown = t.label[source]
+        if unknown < p and h[unknown] != 0.0:
+            value += h[unknown] * t.value[source]
+            if source >= p:
+                _add_exactly(link, h[unknown], t.links[source - p])
+    t.value[position] = value
+    j = choose_pivot(t, position, 0.0)
+    if j < 0:
+        return position
+    t.lower[position] = t.upper[position] = value
+    t.counters[MARGINS_VALID] = 0
+    exchange(t, position, j)
+    return j
+
+
+@inlined
+def find_functional(t: Tableau, slot: int) -> int:
+    """The position of a slot's functional."""
+    label = len(t.size) + len(t.links) - FUNCTIONALS + slot
+    for j in range(len(t.size)):
+        if t.label[j] == label:
+            return j
+    return label
