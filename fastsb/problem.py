@@ -13,7 +13,7 @@ from .model.constraints import feasible_set
 from .model.gaussian import GaussianModel
 from .noise import Gaussian
 from .parallel import run
-from .validation import MAX_UNKNOWNS, as_floats, as_vectors, read_only
+from .validation import as_floats, as_vectors, check_unknowns, read_only
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -50,15 +50,16 @@ class Problem:
         background: ArrayLike | None = None,
     ) -> None:
         K = read_only(as_floats("K", K, 2))
-        n, p = K.shape
-        if not K.size:
-            raise ValueError(f"K is empty: it has shape {K.shape}")
-        if p > MAX_UNKNOWNS:
-            raise ValueError(f"K has {p:,} columns, past the limit of {MAX_UNKNOWNS:,} unknowns")
+        check_unknowns("K", K)
+        n = len(K)
         if not isinstance(noise, Gaussian):
-            raise ValueError(f"noise must be a noise model, such as Gaussian(sigma=1), not {noise!r}")
+            raise ValueError(
+                f"noise must be a noise model, such as Gaussian(sigma=1), not {noise!r}"
+            )
         offset = as_floats("background", 0.0 if background is None else background, 0, 1)
-        offset = as_vectors("background", offset if offset.ndim else np.full(n, offset), n, "rows in K")
+        offset = as_vectors(
+            "background", offset if offset.ndim else np.full(n, offset), n, "rows in K"
+        )
 
         def build(_: object) -> GaussianModel:
             white = noise.whiten(K.T).T

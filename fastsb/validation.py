@@ -20,6 +20,13 @@ def check_size(name: str, shape: tuple[int, ...]) -> None:
         )
 
 
+def check_unknowns(name: str, matrix: Floats) -> None:
+    if not matrix.size:
+        raise ValueError(f"{name} is empty: it has shape {matrix.shape}")
+    if (p := matrix.shape[1]) > MAX_UNKNOWNS:
+        raise ValueError(f"{name} has {p:,} columns, past the limit of {MAX_UNKNOWNS:,} unknowns")
+
+
 def element(name: str, index: Any) -> str:
     """An array element as the user would write it."""
     return f"{name}[{', '.join(map(str, index))}]" if len(index) else name

@@ -27,7 +27,9 @@ class FeasibleSet:
     def locate(self, x: Floats) -> Floats:
         """The coordinates of a user's x, which must lie in the set up to rounding."""
         z = self.coordinates.from_x(x)
-        size = np.abs(x).max() * self.coordinates.scale if self.coordinates.order else np.abs(z).max()
+        size = (
+            np.abs(x).max() * self.coordinates.scale if self.coordinates.order else np.abs(z).max()
+        )
         slack = 1e-9 * np.broadcast_to(size, z.shape)
         missed = self.region.violations(z) > np.append(slack, np.abs(self.region.rows) @ slack)
         if missed.any():
@@ -55,14 +57,19 @@ def _is_scipy(item: Any, kind: str) -> bool:
 
 def _limits(item: Any, name: str, count: int) -> Floats:
     """The two limits (2, count) of a SciPy constraint."""
-    limits = [as_floats(f"{name}.{side}", getattr(item, side), 0, 1, infinite=True) for side in ("lb", "ub")]
+    limits = [
+        as_floats(f"{name}.{side}", getattr(item, side), 0, 1, infinite=True)
+        for side in ("lb", "ub")
+    ]
     for limit in limits:
         if limit.size not in (1, count):
             raise ValueError(f"{name} has {limit.size} limits, but needs 1 or {count}")
     lower, upper = (np.broadcast_to(limit, count) for limit in limits)
     if (crossed := (lower > upper) | (lower == np.inf) | (upper == -np.inf)).any():
         i = int(np.argmax(crossed))
-        raise ValueError(f"{_NO_X}: {name} asks for {lower[i]:g} <= ... <= {upper[i]:g} at index {i}")
+        raise ValueError(
+            f"{_NO_X}: {name} asks for {lower[i]:g} <= ... <= {upper[i]:g} at index {i}"
+        )
     return np.array([lower, upper])
 
 

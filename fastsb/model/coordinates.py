@@ -9,7 +9,9 @@ from ..kernels.jit import Floats
 
 def binary_scale(rows: Floats) -> Floats:
     """For each row, a power of two near its largest entry. Dividing by it loses no digit."""
-    return np.ldexp(1.0, np.frexp(np.abs(rows).max(axis=-1, initial=0.0))[1] - 1) * rows.any(axis=-1)
+    return np.ldexp(1.0, np.frexp(np.abs(rows).max(axis=-1, initial=0.0))[1] - 1) * rows.any(
+        axis=-1
+    )
 
 
 @dataclass(frozen=True)

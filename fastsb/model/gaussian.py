@@ -61,6 +61,11 @@ class GaussianModel:
         entries = (self.rank + len(self.system.rows) + 8) * len(self.system.columns)
         self.fits_per_task = int(np.clip(1e7 / (entries * (min(K.shape) + 8)), 2, 2048))
 
+    @property
+    def is_classical(self) -> bool:
+        """Whether the llr is chi-square with one degree of freedom at every truth."""
+        return not self.feasible.region.has_inequalities
+
     def solver(self, pool: Pool) -> Solver:
         return Solver(self.system, self.rank, pad(self.feasible.start), pool)
 
@@ -98,6 +103,21 @@ class GaussianModel:
         """Reduced data sets (size, n) around one expected value, or one for each."""
         return expected + pad(streams.generator().standard_normal((size, self.rank)))
 
+    def llr(self, data: Floats, H: Floats, targets: Floats, pool: Pool) -> Floats:
+        """The llr (N, k) of reduced data sets (N, n), each at its own values of k functionals."""
+        pool.begin("fitting", len(data))
+        solver, size = self.solver(pool), self.fits_per_task
+
+        def task(span: slice) -> Floats:
+            # Neighbours in a batch tend to be alike, so the first one starts the others.
+            llr = solver.fit(data[span.start], reusable=True).batch_llr(
+                data[span], H, targets[span]
+            )
+            pool.advance(len(llr))
+            return llr
+
+        return np.concatenate(pool.map(task, spans(len(data), 4 * size)))
+
     def largest_quantile(self, tail: float) -> float:
         """A proved bound on the llr's quantile at any truth: the llr is at most |noise|^2."""
         return chi2_quantile(self.rank, tail)
@@ -106,7 +126,9 @@ class GaussianModel:
         expected = self.expected(z)
         # A fit to typical noisy data is the best start for the others. Any such data will do.
         typical = self.simulate(expected, 1, Streams(0))[0]
-        return NullDistribution(self, self.solver(pool).fit(typical, z, (h,), reusable=True), expected)
+        return NullDistribution(
+            self, self.solver(pool).fit(typical, z, (h,), reusable=True), expected
+        )
 
 
 @dataclass(frozen=True)
@@ -150,6 +172,16 @@ class Observation:
     def endpoint(self, h: Floats, sign: float, rise: float) -> Move:
         """One end of the same range, with the constrained fit there."""
         return self.fit.move(h, sign * np.inf, max(rise, TIE))
+
+    def llr(self, h: Floats, targets: Floats) -> Floats:
+        """The llr of these data at several values of one functional."""
+
+        def task(span: slice) -> Floats:
+            H = np.tile(h, (len(targets[span]), 1))
+            values, rises, statuses = self.fit.move_each(H, targets[span], np.inf)
+            return np.where(self.fit.reached(H, targets[span], values, statuses), rises, np.inf)
+
+        return np.concatenate(self.pool.map(task, spans(len(targets), self.model.fits_per_task)))
 
     def simultaneous_rise(self, level: float) -> float:
         """The llr that the simultaneous bounds allow; negative if they allow no x."""

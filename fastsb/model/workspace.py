@@ -12,11 +12,11 @@ from ..kernels.tableau import FUNCTIONALS, System, Tableau
 from .linear_programs import Polyhedron
 
 
-def _aligned(size: int) -> Floats:
+def aligned(*shape: int) -> Floats:
     """Zeros that start on a cache line, so that no group of lanes straddles two."""
-    buffer = np.zeros(size + LANES)
+    buffer = np.zeros(math.prod(shape) + LANES)
     offset = -(buffer.ctypes.data // buffer.itemsize) % LANES
-    return buffer[offset : offset + size]
+    return buffer[offset : offset + len(buffer) - LANES].reshape(shape)
 
 
 def pad(array: Floats) -> Floats:
@@ -28,7 +28,7 @@ def pad(array: Floats) -> Floats:
 
 def new_system(K: Floats, region: Polyhedron) -> System:
     n, p = K.shape
-    columns = _aligned(padded(p) * padded(n)).reshape(padded(p), padded(n))
+    columns = aligned(padded(p), padded(n))
     columns[:p, :n] = K.T
     spare = np.full(padded(len(region.rows) + FUNCTIONALS) - len(region.rows), np.inf)
     return System(
@@ -64,7 +64,7 @@ def _layout(n: int, p: int, m: int, carry_q: bool) -> tuple[list, int]:
 def new_tableau(system: System, n: int, stop: Ints, *, carry_q: bool = False) -> Tableau:
     """An empty tableau for a system of n rows."""
     layout, length = _layout(n, len(system.columns), len(system.rows), carry_q)
-    buffer = _aligned(length)
+    buffer = aligned(length)
     return Tableau(
         **{name: buffer[span].reshape(shape) for name, span, shape in layout},
         label=np.zeros(len(system.lower), np.uint32),

@@ -1,0 +1,95 @@
+"""Climbing to the largest quantile of the llr within one slice of B.
+
+The quantile depends on a truth only through its expected data. Each draw yields the gradient in
+those, as the difference of its two fits. A climber averages the gradients of the larger draws,
+and jumps to the point of the slice that lies farthest in that direction.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from ..kernels.jit import Floats
+from ..model.gaussian import TIE, BergerBoosSet
+from ..model.solver import Fit
+from ..parallel import spans
+from ..streams import Streams
+from .quantile import Quantile, draw_llr, estimate_quantile
+
+_MOMENTUM = 0.5
+
+
+@dataclass(frozen=True)
+class Climber:
+    """A recipe for a point of any slice: the farthest along `heading`, or else the fit."""
+
+    heading: Floats
+    momentum: float = 0.0  # a start forgets its arbitrary heading at the first step
+
+
+class Visit(NamedTuple):
+    """What some draws showed at a climber's point."""
+
+    climber: Climber
+    truth: Floats
+    quantile: Quantile
+    score: float  # a smoothed quantile, steadier for comparisons
+    gradient: Floats
+
+    def next(self) -> Climber:
+        if not self.gradient.any():
+            return self.climber
+        return Climber(self.climber.momentum * self.climber.heading + self.gradient, _MOMENTUM)
+
+
+@dataclass
+class Explorer:
+    """Evaluates truths for one functional, and counts the draws."""
+
+    region: BergerBoosSet
+    h: Floats
+    tail: float
+    draws: int = field(default=0, init=False)
+
+    def visit(self, fit: Fit, climbers: list[Climber], draws: int, streams: Streams) -> list[Visit]:
+        """Evaluate climbers in the slice of a constrained fit, all on the same noise. Best first."""
+        model, pool = self.region.observation.model, self.region.observation.pool
+        points = pool.map(lambda climber: self.region.extreme(fit, climber.heading), climbers)
+        # In a small slice many climbers meet.
+        distinct: dict[bytes, tuple[Climber, Floats]] = {}
+        for climber, z in zip(climbers, points, strict=True):
+            key = (np.round(model.expected(z - fit.x), 6) + 0.0).tobytes()
+            distinct.setdefault(key, (climber, z))
+
+        def evaluate(item: tuple[Climber, Floats]) -> Visit:
+            null = model.null(item[1], self.h, pool)
+            llr, gradient = [], np.zeros_like(item[0].heading)
+            for span in spans(draws, max(model.fits_per_task, 32)):
+                batch = null.draw(span.stop - span.start, streams[span.start])
+                llr.append(batch.llr)
+                gradient += self._gradient(batch.llr, batch.shifts) / draws
+                pool.advance(len(batch.llr))
+            return Visit(*item, *self._summarise(np.concatenate(llr)), gradient)
+
+        self.draws += draws * len(distinct)
+        return sorted(pool.map(evaluate, distinct.values()), key=lambda visit: -visit.score)
+
+    def measure(self, truth: Floats, draws: int, streams: Streams) -> Quantile:
+        """The quantile at one truth."""
+        model, pool = self.region.observation.model, self.region.observation.pool
+        self.draws += draws
+        llr = draw_llr(model.null(truth, self.h, pool), draws, streams, pool)
+        return estimate_quantile(llr, 1 - self.tail)
+
+    def _gradient(self, llr: Floats, shifts: Floats) -> Floats:
+        """The summed gradients of sqrt(llr) over the draws around and beyond the quantile."""
+        top = np.argsort(-llr)[: max(round(2 * self.tail * len(llr)), 2)]
+        top = top[llr[top] > TIE]
+        return llr[top] ** -0.5 @ shifts[top]
+
+    def _summarise(self, llr: Floats) -> tuple[Quantile, float]:
+        level, half_width = 1 - self.tail, 0.8 * min(self.tail, 1 - self.tail)
+        first, last = (round(len(llr) * (level + side * half_width)) for side in (-1, 1))
+        window = np.sort(llr)[first : last + 1]
+        return estimate_quantile(llr, level), float(np.mean(np.sqrt(window)) ** 2)

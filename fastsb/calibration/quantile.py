@@ -1,0 +1,66 @@
+"""Monte Carlo quantiles of the llr."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..kernels.jit import Floats
+from ..model.gaussian import NullDistribution
+from ..parallel import Pool, spans
+from ..streams import Streams
+
+
+class Quantile(NamedTuple):
+    value: float
+    error: float  # one standard deviation of Monte Carlo error
+
+
+@dataclass(frozen=True)
+class End:
+    """One end of an interval, in the solver's units, and the evidence for it."""
+
+    value: float
+    critical: Quantile
+    truth: Floats | None = None  # where the critical value was found
+    draws: int = 0
+
+
+NOT_NEEDED = Quantile(math.nan, math.nan)
+
+
+def check_draws(draws: int, level: float) -> None:
+    """Refuse a number of draws whose largest would still fall short of the quantile."""
+    if _rank(draws, level) > draws:
+        needed = math.ceil(round(level / (1 - level), 6))
+        raise ValueError(
+            f"draws = {draws} cannot estimate the {level:g} quantile: it takes at least {needed}, "
+            f"and {math.ceil(50 / (1 - level))} would be sound"
+        )
+
+
+def _rank(draws: int, level: float) -> int:
+    return max(math.ceil(round((draws + 1) * level, 6)), 1)
+
+
+def estimate_quantile(llr: Floats, level: float) -> Quantile:
+    """The order statistic that a further draw exceeds with probability at most 1 - level."""
+    n, ordered = len(llr), np.sort(llr)
+    rank = _rank(n, level) - 1
+    # The rank of the true quantile is binomial, and the neighbours turn its spread into llr.
+    spread = math.sqrt(n * level * (1 - level))
+    low, high = max(rank - math.ceil(2 * spread), 0), min(rank + math.ceil(2 * spread), n - 1)
+    slope = (ordered[high] - ordered[low]) / (high - low) if high > low else math.nan
+    return Quantile(float(ordered[rank]), float(slope * spread))
+
+
+def draw_llr(null: NullDistribution, draws: int, streams: Streams, pool: Pool) -> Floats:
+    """Draws of the llr, made in parallel."""
+
+    def task(span: slice) -> Floats:
+        llr = null.draw(span.stop - span.start, streams[span.start]).llr
+        pool.advance(len(llr))
+        return llr
+
+    return np.concatenate(pool.map(task, spans(draws, null.model.fits_per_task)))

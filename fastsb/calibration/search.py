@@ -1,0 +1,179 @@
+"""The default calibration: search B for the largest quantile.
+
+For one end, in three stages:
+
+1. Scan inward from a proved outer limit, with few draws, while each mu is clearly rejected.
+2. There, race climbers from many starts, dropping the worse half as the draws double.
+3. Find where the observed llr meets the winner's quantile, on fresh draws.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..kernels.jit import Floats
+from ..kernels.tableau import BUDGET, RAY
+from ..model.gaussian import TIE, BergerBoosSet, GaussianModel
+from ..model.solver import Fit
+from ..streams import Streams
+from .climbing import Climber, Explorer, Visit
+from .quantile import NOT_NEEDED, End, Quantile
+
+STARTS = 12
+# Monte Carlo standard deviations that make a verdict clear.
+_CLEAR = 3.0
+# Each station of the scan has this share of the llr of the one before.
+_SCAN_RATIO = 0.5
+_ROUNDS = 4
+_STATIONS = 20
+_GLOBAL_SLICES = 9
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How much to draw. It depends on the problem and the level, never on the clock."""
+
+    glance: int  # draws for a first look at a truth
+    final: int  # fresh draws for a critical value
+
+    @classmethod
+    def default(cls, model: GaussianModel, tail: float, final: int | None) -> "Effort":
+        rare = min(tail, 1 - tail)
+        cheap = min(max(model.fits_per_task // 64, 1), 8)  # small problems can afford precision
+        glance = max(32 * min(cheap, 2), math.ceil(5 / rare))
+        return cls(glance, final or max(2000 * cheap, math.ceil(100 / rare)))
+
+    def planned(self, starts: int, sliced: bool) -> int:
+        """About how many draws one functional takes."""
+        slices = 2 if sliced else 6 + _GLOBAL_SLICES
+        return slices * self.glance * (_ROUNDS * starts + 40) + 3 * self.final
+
+
+class Search:
+    """The search for one functional, on one side or over all of B."""
+
+    def __init__(
+        self,
+        region: BergerBoosSet,
+        h: Floats,
+        tail: float,
+        effort: Effort,
+        headings: Floats,
+        streams: Streams,
+    ) -> None:
+        self.region, self.observation, self.h, self.effort = region, region.observation, h, effort
+        self.explorer = Explorer(region, h, tail)
+        self.fit_itself = Climber(np.zeros(headings.shape[1]))
+        self.starts = [Climber(heading) for heading in headings]
+        self.ceiling = self.observation.model.largest_quantile(tail)
+        self.scanning, self.racing, self.choosing, self.fresh = (streams[i] for i in range(4))
+
+    def end(self, sign: float) -> End:
+        """The lower (-1) or upper (+1) end of the sliced interval."""
+        outermost = self.observation.endpoint(self.h, sign, self.ceiling)
+        if outermost.status == RAY or outermost.rise <= 2 * TIE:
+            return End(outermost.value, NOT_NEEDED)  # accepted whatever the quantile
+        rise, scout = self._scan(sign, outermost.rise)
+        leaders = self._race(self.observation.endpoint(self.h, sign, rise).fit, [scout])
+        critical, truth = self._locate(sign, leaders)
+        value = self.observation.endpoint(self.h, sign, critical.value).value
+        return End(value, critical, truth, self.explorer.draws)
+
+    def maximum(self) -> End:
+        """The largest quantile over all slices of B, as an end without a value."""
+
+        def best_at(mu: float, known: list[Visit]) -> tuple[Visit, float]:
+            fit = self.observation.fit.move(self.h, mu).fit
+            leaders = self._race(fit, [visit.climber for visit in known])
+            return self._choose(fit, leaders), mu
+
+        grid = self._slices()
+        found = [best_at(mu, []) for mu in grid]
+        for _ in range(2):  # look between the best slice and its neighbours
+            found.sort(key=lambda pair: pair[1])
+            i = max(range(len(found)), key=lambda i: found[i][0].score)
+            best, mu = found[i]
+            neighbours = [other for _, other in found[max(i - 1, 0) : i + 2] if other != mu]
+            found += [best_at((mu + other) / 2, [best]) for other in neighbours]
+        truth = max((visit for visit, _ in found), key=lambda visit: visit.score).truth
+        critical = self.explorer.measure(truth, self.effort.final, self.fresh)
+        return End(math.nan, critical, truth, self.explorer.draws)
+
+    def _scan(self, sign: float, rise: float) -> tuple[float, Climber]:
+        """Walk inward until the quantile comes near the llr. Returns a guess at the end's llr."""
+        scout = self.fit_itself
+        for station in range(_STATIONS):
+            fit = self.observation.endpoint(self.h, sign, rise).fit
+            best = self.explorer.visit(fit, [scout], self.effort.glance, self.scanning[station])[0]
+            scout = best.next()
+            if best.quantile.value >= _SCAN_RATIO * rise:
+                break
+            rise *= _SCAN_RATIO
+        return rise, scout
+
+    def _race(self, fit: Fit, known: list[Climber]) -> list[Visit]:
+        """The last visits of the climbers that get highest in one slice."""
+        climbers, draws = [*known, self.fit_itself, *self.starts], self.effort.glance
+        for round_ in range(_ROUNDS):
+            visits = self.explorer.visit(fit, climbers, draws, self.racing[round_])
+            if round_:  # a start's own quantile says little of where it leads
+                visits, draws = visits[: max(len(visits) // 2, 2)], 2 * draws
+            climbers = [visit.next() for visit in visits]
+        return visits
+
+    def _choose(self, fit: Fit, leaders: list[Visit]) -> Visit:
+        """The best truth of a slice, among the leaders' next points and the constrained fit."""
+        climbers = [self.fit_itself, *(visit.next() for visit in leaders)]
+        draws = max(8 * self.effort.glance, self.effort.final // 8)
+        return self.explorer.visit(fit, climbers, draws, self.choosing)[0]
+
+    def _locate(self, sign: float, leaders: list[Visit]) -> tuple[Quantile, Floats]:
+        """The largest llr that is at most its own slice's quantile, and the truth that says so."""
+        rise = min(leaders[0].score, self.ceiling)
+        accepted, rejected = 0.0, math.inf
+        evidence: tuple[Quantile, Floats] | None = None
+        for station in range(_STATIONS):
+            here = self.observation.endpoint(self.h, sign, rise)
+            rise, at_wall = here.rise, here.status != BUDGET
+            best = self._choose(here.fit, leaders)
+            # Spend no fresh draws where these few already show that the end lies elsewhere.
+            if station < 3 and not _settles(best.quantile, rise, at_wall):
+                rise = best.quantile.value
+                continue
+            critical = self.explorer.measure(best.truth, self.effort.final, self.fresh)
+            if _settles(critical, rise, at_wall):
+                return critical, best.truth
+            if critical.value > rise:
+                accepted, evidence = rise, (critical, best.truth)
+            else:
+                rejected = rise
+            if evidence and rejected - accepted <= evidence[0].error + TIE:
+                # The quantile drops here, where its truth leaves B. Keep the doubtful stretch.
+                return Quantile(rejected, evidence[0].error), evidence[1]
+            rise = (
+                critical.value
+                if not evidence or rejected == math.inf
+                else (accepted + rejected) / 2
+            )
+        # The llr and the quantile run side by side: nothing inside the last rejection is ruled out.
+        return Quantile(min(rejected, self.ceiling), critical.error), best.truth
+
+    def _slices(self) -> Floats:
+        """Values of mu that span B."""
+        low, high = self.observation.endpoints(self.h[None], self.region.rise)[:, 0]
+        if np.isfinite(high - low):
+            return np.unique(np.linspace(low, high, _GLOBAL_SLICES))
+        # In the solver's units, one is about one standard deviation.
+        centre = float(self.h @ self.observation.fit.x)
+        steps = np.append(
+            0.0, np.geomspace(1.0, 1000.0 * (1 + abs(centre)), _GLOBAL_SLICES // 2 + 1)
+        )
+        return np.unique(np.clip(centre + np.append(-steps, steps), low, high))
+
+
+def _settles(quantile: Quantile, rise: float, at_wall: bool) -> bool:
+    """Whether the end lies at this llr, as far as the draws can tell."""
+    if at_wall and quantile.value >= rise:
+        return True
+    return abs(quantile.value - rise) <= _CLEAR * quantile.error + 2 * TIE

@@ -1,0 +1,119 @@
+"""The published calibration: quantiles at uniform points of B. It can undercover badly."""
+
+import math
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from ..kernels.jit import Floats
+from ..model.gaussian import TIE, BergerBoosSet, Observation
+from ..parallel import spans
+from ..streams import Streams
+from .quantile import NOT_NEEDED, End, Quantile, draw_llr, estimate_quantile
+
+
+def default_regressor() -> Any:
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
+    return HistGradientBoostingRegressor(loss="quantile")
+
+
+def quantile_parameters(regressor: Any) -> list[str]:
+    """The names of the parameters that set a scikit-learn estimator's quantile."""
+    parameters = regressor.get_params() if hasattr(regressor, "get_params") else {}
+    found = []
+    for path in parameters:
+        name = path.rpartition("__")[2]
+        owner = path.removesuffix(name)
+        loss = parameters.get(owner + "loss", parameters.get(owner + "objective"))
+        if (name, loss) in [("quantile", None), ("quantile", "quantile"), ("alpha", "quantile")]:
+            found.append(path)
+    if not found:
+        raise ValueError(
+            'regressor must be a scikit-learn quantile regressor, with loss="quantile" or a '
+            f"`quantile` parameter, not {regressor!r}"
+        )
+    return found
+
+
+def simulated_quantiles(
+    observation: Observation, points: Floats, H: Floats, level: float, draws: int, streams: Streams
+) -> Floats:
+    """The quantile and its error (2, M, k) at each point, by Monte Carlo on the same noise."""
+    model, pool = observation.model, observation.pool
+    pool.begin("drawing", len(points) * len(H) * draws)
+
+    def at(z: Floats) -> list[Quantile]:
+        samples = (draw_llr(model.null(z, h, pool), draws, streams, pool) for h in H)
+        return [estimate_quantile(llr, level) for llr in samples]
+
+    return np.moveaxis(np.array(pool.branch(at, points)), -1, 0)
+
+
+def predicted_quantiles(
+    observation: Observation,
+    training: Floats,
+    points: Floats,
+    H: Floats,
+    level: float,
+    regressor: Any,
+    streams: Streams,
+) -> Floats:
+    """The same by regression on one draw at each training point. The errors are unknown."""
+    from sklearn.base import clone
+
+    model, pool = observation.model, observation.pool
+    data = model.simulate(model.expected(training), len(training), streams[0])
+    llr = model.llr(data, H, training @ H.T, pool)
+
+    features, queries = model.to_x(training), model.to_x(points)
+    settings: dict[str, Any] = dict.fromkeys(quantile_parameters(regressor), level)
+    for name, value in regressor.get_params().items():
+        if name.endswith("random_state") and value is None:
+            settings[name] = int(streams[1].generator().integers(2**31))
+
+    def predict(column: Floats) -> Floats:
+        # OpenMP's threads would not heed `workers`, and would hang a process forked later.
+        with threadpool_limits(1, user_api="openmp"):
+            prediction = (
+                clone(regressor).set_params(**settings).fit(features, column).predict(queries)
+            )
+        pool.advance(1)
+        return prediction
+
+    pool.begin("regression", len(H))
+    quantiles = np.column_stack(pool.map(predict, llr.T))
+    if not np.isfinite(quantiles).all():
+        raise ValueError("the regressor predicted quantiles that are not finite")
+    return np.array([np.maximum(quantiles, 0.0), np.full(quantiles.shape, math.nan)])
+
+
+def global_ends(region: BergerBoosSet, h: Floats, points: Floats, quantiles: Floats) -> list[End]:
+    """The ends for the largest of the quantiles (2, M)."""
+    best = np.argmax(quantiles[0])
+    critical = Quantile(*map(float, quantiles[:, best]))
+    values = region.observation.endpoints(h[None], critical.value)[:, 0]
+    return [End(float(value), critical, points[best]) for value in values]
+
+
+def sliced_ends(region: BergerBoosSet, h: Floats, points: Floats, quantiles: Floats) -> list[End]:
+    """The hull of the fit and of the points whose observed llr is at most their own quantile."""
+    observation, mu = region.observation, points @ h
+    fitted = float(h @ observation.fit.x)
+    low, high = observation.endpoints(h[None], quantiles[0].max() + TIE)[:, 0]
+    ends = []
+    for sign, limit in ((-1.0, low), (1.0, high)):
+        end = End(fitted, NOT_NEEDED)
+        # Only the outermost accepted point matters, so test from the outside in.
+        order = np.argsort(-sign * mu)
+        order = order[(sign * mu[order] > sign * fitted) & (sign * mu[order] <= sign * limit)]
+        for span in spans(len(order), observation.model.fits_per_task):
+            batch = order[span]
+            llr = observation.llr(h, mu[batch])
+            if len(accepted := batch[llr <= quantiles[0, batch] + TIE]):
+                i = accepted[0]
+                end = End(float(mu[i]), Quantile(*map(float, quantiles[:, i])), points[i])
+                break
+        ends.append(end)
+    return ends

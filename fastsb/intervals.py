@@ -1,0 +1,110 @@
+"""The main job."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .errors import warn_of_poor_fit
+from .kernels.jit import Floats
+from .methods import Method, as_method
+from .methods.base import Outcome
+from .model.gaussian import Observation
+from .parallel import Pool, run
+from .problem import Problem, model_of
+from .results import IntervalResult, Status
+from .streams import Seed, Streams
+from .validation import as_probability, read_only
+
+
+def interval(
+    problem: Problem,
+    y: ArrayLike,
+    h: ArrayLike,
+    *,
+    level: float = 0.95,
+    method: str | Method = "adaosb",
+    rng: Seed = None,
+    workers: int | None = None,
+    progress: bool | None = None,
+) -> IntervalResult:
+    """A confidence interval for `h'x`, given the data y.
+
+    Parameters
+    ----------
+    problem
+        The response, the noise and the constraints.
+    y
+        The (n,) data.
+    h
+        A functional (p,), or k of them (k, p). Each interval has the level on its own.
+    level
+        The coverage to aim for, whatever the true x.
+    method
+        "adaosb", "osb", "ssb", or an `AdaOSB` with options.
+    rng
+        A seed or a NumPy generator. With None a seed is drawn, and the result records it.
+    workers
+        Threads to use; by default all cores. The answer does not depend on it.
+    progress
+        Whether to show a progress bar; by default on a terminal, once work takes a second.
+
+    Raises
+    ------
+    ValueError
+        For bad input.
+    SolverError
+        If a solve does not converge.
+
+    Warns
+    -----
+    PoorFitWarning
+        If adaOSB finds that the data reject the model.
+    """
+    model = model_of(problem)
+    y, h = problem._data(y), problem._unknowns("h", h, batch=True)
+    level, chosen, streams = as_probability("level", level), as_method(method), Streams.of(rng)
+    chosen.check(level)
+    H, units = model.functionals(np.atleast_2d(h))
+
+    def job(pool: Pool) -> tuple[Observation, Outcome]:
+        observation = model.observe(y, pool)
+        return observation, chosen.solve(observation, H, level, streams)
+
+    observation, outcome = run(job, workers, progress)
+    if outcome.poor_fit:
+        warn_of_poor_fit(observation.s2, model.bins)
+
+    def field(values: ArrayLike) -> Floats:
+        array = read_only(np.array(values))
+        return array if h.ndim == 2 else array[0]
+
+    values = np.array([[end.value for end in pair] for pair in outcome.ends]) * units[:, None] + 0.0
+    low, high = values.min(axis=1), values.max(axis=1)  # rounding may cross the ends of a point
+    statuses = [_status(*pair, outcome.poor_fit) for pair in values]
+    critical = np.array([[end.critical for end in pair] for pair in outcome.ends])
+    nowhere = np.full(H.shape[1], np.nan)
+    truths = [
+        [nowhere if end.truth is None else end.truth for end in pair] for pair in outcome.ends
+    ]
+    return IntervalResult(
+        low=field(low) if h.ndim == 2 else float(low[0]),
+        high=field(high) if h.ndim == 2 else float(high[0]),
+        status=field(np.array(statuses, dtype=object)),
+        critical=field(critical[..., 0]),
+        critical_error=field(critical[..., 1]),
+        worst_x=field(model.to_x(np.array(truths))),
+        level=level,
+        method=chosen.name,
+        s2=observation.s2,
+        fit=read_only(model.to_x(observation.fit.x)),
+        eta=outcome.eta,
+        draws=sum(end.draws for pair in outcome.ends for end in pair),
+        seed=streams.seed,
+    )
+
+
+def _status(low: float, high: float, poor_fit: bool) -> Status:
+    if np.isnan(low):
+        return Status.EMPTY
+    if poor_fit:  # ahead of `unbounded`, which the ends show anyway
+        return Status.POOR_FIT
+    return Status.OK if np.isfinite(low) and np.isfinite(high) else Status.UNBOUNDED

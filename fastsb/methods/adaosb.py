@@ -1,0 +1,182 @@
+"""adaOSB: the llr test, calibrated on the truths that the data leave plausible."""
+
+import math
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..calibration import uniform
+from ..calibration.quantile import End, check_draws
+from ..calibration.search import STARTS, Effort, Search
+from ..kernels.jit import Floats
+from ..model.gaussian import BergerBoosSet, Observation, chi2_quantile
+from ..sampling import SAMPLERS, draw_points
+from ..streams import Streams
+from ..validation import as_choice, as_count, as_probability
+from .base import Method, Outcome, ends_at
+
+MAX_LEVEL = 0.9999
+_ETA_SHARE = 1 / 32
+# The uniform recipe simulates at each point up to this many unknowns, and regresses beyond.
+_SMALL = 5
+_SIMULATED_POINTS = 1_000
+_REGRESSION_POINTS = 21_000
+
+
+@dataclass(frozen=True)
+class AdaOSB(Method):
+    """The adaOSB method (Stanley, Batlle, Patil, Kuusela and Owhadi, 2024), with its options.
+
+    Parameters
+    ----------
+    eta
+        The chance that the set B of plausible truths misses the real one. It is paid for out of
+        `1 - level`, and is a 32nd of that by default.
+    calibration
+        "search" climbs to the largest quantile in B. "uniform" is the published recipe, which
+        looks only at uniform points and can undercover badly.
+    sliced
+        Whether each value of h'x has its own critical value, or all share the largest.
+    sampler
+        "auto", "vgs", "hit-and-run" or "vaidya", for the uniform recipe. The search samples its
+        starts only if one is named.
+    samples
+        The number of uniform points, or of the search's starts.
+    draws
+        The Monte Carlo draws behind a critical value. For the uniform recipe, giving them
+        selects direct Monte Carlo at each point.
+    regressor
+        A scikit-learn quantile regressor, which selects regression in the uniform recipe. A clone
+        is fitted, with its quantile set as the level requires.
+    """
+
+    _: KW_ONLY
+    eta: float | None = None
+    calibration: str = "search"
+    sliced: bool = True
+    sampler: str = "auto"
+    samples: int | None = None
+    draws: int | None = None
+    regressor: Any = None
+
+    def __post_init__(self) -> None:
+        options = vars(self)
+        options["calibration"] = as_choice("calibration", self.calibration, ("search", "uniform"))
+        options["sampler"] = as_choice("sampler", self.sampler, SAMPLERS)
+        for name, convert in (("eta", as_probability), ("samples", as_count), ("draws", as_count)):
+            if options[name] is not None:
+                options[name] = convert(name, options[name])
+        if not isinstance(self.sliced, bool | np.bool_):
+            raise ValueError(f"sliced must be True or False, not {self.sliced!r}")
+        if self.regressor is not None:
+            if self.calibration != "uniform" or self.draws is not None:
+                raise ValueError(
+                    'regressor needs calibration="uniform", and takes the place of draws'
+                )
+            uniform.quantile_parameters(self.regressor)
+
+    @property
+    def name(self) -> str:
+        variant = ["uniform"] * (self.calibration == "uniform") + ["global"] * (not self.sliced)
+        return "-".join(["adaosb", *variant])
+
+    def check(self, level: float) -> None:
+        if self._eta(level) >= 1 - level:
+            raise ValueError(f"eta = {self.eta:g} must be below 1 - level = {1 - level:g}")
+
+    def solve(self, observation: Observation, H: Floats, level: float, streams: Streams) -> Outcome:
+        eta = self._eta(level)
+        region = observation.berger_boos(eta)
+        if observation.model.is_classical:
+            critical = chi2_quantile(1, 1 - level)
+            return Outcome(ends_at(observation, H, critical), region.poor_fit, 0.0)
+        tail = 1 - level - eta
+        self._check_monte_carlo(level, tail)
+        if self.calibration == "search":
+            ends = self._search(region, H, tail, streams)
+        else:
+            ends = self._uniform(region, H, level, tail, streams)
+        return Outcome(ends, region.poor_fit, eta)
+
+    def _eta(self, level: float) -> float:
+        return (1 - level) * _ETA_SHARE if self.eta is None else self.eta
+
+    def _check_monte_carlo(self, level: float, tail: float) -> None:
+        if max(level, 1 - level) > MAX_LEVEL or tail < (1 - MAX_LEVEL) / 2:
+            raise ValueError(
+                f"level = {level:.10g} with eta = {self._eta(level):g} is past the reach of "
+                f"adaOSB's Monte Carlo, which serves levels from {1 - MAX_LEVEL:g} to {MAX_LEVEL}: "
+                'method "ssb" is proved at any level'
+            )
+        if self.draws is not None:
+            check_draws(self.draws, 1 - tail)
+
+    def _search(
+        self, region: BergerBoosSet, H: Floats, tail: float, streams: Streams
+    ) -> list[list[End]]:
+        observation = region.observation
+        model, pool = observation.model, observation.pool
+        starts, effort = self.samples or STARTS, Effort.default(model, tail, self.draws)
+        if self.sampler == "auto":
+            headings = model.simulate(np.zeros_like(observation.fit.y), starts, streams[0])
+        else:
+            points = draw_points(region, starts, self.sampler, streams[0])
+            headings = model.expected(points - observation.fit.x)
+
+        def search(task: tuple[Floats, int]) -> End:
+            h, side = task
+            # Every functional has the same streams, so a batch agrees with separate calls.
+            searcher = Search(region, h, tail, effort, headings, streams[2 + side])
+            return searcher.end(side) if side else searcher.maximum()
+
+        sides = (-1, 1) if self.sliced else (-1, 1, 0)
+        pool.begin("searching", len(H) * effort.planned(starts, self.sliced))
+        found = pool.branch(search, [(h, side) for h in H for side in sides])
+        groups = [found[i : i + len(sides)] for i in range(0, len(found), len(sides))]
+        if self.sliced:
+            return groups
+        return [_global_ends(observation, h, group) for h, group in zip(H, groups, strict=True)]
+
+    def _uniform(
+        self, region: BergerBoosSet, H: Floats, level: float, tail: float, streams: Streams
+    ) -> list[list[End]]:
+        observation = region.observation
+        ssb = observation.simultaneous_rise(level)
+        rise = min(ssb, region.rise) if ssb > 0 else region.rise
+        anchors = np.array(
+            [observation.endpoint(h, side, rise).fit.x for h in H for side in (-1, 1)]
+        )
+
+        def sample(size: int, source: Streams) -> Floats:
+            return draw_points(
+                region, size, self.sampler, source, fallback="vaidya", anchors=anchors
+            )
+
+        if self.draws or (self.regressor is None and observation.model.unknowns <= _SMALL):
+            draws = self.draws or max(2000, math.ceil(50 / min(tail, 1 - tail)))
+            points = sample(self.samples or _SIMULATED_POINTS, streams[0])
+            quantiles = uniform.simulated_quantiles(
+                observation, points, H, 1 - tail, draws, streams[1]
+            )
+            spent = len(points) * draws
+        else:
+            spent = self.samples or max(_REGRESSION_POINTS, math.ceil(50 / tail))
+            training, points = sample(spent, streams[2]), sample(spent, streams[0])
+            regressor = uniform.default_regressor() if self.regressor is None else self.regressor
+            quantiles = uniform.predicted_quantiles(
+                observation, training, points, H, 1 - tail, regressor, streams[1]
+            )
+        invert = uniform.sliced_ends if self.sliced else uniform.global_ends
+        pairs = observation.pool.branch(
+            lambda i: invert(region, H[i], points, quantiles[..., i]), range(len(H))
+        )
+        return [[replace(low, draws=spent), high] for low, high in pairs]
+
+
+def _global_ends(observation: Observation, h: Floats, found: list[End]) -> list[End]:
+    """The ends for the largest critical value found, so that they hold the sliced interval."""
+    best = found[np.nanargmax([end.critical.value for end in found])]
+    low, high = observation.endpoints(h[None], best.critical.value)[:, 0].tolist()
+    draws = sum(end.draws for end in found)
+    return [replace(best, value=low, draws=draws), replace(best, value=high, draws=0)]

@@ -1,0 +1,48 @@
+"""Uniform draws from the Berger-Boos set B, or from a polytope around it."""
+
+import numpy as np
+
+from ..kernels.jit import Floats
+from ..model.gaussian import BergerBoosSet
+from ..model.workspace import pad
+from ..streams import Streams
+from .body import body_of
+from .hit_and_run import hit_and_run
+from .polytope import walk_around
+from .vgs import EFFICIENT, Ellipsoid
+
+SAMPLERS = ("auto", "vgs", "hit-and-run", "vaidya")
+
+
+def draw_points(
+    region: BergerBoosSet,
+    size: int,
+    sampler: str,
+    streams: Streams,
+    *,
+    fallback: str = "hit-and-run",
+    anchors: Floats | None = None,
+) -> Floats:
+    """Points (size, p) in the solver's padded coordinates.
+
+    "auto" is VGS where that is efficient, and `fallback` elsewhere. Vaidya chains start on the
+    way to the points `anchors` of B; without them they are burnt in.
+    """
+    body, pool = body_of(region), region.observation.pool
+    if not body.dimension:
+        return pad(np.tile(body.origin, (size, 1)))
+    ellipsoid = Ellipsoid.around(body) if sampler in ("auto", "vgs") else None
+    if sampler == "auto":
+        efficient = ellipsoid is not None and ellipsoid.acceptance(streams[0]) >= EFFICIENT
+        sampler = "vgs" if efficient else fallback
+
+    if sampler == "hit-and-run":
+        points = hit_and_run(body, size, streams[1], pool)
+    elif sampler == "vaidya":
+        points = walk_around(region, body, size, anchors, streams[1])
+    elif ellipsoid is not None:
+        points = ellipsoid.sample(size, streams[1], pool)
+    else:
+        raise ValueError('sampler "vgs" needs K to have full column rank: use "hit-and-run"')
+    bounds = region.observation.model.feasible.region
+    return pad(np.clip(body.to_z(points), bounds.lower, bounds.upper))  # rounding only

@@ -1,0 +1,79 @@
+"""The likelihood-ratio statistic and its null distribution."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .calibration.quantile import check_draws, draw_llr, estimate_quantile
+from .kernels.jit import Floats
+from .model.workspace import pad
+from .parallel import Pool, run
+from .problem import Problem, model_of
+from .streams import Seed, Streams
+from .validation import as_count, as_floats, as_probability, check_size
+
+
+def llr(
+    problem: Problem, y: ArrayLike, h: ArrayLike, mu: ArrayLike, *, workers: int | None = None
+) -> float | Floats:
+    """How much the chi-square of the best fit rises when `h'x` is fixed at mu.
+
+    Parameters
+    ----------
+    y
+        One data set (n,), or N of them (N, n).
+    h
+        The (p,) functional.
+    mu
+        A number, or N of them.
+
+    Returns
+    -------
+    A float, or (N,) if y or mu is a batch. It is infinite for a mu that the constraints rule out.
+    """
+    model = model_of(problem)
+    y, mu = problem._data(y, batch=True), as_floats("mu", mu, 0, 1)
+    H, (unit,) = model.functionals(problem._unknowns("h", h)[None])
+    if y.ndim == 2 and mu.ndim == 1 and len(y) != len(mu):
+        raise ValueError(f"y has {len(y)} data sets but mu has {len(mu)} values")
+    if not mu.size:
+        raise ValueError("mu is empty")
+    targets = np.broadcast_to(mu / unit, len(y) if y.ndim == 2 else mu.size).copy()
+
+    def job(pool: Pool) -> Floats:
+        if y.ndim == 1:
+            return model.observe(y, pool).llr(H[0], targets)
+        return model.llr(model.reduce(y)[0], H, targets[:, None], pool)[:, 0]
+
+    values = run(job, workers)
+    return values if y.ndim == 2 or mu.ndim == 1 else float(values[0])
+
+
+def null_quantile(
+    problem: Problem,
+    x: ArrayLike,
+    h: ArrayLike,
+    *,
+    level: float,
+    draws: int,
+    rng: Seed = None,
+    workers: int | None = None,
+) -> float:
+    """The `level` quantile of `llr(h'x, y)` when x is the truth, by Monte Carlo.
+
+    The estimate is the order statistic `ceil((draws + 1) level)`.
+    """
+    model = model_of(problem)
+    truth = pad(model.feasible.locate(problem._unknowns("x", x)))
+    H, _ = model.functionals(problem._unknowns("h", h)[None])
+    level, draws, streams = (
+        as_probability("level", level),
+        as_count("draws", draws),
+        Streams.of(rng),
+    )
+    check_draws(draws, level)
+    check_size("the sample of draws", (draws,))
+
+    def job(pool: Pool) -> Floats:
+        return draw_llr(model.null(truth, H[0], pool), draws, streams, pool)
+
+    return estimate_quantile(run(job, workers), level).value
