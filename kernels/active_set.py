@@ -3,10 +3,11 @@
 import math
 
 from .factor import back_substitute, free_column, price, price_column
-from .jit import inlined, step
+from .jit import Floats, inlined, step
 from .lanes import LANES, largest, load, magnitude, maximum, spread, store, where
 from .ratio import activate, advance
-from .tableau import DEPENDENT, DONE, FAILED, FREE, ITERATIONS, Tableau
+from .rebuild import rebuild
+from .tableau import DEPENDENT, FREE, GROWTH, ITERATIONS, STALE, System, Tableau
 from .vectors import dot, find
 
 _ITERATIONS_PER_VARIABLE = 100
@@ -46,6 +47,8 @@ def _free_one(t: Tableau, tolerance: float) -> bool:
         gradient, curvature = price_column(t, j)
         if gradient * t.gradient[j] > 0.0 and abs(gradient) > 0.5 * tolerance * t.peak[j]:
             free_column(t, j, curvature)
+            # A small pivot has blown this column up, and it would hide the others' gradients.
+            t.counters[STALE] |= t.size[j] > GROWTH * t.natural[j]
             return True
         t.gradient[j] = 0.0  # it was rounding error
 
@@ -64,22 +67,25 @@ def _newton_step(t: Tableau) -> int:
 
 
 @step
-def optimise(t: Tableau) -> int:
-    """Minimise the objective from a feasible point. Returns DONE or FAILED."""
+def optimise(system: System, t: Tableau, y: Floats) -> bool:
+    """Minimise the objective from a feasible point. False if that takes too many iterations."""
     cap = iteration_cap(t)
     tolerance = -1.0  # until the first pricing
     while t.counters[ITERATIONS] < cap and not t.stop[0]:
         blocker = _newton_step(t)
-        if blocker >= 0:
-            if not activate(t, blocker):
-                break
+        if blocker >= 0 and not activate(t, blocker):
+            return False
+        if t.counters[STALE]:
+            rebuild(system, t, y)
+            tolerance = -1.0
+        elif blocker >= 0:
             continue
         fresh = False
         while tolerance < 0.0 or not _free_one(t, tolerance):
             # The running gradient carries rounding error, so only a fresh one may end the solve.
             if fresh:
-                return DONE
+                return True
             price(t)
             tolerance = DEPENDENT * (1.0 + math.sqrt(dot(t.residual, t.residual)))
             fresh = True
-    return FAILED
+    return False

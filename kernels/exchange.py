@@ -1,9 +1,11 @@
 """Changes of coordinates: a linked variable takes the place of a coordinate."""
 
+import numpy as np
+
 from .factor import hold_column, price, promote_column
 from .jit import Floats, inlined, step
 from .lanes import LANES, load, magnitude, store, where
-from .tableau import CANCELLED, FREE, FUNCTIONALS, MARGINS_VALID, Tableau
+from .tableau import CANCELLED, FREE, FUNCTIONALS, GROWTH, MARGINS_VALID, STALE, System, Tableau
 from .vectors import add_scaled, copy
 
 
@@ -22,6 +24,16 @@ def _add_magnitudes(out: Floats, scale: float, v: Floats) -> None:
     for group in range(len(out) // LANES):
         j = group * LANES
         store(out, j, load(out, j) + scale * magnitude(load(v, j)))
+
+
+@step
+def natural_size(row: Floats, norms: Floats) -> float:
+    """The least change of K x that one unknown needs to change a row by one."""
+    size = np.inf
+    for j in range(len(row)):
+        if row[j] != 0.0:
+            size = min(size, norms[j] / abs(row[j]))
+    return size
 
 
 @step
@@ -79,7 +91,7 @@ def exchange(t: Tableau, position: int, j: int) -> None:
             t.links[i, j] = 0.0
             _add_exactly(t.links[i], entry, link)
 
-    for array in (t.value, t.lower, t.upper, t.norm, t.margin):
+    for array in (t.value, t.lower, t.upper, t.norm, t.natural, t.margin):
         array[j], array[position] = array[position], array[j]
     t.label[j], t.label[position] = t.label[position], t.label[j]
     t.peak[j] *= abs(inverse)
@@ -89,6 +101,8 @@ def exchange(t: Tableau, position: int, j: int) -> None:
             _add_magnitudes(t.size, t.norm[p + i], t.links[i])
     for column in range(p):
         t.peak[column] = max(t.peak[column], t.size[column])
+        if t.peak[column] > GROWTH * t.size[column]:
+            t.counters[STALE] = 1
         if t.size[column] == 0.0 and t.peak[column] > 0.0:  # only zero columns of K are left in it
             t.peak[column] = 0.0
             for i in range(len(t.order)):
@@ -100,8 +114,8 @@ def exchange(t: Tableau, position: int, j: int) -> None:
 
 
 @step
-def pin(t: Tableau, slot: int, h: Floats) -> int:
-    """Fix the functional h'x at its present value, in an unused slot, and return its position.
+def pin(system: System, t: Tableau, slot: int, h: Floats) -> None:
+    """Fix the functional h'x at its present value, in an unused slot.
 
     It becomes a coordinate unless what is already fixed determines it.
     """
@@ -118,21 +132,19 @@ def pin(t: Tableau, slot: int, h: Floats) -> int:
             value += h[unknown] * t.value[source]
             if source >= p:
                 _add_exactly(link, h[unknown], t.links[source - p])
-    t.value[position] = value
+    t.value[position], t.natural[position] = value, natural_size(h, system.norms)
     j = choose_pivot(t, position, 0.0)
-    if j < 0:
-        return position
-    t.lower[position] = t.upper[position] = value
-    t.counters[MARGINS_VALID] = 0
-    exchange(t, position, j)
-    return j
+    if j >= 0:
+        t.lower[position] = t.upper[position] = value
+        t.counters[MARGINS_VALID] = 0
+        exchange(t, position, j)
 
 
 @inlined
 def find_functional(t: Tableau, slot: int) -> int:
     """The position of a slot's functional."""
     label = len(t.size) + len(t.links) - FUNCTIONALS + slot
-    for j in range(len(t.size)):
-        if t.label[j] == label:
-            return j
-    return label
+    position = 0
+    while t.label[position] != label:
+        position += 1
+    return position

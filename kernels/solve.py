@@ -5,10 +5,28 @@ import numpy as np
 from .active_set import optimise
 from .exchange import find_functional, pin
 from .jit import Floats, Ints, kernel, step
-from .tableau import DONE, FAILED, RAY, System, Tableau, assign, reset
+from .rebuild import rebuild, reset
+from .tableau import DONE, FAILED, FREE, RAY, WALL, System, Tableau, assign, set_origin
 from .tracing import trace
-from .vectors import add_scaled, copy, dot
+from .vectors import add_scaled, copy, dot, dot_and_magnitude
 from .verify import is_optimal, is_ray
+
+_ATTEMPTS = 4
+# A target this near the end of the functional's range, beside the terms of h'x, is at it.
+_AT_WALL = 1e-11
+_OVERSHOOT = 1e-7
+
+
+@step
+def _solve(system: System, t: Tableau, y: Floats) -> bool:
+    """Optimise and verify. What fails is rebuilt, and goes on from the point that it reached."""
+    for _ in range(_ATTEMPTS):
+        if not optimise(system, t, y):
+            return False
+        if is_optimal(system, t, y):
+            return True
+        rebuild(system, t, y)
+    return False
 
 
 @kernel
@@ -16,9 +34,27 @@ def fit(system: System, t: Tableau, start: Floats, y: Floats, pinned: Floats) ->
     """Fit y from a feasible start, with the rows of `pinned` (j, p) fixed at their values there."""
     reset(system, t, start, y)
     for slot in range(len(pinned)):
-        pin(t, slot, pinned[slot])
-    converged = optimise(t) == DONE
-    return is_optimal(system, t, y) and converged
+        pin(system, t, slot, pinned[slot])
+    return _solve(system, t, y)
+
+
+@step
+def _trace(system: System, t: Tableau, y: Floats, slot: int, target: float, budget: float) -> int:
+    """Trace and verify, in the same way."""
+    for _ in range(_ATTEMPTS):
+        status = trace(system, t, y, slot, target, budget)
+        if status == FAILED:
+            break
+        if status == RAY:
+            if is_ray(system, t):
+                return RAY
+        elif is_optimal(system, t, y):
+            overshoot = t.cost[0] - budget > _OVERSHOOT * (1.0 + budget) + 1e-14 * t.cost[1]
+            return FAILED if overshoot else status
+        rebuild(system, t, y)
+        if not optimise(system, t, y):
+            break
+    return FAILED
 
 
 @kernel
@@ -42,16 +78,26 @@ def move(
     """
     for i in range(len(functionals)):
         assign(t, base)
-        position = find_functional(t, slot)
-        if position >= len(t.x):  # else it is resumed from a restart
-            position = pin(t, slot, functionals[i])
-        status = trace(t, position, targets[i], budget)
-        if status == RAY:
-            status = RAY if is_ray(system, t) else FAILED
-        if not is_optimal(system, t, y) and status != RAY:
-            status = FAILED
-        values[i] = targets[i] if status == RAY else t.value[position]
+        copy(t.x, base.x)
+        pin(system, t, slot, functionals[i])
+        status = _trace(system, t, y, slot, targets[i], budget)
+        value, terms = dot_and_magnitude(functionals[i], t.x)
+        if status == WALL:
+            terms += dot_and_magnitude(functionals[i], base.x)[1]
+            terms += _least_effect(functionals[i], system.norms)
+            status = DONE if abs(value - targets[i]) <= _AT_WALL * terms else WALL
+        values[i] = targets[i] if status in (DONE, RAY) else value
         rises[i], statuses[i] = max(t.cost[0], 0.0), status
+
+
+@step
+def _least_effect(h: Floats, norms: Floats) -> float:
+    """The least that a standard deviation in one of its unknowns changes h'x."""
+    least = np.inf
+    for j in range(len(h)):
+        if h[j] != 0.0:
+            least = min(least, abs(h[j]) / max(norms[j], 1.0))
+    return least if least < np.inf else 0.0
 
 
 @step
@@ -61,9 +107,13 @@ def _refit(system: System, base: Tableau, t: Tableau, base_y: Floats, y: Floats)
     change = t.spare_column
     copy(change, y)
     add_scaled(change, -1.0, base_y)
+    t.cost[1] = 0.0
     for i in range(len(t.order)):
-        t.residual[i] += dot(change, base.factor[i, len(t.x) :])
-    return optimise(t) == DONE and is_optimal(system, t, y)
+        row = t.order[i]
+        t.residual[row] += dot(change, base.factor[row, len(t.x) :])
+        if i >= t.counters[FREE]:
+            t.cost[1] += t.residual[row] ** 2
+    return _solve(system, t, y)
 
 
 @kernel
@@ -111,7 +161,7 @@ def pinned_llr(
             copy(shifts[i], t.misfit)
             position = find_functional(t, 0)
             t.lower[position], t.upper[position] = -np.inf, np.inf
-            t.cost[0] = 0.0
-            if optimise(t) == DONE and is_optimal(system, t, data[i]):
+            set_origin(t)
+            if _solve(system, t, data[i]):
                 llr[i] = max(-t.cost[0], 0.0)
                 add_scaled(shifts[i], -1.0, t.misfit)

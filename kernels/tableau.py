@@ -17,19 +17,21 @@ Vectors of floats are padded to whole groups of lanes. The extra unknowns are fi
 
 from typing import NamedTuple
 
-from .jit import Floats, Indices, Ints, step
-from .vectors import copy, dot, fill
+from .jit import Floats, Indices, Ints, inlined, step
+from .vectors import copy, dot
 
 FUNCTIONALS = 2
 
 # Indices into Tableau.counters.
-FREE, ITERATIONS, MARGINS_VALID = range(3)
+FREE, ITERATIONS, MARGINS_VALID, STALE = range(4)
 
 # Exit statuses: done; stopped by the cost budget; by the constraints; by nothing; no answer.
 DONE, BUDGET, WALL, RAY, FAILED = range(5)
 
 # A column this near the span of the free ones, relative to its size, lies in it.
 DEPENDENT = 1e-12
+# Past this growth or shrinkage of a column, the tableau has lost digits and is rebuilt.
+GROWTH = 1e3
 # A sum this small beside its terms is a rounded zero.
 CANCELLED = 1e-11
 # Rotating away an entry this small beside its pivot would change nothing.
@@ -58,10 +60,11 @@ class Tableau(NamedTuple):
     upper: Floats
     norm: Floats  # of an unknown's column; zero for a row
     size: Floats  # (p,) summed norms of the columns of K that make up a coordinate's column
-    peak: Floats  # (p,) the largest size since the last reset, which scales rounding error
+    peak: Floats  # (p,) the largest size since the last rebuild, which scales rounding error
+    natural: Floats  # (v,) the size that a variable's column has in well-chosen coordinates
     gradient: Floats  # (p,) column times residual, outside the span of the free columns
     curvature: Floats  # (p,) squared norm of a column outside that span
-    cost: Floats  # (1,) objective once the free coordinates settle, from an origin of choice
+    cost: Floats  # (2,) the objective once the free coordinates settle, less an origin; the origin
     margin: Floats  # (v,) infinitesimal distances from the bounds, to order degenerate steps
     label: Indices  # (v,) the variable at each position
     order: Indices  # (n,) rows of the factor; the first k are triangular in the free columns
@@ -76,35 +79,10 @@ class Tableau(NamedTuple):
     stop: Ints  # (1,) set from another thread to abandon the solve
 
 
-@step
-def reset(system: System, t: Tableau, x: Floats, y: Floats) -> None:
-    """Start afresh at x, with the unknowns as coordinates, all held, and no functionals."""
-    p = len(system.columns)
-    copy(t.residual, y)
-    for i in range(len(t.order)):
-        fill(t.factor[i], 0.0)
-        for j in range(p):
-            t.factor[i, j] = system.columns[j, i]
-            t.residual[i] -= system.columns[j, i] * x[j]
-        if t.factor.shape[1] > p:
-            t.factor[i, p + i] = 1.0
-        t.order[i] = i
-    for j in range(len(t.value)):
-        t.label[j] = j
-        t.value[j] = t.norm[j] = 0.0
-        t.lower[j], t.upper[j] = system.lower[j], system.upper[j]
-    for j in range(p):
-        t.value[j] = min(max(x[j], t.lower[j]), t.upper[j])
-        t.norm[j] = t.size[j] = t.peak[j] = system.norms[j]
-    m = len(system.rows)
-    for i in range(m):
-        copy(t.links[i], system.rows[i])
-        t.value[p + i] = dot(system.rows[i], t.value)
-    for slot in range(FUNCTIONALS):
-        fill(t.links[m + slot], 0.0)
-        fill(t.functionals[slot], 0.0)
-    t.cost[0] = 0.0
-    t.counters[FREE] = t.counters[MARGINS_VALID] = 0
+@inlined
+def set_origin(t: Tableau) -> None:
+    """Measure the cost from here. Small differences of a large objective then keep their digits."""
+    t.cost[0], t.cost[1] = 0.0, dot(t.residual, t.residual)
 
 
 @step
@@ -126,5 +104,7 @@ def assign(t: Tableau, source: Tableau) -> None:
     copy(t.norm, source.norm)
     copy(t.size, source.size)
     copy(t.peak, source.peak)
-    t.cost[0] = 0.0
-    t.counters[FREE], t.counters[MARGINS_VALID] = source.counters[FREE], 0
+    copy(t.natural, source.natural)
+    set_origin(t)
+    t.counters[FREE] = source.counters[FREE]
+    t.counters[MARGINS_VALID] = t.counters[STALE] = 0

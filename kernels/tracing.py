@@ -9,15 +9,19 @@ import math
 import numpy as np
 
 from .active_set import iteration_cap, optimise
+from .exchange import find_functional
 from .factor import back_substitute, price_column
-from .jit import inlined, step
+from .jit import Floats, inlined, step
 from .ratio import activate, advance
-from .tableau import BUDGET, DEPENDENT, DONE, FAILED, FREE, ITERATIONS, RAY, WALL, Tableau
+from .tableau import BUDGET, DEPENDENT, DONE, FAILED, FREE, ITERATIONS, RAY, STALE, WALL, System, Tableau
 
 # In a direction that the data do not see, a component this small is rounding error.
 RAY_TOLERANCE = 1e-10
 # The share of the budget that may be left over at an endpoint.
 _BUDGET_TOLERANCE = 1e-10
+_ROUNDING = 1e-15
+_STRIDE = 100.0
+_PAUSED = -1
 
 
 @inlined
@@ -45,7 +49,7 @@ def _aim(t: Tableau, j: int, sign: float) -> tuple[float, float]:
 @step
 def _affordable(slope: float, curvature: float, room: float) -> float:
     """The larger root s of `curvature s^2 + 2 slope s = room`, without cancellation."""
-    if curvature == 0.0 or room == np.inf:
+    if curvature == 0.0:
         return np.inf
     root = math.sqrt(slope * slope + curvature * room)
     return room / (root + slope) if slope > 0.0 else (root - slope) / curvature
@@ -73,26 +77,36 @@ def _drive(t: Tableau, j: int, target: float, budget: float, cap: int) -> int:
             return DONE if length == distance else BUDGET
         if not activate(t, blocker):
             return WALL
+        if t.counters[STALE]:
+            return _PAUSED
     return FAILED
 
 
 @step
-def trace(t: Tableau, j: int, target: float, budget: float) -> int:
-    """From an optimum, move the pinned variable at position j as near `target` as it can get.
+def trace(system: System, t: Tableau, y: Floats, slot: int, target: float, budget: float) -> int:
+    """From an optimum, move a slot's pinned functional as near `target` as it can get.
 
-    `t.cost` must stay within `budget`. Either may be infinite. The status says what ended the
+    The cost must stay within `budget`. Either may be infinite. The status says what ended the
     move. The tableau is left optimal, or after RAY with the direction in `t.move`.
     """
-    if j >= len(t.size):
-        return DONE if t.value[j] == target else WALL
     cap = iteration_cap(t)
     while True:
-        # A face costs at least as much as the optimum, so this never overshoots.
-        status = _drive(t, j, target, budget, cap)
+        if t.counters[STALE] and not optimise(system, t, y):
+            return FAILED
+        j = find_functional(t, slot)
+        if j >= len(t.size):  # what is already fixed determines it
+            return WALL
+        # A face costs at least as much as the optimum, so this never overshoots. Stopping to
+        # optimise keeps a poor face from leading so far astray that digits are lost.
+        allowed = min(budget, _STRIDE * (1.0 + max(t.cost[0], 0.0)))
+        status = _drive(t, j, target, allowed, cap)
         if status in (RAY, FAILED):
             return status
         spent = t.cost[0]
-        if optimise(t) == FAILED:
+        if not optimise(system, t, y):
             return FAILED
-        if status != BUDGET or spent - t.cost[0] <= _BUDGET_TOLERANCE * budget:
+        if status == BUDGET and allowed == budget:
+            if spent - t.cost[0] <= _BUDGET_TOLERANCE * budget + _ROUNDING * t.cost[1]:
+                return status
+        elif status in (DONE, WALL):
             return status

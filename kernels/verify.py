@@ -48,8 +48,7 @@ def _rows_agree(system: System, t: Tableau, x: Floats, reach: float) -> bool:
             if not error <= _FEASIBLE * magnitude:
                 # Terms that have fallen to zero leave the rounding error of their past.
                 for j in range(p):
-                    if system.norms[j] > 0.0:
-                        magnitude += 1e-3 * reach * abs(row[j]) / system.norms[j]
+                    magnitude += 1e-3 * reach * abs(row[j]) / max(system.norms[j], 1.0)
                 if not error <= _FEASIBLE * magnitude:
                     return False
     return True
@@ -66,6 +65,8 @@ def is_optimal(system: System, t: Tableau, y: Floats) -> bool:
     misfit = math.sqrt(dot(residual, residual))
     tolerance = _OPTIMAL * (1.0 + misfit) + _ROUNDING * signal
     if not abs(misfit - math.sqrt(dot(t.residual, t.residual))) <= tolerance:
+        return False
+    if not abs(misfit * misfit - t.cost[0] - t.cost[1]) <= 2.0 * (1.0 + misfit) * tolerance:
         return False
 
     gradient = t.work[:p]

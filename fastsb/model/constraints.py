@@ -113,8 +113,15 @@ def _simplify(rows: Floats, limits: Floats) -> Polyhedron:
     least = np.sum(rows * np.where(rows > 0, lower, np.where(rows < 0, upper, 0.0)), axis=1)
     most = np.sum(rows * np.where(rows > 0, upper, np.where(rows < 0, lower, 0.0)), axis=1)
     needed = (least < limits[0]) | (most > limits[1])
-    scale = binary_scale(rows[needed])
-    return Polyhedron(lower, upper, rows[needed] / scale[:, None], *(limits[:, needed] / scale))
+    return Polyhedron(lower, upper, rows[needed], *limits[:, needed])
+
+
+def _rescale(region: Polyhedron, scale: Floats | float) -> Polyhedron:
+    """The same set for `x * scale`, with rows of about size one."""
+    rows = region.rows / scale
+    sizes = binary_scale(rows)
+    limits = region.row_lower / sizes, region.row_upper / sizes
+    return Polyhedron(region.lower * scale, region.upper * scale, rows / sizes[:, None], *limits)
 
 
 def feasible_set(constraints: Any, K: Floats) -> FeasibleSet:
@@ -122,7 +129,7 @@ def feasible_set(constraints: Any, K: Floats) -> FeasibleSet:
     items, p = list(_flatten(constraints)), K.shape[1]
     names = {item for item in items if isinstance(item, str)}
     order = 2 if "convex" in names else int(bool(names & {"decreasing", "increasing"}))
-    coordinates = Coordinates(order, "increasing" in names).scaled_for(K)
+    coordinates = Coordinates(order, "increasing" in names)
 
     blocks = [(np.empty((0, p)), np.empty((2, 0)))]
     for i, item in enumerate(items):
@@ -130,6 +137,8 @@ def feasible_set(constraints: Any, K: Floats) -> FeasibleSet:
     rows = np.concatenate([coordinates.rows(rows) for rows, _ in blocks])
     region = _simplify(rows, np.concatenate([limits for _, limits in blocks], axis=1))
     check_size("the matrix of all constraints", region.rows.shape)
+    coordinates = coordinates.scaled_for(K, region.rows)
+    region = _rescale(region, coordinates.scale)
     start = feasible_point(region)
     if start is None:
         raise ValueError(f"{_NO_X}: they contradict each other")

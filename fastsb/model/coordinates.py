@@ -22,11 +22,20 @@ class Coordinates:
     mirrored: bool  # count from the first bin, which suits increasing x
     scale: Floats | float = 1.0
 
-    def scaled_for(self, K: Floats) -> "Coordinates":
-        """The same coordinates, in units that give each column of K about size one."""
+    def scaled_for(self, K: Floats, rows: Floats) -> "Coordinates":
+        """The same coordinates, in units that give each column of K about size one.
+
+        An unknown that K does not see takes its unit from the others in its constraint `rows`.
+        """
         scale = binary_scale(self.rows(K).T)
-        typical = np.sort(scale[scale > 0])[np.count_nonzero(scale) // 2] if scale.any() else 1.0
-        return replace(self, scale=np.where(scale > 0, scale, typical))
+        rows = np.abs(rows[rows[:, scale == 0].any(axis=1)])
+        while (unseen := (scale == 0) & rows.any(axis=0)).any():
+            sizes = np.max(rows[:, scale > 0] / scale[scale > 0], axis=1, initial=0.0)
+            scale[unseen] = binary_scale(rows[sizes > 0][:, unseen].T / sizes[sizes > 0])
+            if not scale[unseen].any():  # nothing links them to K, so any one may set the unit
+                scale[np.argmax(unseen)] = binary_scale(rows[:, np.argmax(unseen)])
+            rows = rows[rows[:, scale == 0].any(axis=1)]
+        return replace(self, scale=np.where(scale > 0, scale, 1.0))
 
     def rows(self, rows: Floats) -> Floats:
         """Rewrite linear functions of x as functions of z."""

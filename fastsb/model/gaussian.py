@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from ..kernels.jit import Floats
+from ..kernels.tableau import DONE
 from ..noise import Gaussian
 from ..parallel import Pool, spans
 from ..streams import Streams
@@ -73,7 +74,11 @@ class GaussianModel:
         rows = self.feasible.coordinates.rows(H)
         units = binary_scale(rows)
         units[units == 0] = 1.0
-        return Functionals(pad(rows / units[:, None]), units)
+        return Functionals(self.usable(pad(rows / units[:, None])), units)
+
+    def usable(self, rows: Floats) -> Floats:
+        """Rows of about size one, less the far tails on which a pivot would overflow."""
+        return np.where((np.abs(rows) < 1e-100) & (self.system.norms > 0), 0.0, rows)
 
     def to_x(self, z: Floats) -> Floats:
         return self.feasible.coordinates.to_x(z[..., : self.unknowns])
@@ -178,8 +183,8 @@ class Observation:
 
         def task(span: slice) -> Floats:
             H = np.tile(h, (len(targets[span]), 1))
-            values, rises, statuses = self.fit.move_each(H, targets[span], np.inf)
-            return np.where(self.fit.reached(H, targets[span], values, statuses), rises, np.inf)
+            _, rises, statuses = self.fit.move_each(H, targets[span], np.inf)
+            return np.where(statuses == DONE, rises, np.inf)
 
         return np.concatenate(self.pool.map(task, spans(len(targets), self.model.fits_per_task)))
 
@@ -216,5 +221,6 @@ class BergerBoosSet:
         budget = self.radius - constrained.chi2
         if budget <= TIE or not direction.any():
             return constrained.x
-        objective = self.observation.model.system.columns @ direction
+        model = self.observation.model
+        objective = model.usable(model.system.columns @ (direction / np.abs(direction).max()))
         return constrained.move(objective, np.inf, budget).fit.x

@@ -1,7 +1,7 @@
 """Constrained least squares: the kernels' answers, with a safer route for those that fail.
 
-Vectors here are in the solver's coordinates and padded. The safer route throws away the
-factorisation, and with it the rounding error of its updates, and goes on from the point reached.
+Vectors here are in the solver's coordinates and padded. A kernel that fails its own check rebuilds
+its tableau and goes on. If that is not enough, the solve is repeated here along another path.
 """
 
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from ..kernels.tableau import DONE, FAILED, ITERATIONS, System, Tableau
 from ..parallel import Pool
 from .workspace import new_tableau
 
-_RESTARTS = 8
+_ATTEMPTS = 3
 _NO_CONVERGENCE = (
     "the active-set solver could not meet the optimality conditions; "
     "K or the constraints may be too ill-conditioned for double precision"
@@ -50,11 +50,12 @@ class Solver:
         x = self.start if start is None else start
         functionals = np.array(pinned).reshape(len(pinned), len(x))
         tableau = self.tableau(carry_q=reusable)
-        for _ in range(_RESTARTS):
+        for _ in range(_ATTEMPTS):
             if solve.fit(self.system, tableau, x, y, functionals):
                 return Fit(self, tableau, y, pinned)
             self.pool.check()
-            x = tableau.x.copy()
+            if not np.isfinite(x := tableau.x.copy()).all():
+                break
         raise SolverError(_NO_CONVERGENCE)
 
 
@@ -92,22 +93,14 @@ class Fit:
 
     def move(self, h: Floats, target: float, budget: float = np.inf) -> Move:
         """Pin h, and move it as near `target` as the constraints and the chi-square budget let."""
-        base, spent = self, 0.0
-        for _ in range(_RESTARTS):
-            tableau = self.solver.tableau()
-            (value,), (rise,), (status,) = base._move(
-                tableau, h[None], np.array([target]), budget - spent
-            )
-            pinned = (*self.pinned, h)
+        base, tableau = self, self.solver.tableau()
+        for _ in range(_ATTEMPTS):
+            (value,), (rise,), (status,) = base._move(tableau, h[None], np.array([target]), budget)
             if status != FAILED:
-                fit = Fit(self.solver, tableau, self.y, pinned)
-                return Move(float(value), spent + float(rise), int(status), fit)
+                fit = Fit(self.solver, tableau, self.y, (*self.pinned, h))
+                return Move(float(value), float(rise), int(status), fit)
             self.solver.pool.check()
-            base = self.solver.fit(self.y, tableau.x, pinned)
-            spent = max(base.chi2 - self.chi2, 0.0)
-            if spent > budget * (1 + 1e-7) + 1e-12 * self.chi2:
-                break
-            base = base._unpinned()
+            base = self.solver.fit(self.y, base.x, self.pinned)
         raise SolverError(_NO_CONVERGENCE)
 
     def move_each(self, H: Floats, targets: Floats, budget: float) -> tuple[Floats, Floats, Ints]:
@@ -137,12 +130,7 @@ class Fit:
         solve.batch_llr(solver.system, *tableaus, self.y, data, H, targets, values, rises, statuses)
         for i in np.flatnonzero(np.any(statuses == FAILED, axis=1)):
             values[i], rises[i], statuses[i] = solver.fit(data[i]).move_each(H, targets[i], np.inf)
-        return np.where(self.reached(H, targets, values, statuses), rises, np.inf)
-
-    def reached(self, H: Floats, targets: Floats, values: Floats, statuses: Ints) -> Floats:
-        """Whether moves arrived. A target that rounding puts beyond the range of h'x counts."""
-        rounding = 1e-12 * (np.abs(values) + np.abs(H) @ np.abs(self.x))
-        return (statuses == DONE) | (np.abs(targets - values) <= rounding)
+        return np.where(statuses == DONE, rises, np.inf)
 
     def _move(
         self, tableau: Tableau, H: Floats, targets: Floats, budget: float
@@ -151,10 +139,6 @@ class Fit:
         system, slot = self.solver.system, len(self.pinned)
         solve.move(system, self.tableau, tableau, self.y, slot, H, targets, budget, *outcome)
         return outcome
-
-    def _unpinned(self) -> "Fit":
-        """This point, with its last functional still fixed but its slot open to `_move`."""
-        return Fit(self.solver, self.tableau, self.y, self.pinned[:-1])
 
 
 def _outcome(shape: tuple[int, ...]) -> tuple[Floats, Floats, Ints]:

@@ -52,10 +52,10 @@ def _layout(n: int, p: int, m: int, carry_q: bool) -> tuple[list, int]:
         **dict.fromkeys(["residual", "spare_column", "misfit"], (padded(n),)),
         **dict.fromkeys(["size", "peak", "gradient", "curvature", "x"], (p,)),
         **dict.fromkeys(
-            ["value", "lower", "upper", "norm", "margin", "move", "work"],
+            ["value", "lower", "upper", "norm", "natural", "margin", "move", "work"],
             (p + padded(m + FUNCTIONALS),),
         ),
-        "cost": (1,),
+        "cost": (2,),
     }
     ends = list(accumulate(map(math.prod, shapes.values()), initial=0))
     return list(zip(shapes, map(slice, ends, ends[1:]), shapes.values(), strict=True)), ends[-1]
@@ -70,6 +70,6 @@ def new_tableau(system: System, n: int, stop: Ints, *, carry_q: bool = False) ->
         label=np.zeros(len(system.lower), np.uint32),
         order=np.zeros(n, np.uint32),
         free=np.zeros(n, np.uint32),
-        counters=np.zeros(3, np.int64),
+        counters=np.zeros(4, np.int64),
         stop=stop,
     )
