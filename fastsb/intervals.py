@@ -79,7 +79,7 @@ def interval(
 
     values = np.array([[end.value for end in pair] for pair in outcome.ends]) * units[:, None] + 0.0
     low, high = values.min(axis=1), values.max(axis=1)  # rounding may cross the ends of a point
-    statuses = [_status(*pair, outcome.poor_fit) for pair in values]
+    statuses = [_status(a, b, outcome.poor_fit) for a, b in values]
     critical = np.array([[end.critical for end in pair] for pair in outcome.ends])
     nowhere = np.full(H.shape[1], np.nan)
     truths = [

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .errors import warn_of_poor_fit
-from .model.gaussian import BergerBoosSet
 from .kernels.jit import Floats
+from .model.gaussian import BergerBoosSet
 from .parallel import Pool, run
 from .problem import Problem, model_of
 from .sampling import SAMPLERS, draw_points

@@ -32,8 +32,14 @@ def natural_size(row: Floats, norms: Floats) -> float:
     size = np.inf
     for j in range(len(row)):
         if row[j] != 0.0:
-            size = min(size, norms[j] / abs(row[j]))
+            size = min(size, max(norms[j], 1.0) / abs(row[j]))
     return size
+
+
+@inlined
+def pivot_merit(t: Tableau, link: Floats, j: int) -> float:
+    """The size of a pivot. A zero column counts as one of ordinary size."""
+    return abs(link[j]) / (t.size[j] or t.natural[j])
 
 
 @step
@@ -45,20 +51,18 @@ def choose_pivot(t: Tableau, position: int, direction: float) -> int:
     """
     p = len(t.size)
     link = t.links[position - p]
-    best, best_ratio = -1, 0.0
+    best, best_merit = -1, 0.0
     for rank in range(t.counters[FREE]):
         j = t.free[rank]
-        if abs(link[j]) > best_ratio * t.size[j]:
-            best, best_ratio = j, abs(link[j]) / t.size[j]
+        if pivot_merit(t, link, j) > best_merit:
+            best, best_merit = j, pivot_merit(t, link, j)
     if best >= 0:
         return best
     for j in range(p):
         can_rise = link[j] * direction >= 0.0 and t.value[j] < t.upper[j]
         can_fall = link[j] * direction <= 0.0 and t.value[j] > t.lower[j]
-        if (can_rise or can_fall) and link[j] != 0.0:
-            ratio = abs(link[j]) / t.size[j]  # infinite for a zero column, which costs nothing
-            if ratio > best_ratio:
-                best, best_ratio = j, ratio
+        if (can_rise or can_fall) and pivot_merit(t, link, j) > best_merit:
+            best, best_merit = j, pivot_merit(t, link, j)
     return best
 
 
@@ -101,7 +105,7 @@ def exchange(t: Tableau, position: int, j: int) -> None:
             _add_magnitudes(t.size, t.norm[p + i], t.links[i])
     for column in range(p):
         t.peak[column] = max(t.peak[column], t.size[column])
-        if t.peak[column] > GROWTH * t.size[column]:
+        if t.peak[column] > GROWTH * (t.size[column] or t.natural[column]):
             t.counters[STALE] = 1
         if t.size[column] == 0.0 and t.peak[column] > 0.0:  # only zero columns of K are left in it
             t.peak[column] = 0.0

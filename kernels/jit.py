@@ -45,6 +45,11 @@ def step(function: Function) -> Function:
     return numba.jit(**_OPTIONS, no_cpython_wrapper=True)(function)
 
 
+def glue(function: Function) -> Function:
+    """Paste a few lines into their callers. As a step, all that they call would be compiled anew."""
+    return numba.jit(**_OPTIONS, inline="always")(function)
+
+
 def inlined(function: Function) -> Function:
     """Compile a step into its callers. Passing a tableau costs more than most steps do."""
     options = _OPTIONS | {"fastmath": {"contract"}}

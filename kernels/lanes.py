@@ -94,7 +94,15 @@ _define(operator.and_, _mask, _mask, ir.IRBuilder.and_)
 _define(operator.or_, _mask, _mask, ir.IRBuilder.or_)
 
 
+def _keep_rolled(builder: Any) -> None:
+    """Stop LLVM from unrolling the loop around this point. No instruction comes of it."""
+    kind = ir.FunctionType(ir.VoidType(), [])
+    marker = cgutils.get_or_insert_function(builder.module, kind, "llvm.sideeffect")
+    builder.call(marker, [], attrs=["convergent"])
+
+
 def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+    _keep_rolled(builder)
     view = context.make_array(kind)(context, builder, array)
     if context.enable_boundscheck:
         cgutils.do_boundscheck(

@@ -1,6 +1,6 @@
 """Building a tableau from the problem as given, which discards all rounding error so far."""
 
-from .exchange import exchange, natural_size
+from .exchange import exchange, natural_size, pivot_merit
 from .jit import Floats, inlined, step
 from .tableau import FREE, FUNCTIONALS, MARGINS_VALID, STALE, System, Tableau
 from .vectors import add_scaled, copy, dot, fill
@@ -29,7 +29,8 @@ def _lay_out(system: System, t: Tableau, y: Floats, held: Floats) -> None:
         t.label[j] = j
         t.norm[j] = 0.0
     for j in range(p):
-        t.norm[j] = t.natural[j] = t.size[j] = t.peak[j] = system.norms[j]
+        t.norm[j] = t.size[j] = t.peak[j] = system.norms[j]
+        t.natural[j] = max(system.norms[j], 1.0)
     t.cost[0] = dot(t.residual, t.residual) - t.cost[1]
     t.counters[FREE] = t.counters[MARGINS_VALID] = 0
 
@@ -54,10 +55,10 @@ def rebuild(system: System, t: Tableau, y: Floats) -> None:
     for position in range(p, p + len(t.links)):
         if not held[position]:
             continue
-        link, best, best_ratio = t.links[position - p], -1, 0.0
+        link, best, best_merit = t.links[position - p], -1, 0.0
         for j in range(p):
-            if not held[j] and abs(link[j]) > best_ratio * t.size[j]:
-                best, best_ratio = j, abs(link[j]) / t.size[j]
+            if not held[j] and pivot_merit(t, link, j) > best_merit:
+                best, best_merit = j, pivot_merit(t, link, j)
         if best >= 0:
             exchange(t, position, best)  # which swaps their entries of `held` too
     for j in range(p):

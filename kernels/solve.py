@@ -4,7 +4,7 @@ import numpy as np
 
 from .active_set import optimise
 from .exchange import find_functional, pin
-from .jit import Floats, Ints, kernel, step
+from .jit import Floats, Ints, glue, kernel, step
 from .rebuild import rebuild, reset
 from .tableau import DONE, FAILED, FREE, RAY, WALL, System, Tableau, assign, set_origin
 from .tracing import trace
@@ -17,7 +17,7 @@ _AT_WALL = 1e-11
 _OVERSHOOT = 1e-7
 
 
-@step
+@glue
 def _solve(system: System, t: Tableau, y: Floats) -> bool:
     """Optimise and verify. What fails is rebuilt, and goes on from the point that it reached."""
     for _ in range(_ATTEMPTS):
@@ -38,7 +38,7 @@ def fit(system: System, t: Tableau, start: Floats, y: Floats, pinned: Floats) ->
     return _solve(system, t, y)
 
 
-@step
+@glue
 def _trace(system: System, t: Tableau, y: Floats, slot: int, target: float, budget: float) -> int:
     """Trace and verify, in the same way."""
     for _ in range(_ATTEMPTS):
@@ -84,23 +84,23 @@ def move(
         value, terms = dot_and_magnitude(functionals[i], t.x)
         if status == WALL:
             terms += dot_and_magnitude(functionals[i], base.x)[1]
-            terms += _least_effect(functionals[i], system.norms)
+            terms += _least_effect(functionals[i])
             status = DONE if abs(value - targets[i]) <= _AT_WALL * terms else WALL
         values[i] = targets[i] if status in (DONE, RAY) else value
         rises[i], statuses[i] = max(t.cost[0], 0.0), status
 
 
 @step
-def _least_effect(h: Floats, norms: Floats) -> float:
-    """The least that a standard deviation in one of its unknowns changes h'x."""
+def _least_effect(h: Floats) -> float:
+    """About the least that a standard deviation in one of its unknowns changes h'x."""
     least = np.inf
     for j in range(len(h)):
         if h[j] != 0.0:
-            least = min(least, abs(h[j]) / max(norms[j], 1.0))
+            least = min(least, abs(h[j]))
     return least if least < np.inf else 0.0
 
 
-@step
+@glue
 def _refit(system: System, base: Tableau, t: Tableau, base_y: Floats, y: Floats) -> bool:
     """Fit new data, starting from the fit to `base_y`, which must carry Q'."""
     assign(t, base)
@@ -134,7 +134,7 @@ def batch_llr(
     for i in range(len(data)):
         if _refit(system, base, free, base_y, data[i]):
             out = values[i], rises[i], statuses[i]
-            move(system, free, t, data[i], np.int64(0), functionals, targets[i], np.inf, *out)
+            move(system, free, t, data[i], int(0), functionals, targets[i], np.inf, *out)
         else:
             for j in range(len(functionals)):
                 statuses[i, j] = FAILED

@@ -11,9 +11,21 @@ import numpy as np
 from .active_set import iteration_cap, optimise
 from .exchange import find_functional
 from .factor import back_substitute, price_column
-from .jit import Floats, inlined, step
+from .jit import Floats, glue, inlined, step
 from .ratio import activate, advance
-from .tableau import BUDGET, DEPENDENT, DONE, FAILED, FREE, ITERATIONS, RAY, STALE, WALL, System, Tableau
+from .tableau import (
+    BUDGET,
+    DEPENDENT,
+    DONE,
+    FAILED,
+    FREE,
+    ITERATIONS,
+    RAY,
+    STALE,
+    WALL,
+    System,
+    Tableau,
+)
 
 # In a direction that the data do not see, a component this small is rounding error.
 RAY_TOLERANCE = 1e-10
@@ -82,7 +94,7 @@ def _drive(t: Tableau, j: int, target: float, budget: float, cap: int) -> int:
     return FAILED
 
 
-@step
+@glue
 def trace(system: System, t: Tableau, y: Floats, slot: int, target: float, budget: float) -> int:
     """From an optimum, move a slot's pinned functional as near `target` as it can get.
 

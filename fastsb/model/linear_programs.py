@@ -81,6 +81,17 @@ def maximise(objective: Floats, region: Polyhedron) -> Floats | None:
     raise SolverError(f"HiGHS ended a linear program with: {highs.modelStatusToString(status)}")
 
 
+def recedes(objective: Floats, region: Polyhedron, K: Floats) -> bool:
+    """Whether the objective grows along a direction of the region that K does not see."""
+    lower, upper = np.isinf(region.all_lower) * -1.0, np.isinf(region.all_upper) * 1.0
+    p, unseen = len(objective), np.zeros(len(K))
+    limits = np.append(lower[p:], unseen), np.append(upper[p:], unseen)
+    direction = maximise(
+        objective, Polyhedron(lower[:p], upper[:p], np.vstack([region.rows, K]), *limits)
+    )
+    return direction is not None and objective @ direction > 1e-6 * np.abs(objective).max()
+
+
 def feasible_point(region: Polyhedron) -> Floats | None:
     """A point that meets every constraint up to rounding, or None if there is none."""
     x = np.clip(0.0, region.lower, region.upper)

@@ -12,8 +12,9 @@ import numpy as np
 from ..errors import SolverError
 from ..kernels import solve
 from ..kernels.jit import Floats, Ints
-from ..kernels.tableau import DONE, FAILED, ITERATIONS, System, Tableau
+from ..kernels.tableau import DONE, FAILED, ITERATIONS, RAY, System, Tableau
 from ..parallel import Pool
+from .linear_programs import Polyhedron, recedes
 from .workspace import new_tableau
 
 _ATTEMPTS = 3
@@ -58,6 +59,15 @@ class Solver:
                 break
         raise SolverError(_NO_CONVERGENCE)
 
+    def recedes(self, h: Floats) -> bool:
+        """Whether h'x can grow for ever without a change in K x."""
+        p, m = len(h), len(self.system.rows)
+        lower, upper = self.system.lower, self.system.upper
+        region = Polyhedron(
+            lower[:p], upper[:p], self.system.rows, lower[p : p + m], upper[p : p + m]
+        )
+        return recedes(h, region, self.system.columns.T)
+
 
 class Move(NamedTuple):
     """Where a functional got to."""
@@ -100,6 +110,9 @@ class Fit:
                 fit = Fit(self.solver, tableau, self.y, (*self.pinned, h))
                 return Move(float(value), float(rise), int(status), fit)
             self.solver.pool.check()
+            # In a flat valley with many edges, the walk may not come upon the way out.
+            if np.isinf(target) and not self.pinned and self.solver.recedes(np.sign(target) * h):
+                return Move(target, 0.0, RAY, self)
             base = self.solver.fit(self.y, base.x, self.pinned)
         raise SolverError(_NO_CONVERGENCE)
 

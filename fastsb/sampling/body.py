@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.linalg
+from numpy.typing import NDArray
 
 from ..kernels.jit import Floats
 from ..model.gaussian import BergerBoosSet
@@ -56,7 +57,7 @@ class Body:
         rates, change = self.faces @ direction, self.image @ direction
         pull, curvature = self.misfit @ change, change @ change
         root = np.sqrt(pull**2 + curvature * self.room)
-        ellipsoid = (pull + root) / curvature if curvature else np.inf
+        ellipsoid = float((pull + root) / curvature) if curvature else np.inf
         return float(np.min(self.slack[rates > 0] / rates[rates > 0], initial=ellipsoid))
 
 
@@ -64,7 +65,7 @@ def unit_rows(rows: Floats) -> Floats:
     return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
 
-def _way_in(faces: Floats) -> tuple[Floats, Floats]:
+def _way_in(faces: Floats) -> tuple[Floats, NDArray[np.bool_]]:
     """For faces that meet at a point: a direction off as many as possible, and which those are.
 
     The others are equalities, stated or hidden (Freund, Roundy and Todd, 1985).
@@ -91,7 +92,7 @@ def meets_a_face(faces: Floats) -> bool:
     free = np.full(faces.shape[1], np.inf)
     receding = Polyhedron(-free, free, faces, np.full(len(faces), -1.0), np.zeros(len(faces)))
     direction = maximise(-faces.sum(axis=0), receding)
-    return direction is not None and -np.sum(faces @ direction) < 0.5
+    return direction is not None and float(np.sum(faces @ direction)) > -0.5
 
 
 def _is_bounded(body: Body, tolerance: float) -> bool:

@@ -1,0 +1,5 @@
+"""`python -m fastsb` is the `fastsb` command."""
+
+from .cli import main
+
+main()

@@ -1,0 +1,79 @@
+"""From the command line's sources to a problem, its data and its functionals."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..kernels.jit import Floats
+from ..noise import Gaussian
+from ..problem import Problem
+from .files import Reader, misshapen, roles_in
+
+ROLES = ["K", "y", "h", "sigma", "cov", "background", "A", "b"]
+
+
+def _gather(bundle: Path | None, options: dict[str, str | None]) -> dict[str, str]:
+    """The source of each role. An option wins over the bundle."""
+    given = {role: source for role, source in options.items() if source is not None}
+    sources = roles_in(bundle, ROLES) if bundle else {}
+    if given.keys() & {"sigma", "cov"}:
+        sources = {role: source for role, source in sources.items() if role not in ("sigma", "cov")}
+    sources |= given
+    for role in ("K", "y", "h"):
+        if role not in sources:
+            raise ValueError(f"{role} is missing: pass --{role}, or an .npz file that holds it")
+    if ("sigma" in sources) == ("cov" in sources):
+        raise ValueError("give the noise by one of --sigma and --cov; whitened data have --sigma 1")
+    if ("A" in sources) != ("b" in sources):
+        raise ValueError("the constraints A x <= b need both --A and --b")
+    return sources
+
+
+def _constraints(reader: Reader, sources: dict[str, str], names: tuple[str, ...]) -> list[Any]:
+    words = [word.strip().lower() for name in names for word in name.split(",")]
+    if not words and "A" not in sources:
+        raise ValueError(
+            "name the constraints: --constraints nonnegative, say, or --constraints none"
+        )
+    if "none" in words and (len(words) > 1 or "A" in sources):
+        raise ValueError("--constraints none contradicts the other constraints that are given")
+    constraints: list[Any] = [word for word in words if word != "none"]
+    if "A" in sources:
+        from scipy.optimize import LinearConstraint
+
+        A = reader.matrix(sources["A"], "A")
+        constraints.append(
+            LinearConstraint(A, ub=reader.vector(sources["b"], "b", len(A), "rows of A"))
+        )
+    return constraints
+
+
+def load_inputs(
+    bundle: Path | None, options: dict[str, str | None], names: tuple[str, ...], decimal: str | None
+) -> tuple[Problem, Floats, Floats]:
+    """The problem, y and h."""
+    sources, reader = _gather(bundle, options), Reader(decimal)
+    constraints = _constraints(reader, sources, names)
+    K = reader.matrix(sources["K"], "K")
+    n, p = K.shape
+
+    def per_bin(role: str) -> Any:
+        if role not in sources:
+            return None
+        array = reader.array(sources[role], role)
+        return (
+            array.item() if array.size == 1 else reader.vector(sources[role], role, n, "rows of K")
+        )
+
+    y = reader.vector(sources["y"], "y", n, "rows of K")
+    h = reader.matrix(sources["h"], "h")
+    if h.shape in ((p, 1), (1, p)):
+        h = h.ravel()
+    elif h.shape[1] != p:
+        raise ValueError(
+            misshapen(sources["h"], "h", np.squeeze(h), f"rows as long as those of K, {p}")
+        )
+    cov = reader.matrix(sources["cov"], "cov") if "cov" in sources else None
+    noise = Gaussian(sigma=per_bin("sigma"), cov=cov)
+    return Problem(K, noise=noise, constraints=constraints, background=per_bin("background")), y, h
