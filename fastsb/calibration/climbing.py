@@ -5,7 +5,7 @@ those, as the difference of its two fits. A climber averages the gradients of th
 and jumps to the point of the slice that lies farthest in that direction.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ class Climber:
 
     heading: Floats
     momentum: float = 0.0  # a start forgets its arbitrary heading at the first step
+    face: Floats | None = None  # a point whose active constraints to keep, where B allows
 
 
 class Visit(NamedTuple):
@@ -36,6 +37,12 @@ class Visit(NamedTuple):
     quantile: Quantile
     score: float  # a smoothed quantile, steadier for comparisons
     gradient: Floats
+
+    def stay(self) -> Climber:
+        """The same kind of point in another slice, where the heading alone may lead elsewhere."""
+        return (
+            replace(self.climber, face=self.truth) if self.climber.heading.any() else self.climber
+        )
 
     def next(self) -> Climber:
         if not self.gradient.any():
@@ -53,9 +60,9 @@ class Explorer:
     draws: int = field(default=0, init=False)
 
     def visit(self, fit: Fit, climbers: list[Climber], draws: int, streams: Streams) -> list[Visit]:
-        """Evaluate climbers in the slice of a constrained fit, all on the same noise. Best first."""
+        """Evaluate climbers in the slice of a constrained fit, on the same noise. Best first."""
         model, pool = self.region.observation.model, self.region.observation.pool
-        points = pool.map(lambda climber: self.region.extreme(fit, climber.heading), climbers)
+        points = pool.map(lambda climber: self._place(climber, fit), climbers)
         # In a small slice many climbers meet.
         distinct: dict[bytes, tuple[Climber, Floats]] = {}
         for climber, z in zip(climbers, points, strict=True):
@@ -81,6 +88,11 @@ class Explorer:
         self.draws += draws
         llr = draw_llr(model.null(truth, self.h, pool), draws, streams, pool)
         return estimate_quantile(llr, 1 - self.tail)
+
+    def _place(self, climber: Climber, fit: Fit) -> Floats:
+        if climber.face is not None:
+            fit = self.region.within_face(fit, climber.face) or fit
+        return self.region.extreme(fit, climber.heading)
 
     def _gradient(self, llr: Floats, shifts: Floats) -> Floats:
         """The summed gradients of sqrt(llr) over the draws around and beyond the quantile."""

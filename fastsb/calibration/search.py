@@ -26,6 +26,10 @@ _CLEAR = 3.0
 # Each station of the scan has this share of the llr of the one before.
 _SCAN_RATIO = 0.5
 _ROUNDS = 4
+# A race is run again at an llr this many times larger or smaller, or if its leaders fall this far.
+_NEARBY = 1.6
+_FALLEN = 0.75
+_RACES = 4
 _STATIONS = 20
 _GLOBAL_SLICES = 9
 
@@ -76,7 +80,7 @@ class Search:
             return End(outermost.value, NOT_NEEDED)  # accepted whatever the quantile
         rise, scout = self._scan(sign, outermost.rise)
         leaders = self._race(self.observation.endpoint(self.h, sign, rise).fit, [scout])
-        critical, truth = self._locate(sign, leaders)
+        critical, truth = self._locate(sign, rise, leaders)
         value = self.observation.endpoint(self.h, sign, critical.value).value
         return End(value, critical, truth, self.explorer.draws)
 
@@ -85,7 +89,7 @@ class Search:
 
         def best_at(mu: float, known: list[Visit]) -> tuple[Visit, float]:
             fit = self.observation.fit.move(self.h, mu).fit
-            leaders = self._race(fit, [visit.climber for visit in known])
+            leaders = self._race(fit, [visit.stay() for visit in known])
             return self._choose(fit, leaders), mu
 
         grid = self._slices()
@@ -102,15 +106,16 @@ class Search:
 
     def _scan(self, sign: float, rise: float) -> tuple[float, Climber]:
         """Walk inward until the quantile comes near the llr. Returns a guess at the end's llr."""
-        scout = self.fit_itself
+        scout, scores = self.fit_itself, []
         for station in range(_STATIONS):
             fit = self.observation.endpoint(self.h, sign, rise).fit
             best = self.explorer.visit(fit, [scout], self.effort.glance, self.scanning[station])[0]
             scout = best.next()
+            scores.append(best.score)
             if best.quantile.value >= _SCAN_RATIO * rise:
                 break
             rise *= _SCAN_RATIO
-        return rise, scout
+        return min(rise, max(np.mean(scores[-3:]), _SCAN_RATIO * rise)), scout
 
     def _race(self, fit: Fit, known: list[Climber]) -> list[Visit]:
         """The last visits of the climbers that get highest in one slice."""
@@ -123,20 +128,29 @@ class Search:
         return visits
 
     def _choose(self, fit: Fit, leaders: list[Visit]) -> Visit:
-        """The best truth of a slice, among the leaders' next points and the constrained fit."""
-        climbers = [self.fit_itself, *(visit.next() for visit in leaders)]
+        """The best truth of a slice, among the leaders and the constrained fit."""
+        climbers = [self.fit_itself, *(visit.stay() for visit in leaders)]
         draws = max(8 * self.effort.glance, self.effort.final // 8)
         return self.explorer.visit(fit, climbers, draws, self.choosing)[0]
 
-    def _locate(self, sign: float, leaders: list[Visit]) -> tuple[Quantile, Floats]:
+    def _locate(
+        self, sign: float, raced_at: float, leaders: list[Visit]
+    ) -> tuple[Quantile, Floats]:
         """The largest llr that is at most its own slice's quantile, and the truth that says so."""
         rise = min(leaders[0].score, self.ceiling)
-        accepted, rejected = 0.0, math.inf
+        accepted, rejected, promise, races = 0.0, math.inf, leaders[0].score, 1
         evidence: tuple[Quantile, Floats] | None = None
         for station in range(_STATIONS):
             here = self.observation.endpoint(self.h, sign, rise)
             rise, at_wall = here.rise, here.status != BUDGET
             best = self._choose(here.fit, leaders)
+            # Before this slice is rejected, it must have had as good a search as the first.
+            far = not 1 / _NEARBY < (rise + 0.1) / (raced_at + 0.1) < _NEARBY
+            fallen = best.score < _FALLEN * promise and best.quantile.value < rise
+            if (far or fallen) and races < _RACES:
+                leaders = self._race(here.fit, [visit.stay() for visit in leaders])
+                best, raced_at, races = self._choose(here.fit, leaders), rise, races + 1
+            promise = best.score
             # Spend no fresh draws where these few already show that the end lies elsewhere.
             if station < 3 and not _settles(best.quantile, rise, at_wall):
                 rise = best.quantile.value

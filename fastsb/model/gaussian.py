@@ -212,6 +212,13 @@ class BergerBoosSet:
         """The largest llr in B."""
         return self.radius - self.observation.fit.chi2
 
+    def within_face(self, constrained: Fit, z: Floats) -> Fit | None:
+        """The best fit in the same slice with z's constraints active, if that lies in B."""
+        (h,) = constrained.pinned
+        solver = constrained.solver.on_face(z)
+        move = solver.fit(constrained.y).move(h, float(h @ constrained.x))
+        return move.fit if move.status == DONE and move.fit.chi2 <= self.radius else None
+
     def extreme(self, constrained: Fit, direction: Floats) -> Floats:
         """The point of the fit's slice of B whose expected data lie farthest along `direction`.
 

@@ -59,6 +59,19 @@ class Solver:
                 break
         raise SolverError(_NO_CONVERGENCE)
 
+    def on_face(self, x: Floats) -> "Solver":
+        """The same problem, with the constraints that are active at x made equalities."""
+        system, p = self.system, len(x)
+        values, rounding = np.zeros((2, len(system.lower)))
+        rows = slice(p, p + len(system.rows))
+        values[:p], values[rows] = x, system.rows @ x
+        rounding[rows] = 1e-9 * (np.abs(system.rows) @ np.abs(x))
+        lower = np.where(values >= system.upper - rounding, system.upper, system.lower)
+        upper = np.where(values <= system.lower + rounding, system.lower, system.upper)
+        return Solver(
+            system._replace(lower=np.minimum(lower, upper), upper=upper), self.rows, x, self.pool
+        )
+
     def recedes(self, h: Floats) -> bool:
         """Whether h'x can grow for ever without a change in K x."""
         p, m = len(h), len(self.system.rows)

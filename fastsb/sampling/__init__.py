@@ -7,7 +7,7 @@ from ..model.gaussian import BergerBoosSet
 from ..model.workspace import pad
 from ..streams import Streams
 from .body import body_of
-from .hit_and_run import hit_and_run
+from .hit_and_run import hit_and_run_points
 from .polytope import walk_around
 from .vgs import EFFICIENT, Ellipsoid
 
@@ -37,7 +37,7 @@ def draw_points(
         sampler = "vgs" if efficient else fallback
 
     if sampler == "hit-and-run":
-        points = hit_and_run(body, size, streams[1], pool)
+        points = hit_and_run_points(body, size, streams[1], pool)
     elif sampler == "vaidya":
         points = walk_around(region, body, size, anchors, streams[1])
     elif ellipsoid is not None:

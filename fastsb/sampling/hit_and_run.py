@@ -41,7 +41,7 @@ def _chains(body: Body, starts: Floats, length: int, streams: Streams, pool: Poo
     return np.array(pool.map(chain, range(len(starts))))
 
 
-def hit_and_run(body: Body, size: int, streams: Streams, pool: Pool) -> Floats:
+def hit_and_run_points(body: Body, size: int, streams: Streams, pool: Pool) -> Floats:
     """Points (size, d), one chain after another."""
     d = body.dimension
     pilot = -(-_PILOT_POINTS_PER_DIMENSION * max(d, 10) // _CHAINS)

@@ -1,0 +1,52 @@
+"""Shorthands that several test files use."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from scipy.stats import binomtest
+
+import fastsb
+
+# A correct program fails one statistical check this rarely, whatever the seed.
+FALSE_ALARM = 1e-3
+SIGMAS = 4
+
+
+def unit_problem(K, constraints="nonnegative"):
+    return fastsb.Problem(K, noise=fastsb.Gaussian(sigma=1), constraints=constraints)
+
+
+def ends(result):
+    return np.stack([result.low, result.high], axis=-1)
+
+
+def many_intervals(problem, data, h, **options):
+    """One result for each data set, each with its own seed."""
+
+    def one(i):
+        return fastsb.interval(problem, data[i], h, rng=i, workers=1, **options)
+
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        return list(threads.map(one, range(len(data))))
+
+
+def hits(results, truth):
+    return sum(result.low <= truth <= result.high for result in results)
+
+
+def covers_at_least(results, truth, level):
+    test = binomtest(hits(results, truth), len(results), level, alternative="less")
+    return test.pvalue > FALSE_ALARM
+
+
+def run_python(code, cwd=None, **environment):
+    """The output of a program in a fresh interpreter, which must succeed."""
+    command = [sys.executable, "-c", code]
+    done = subprocess.run(
+        command, capture_output=True, text=True, cwd=cwd, env=os.environ | environment, timeout=600
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout

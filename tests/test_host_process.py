@@ -1,0 +1,161 @@
+"""Behaviour inside someone else's program: threads, forks, signals, memory and caches."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import run_python
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import fastsb
+from fastsb.parallel import default_workers
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and POSIX signals")
+PACKAGE = Path(fastsb.__file__).parent
+TINY_KERNEL = "fastsb.vaidya_walk([[1], [-1]], [1, 1], [0], 5, rng=0)"
+
+
+def test_the_answer_does_not_depend_on_the_workers(unfolding):
+    problem, y, h = unfolding.problem, unfolding.simulate(0), unfolding.h
+    small, data = fastsb.examples.three_d(), np.array([unfolding.simulate(i) for i in range(500)])
+    uniform = fastsb.AdaOSB(calibration="uniform", samples=300)
+
+    def everything(**options):
+        return [
+            fastsb.llr(problem, data, h, 3000, workers=options["workers"]).tolist(),
+            fastsb.interval(problem, y, h, level=0.68, **options).to_json(),
+            fastsb.interval(problem, y, h, level=0.68, method=uniform, **options).to_json(),
+            fastsb.interval(small.problem, [0, 0, 1], small.h, method=uniform, **options).to_json(),
+            fastsb.null_quantile(problem, unfolding.x, h, level=0.9, draws=500, **options),
+            fastsb.sample(problem, y, 50, **options).tolist(),
+        ]
+
+    assert (
+        everything(rng=0, workers=1) == everything(rng=0, workers=2) == everything(rng=0, workers=7)
+    )
+
+
+def test_four_threads_at_once_leave_blas_as_they_found_it(unfolding):
+    def one(seed):
+        y = unfolding.simulate(seed)
+        return fastsb.interval(unfolding.problem, y, unfolding.h, level=0.68, rng=seed).to_json()
+
+    with threadpool_limits(3, user_api="blas"):
+        before = threadpool_info()
+        with ThreadPoolExecutor(4) as threads:
+            assert list(threads.map(one, range(4))) == [one(seed) for seed in range(4)]
+        assert threadpool_info() == before
+
+
+@posix_only
+def test_a_forked_pool_after_a_first_call():
+    code = """
+import multiprocessing, fastsb
+example = fastsb.examples.three_d()
+def one(seed):
+    return fastsb.interval(example.problem, [0, 0, 1], example.h, rng=seed).to_json()
+in_series = [one(seed) for seed in range(4)]
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    print(pool.map(one, range(4)) == in_series)
+"""
+    assert run_python(code) == "True\n"
+
+
+def test_the_default_workers_respect_omp_num_threads(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert default_workers() == 1
+
+
+@posix_only
+@pytest.mark.parametrize(
+    "work",
+    [
+        "fastsb.interval(e.problem, y, e.H, level=0.9999)",
+        "fastsb.sample(e.problem, y, 500_000, sampler='vaidya')",
+        "fastsb.sample(e.problem, y, 500_000)",
+        "fastsb.llr(large, K.sum(axis=1), np.ones(2000), 0)",
+        "from fastsb.cli import main; sys.argv[1:] = 'example unfolding --level 0.9999'.split(); main()",
+    ],
+)
+def test_ctrl_c_ends_the_process_within_a_second(work):
+    code = f"""
+import sys, fastsb, numpy as np
+e = fastsb.examples.unfolding()
+y = e.simulate(0)
+work = {work!r}
+if "large" in work:
+    K = np.random.default_rng(0).normal(size=(1200, 2000))
+    large = fastsb.Problem(K, noise=fastsb.Gaussian(sigma=1), constraints="nonnegative")
+# Compile first.
+fastsb.interval(e.problem, y, e.h, level=0.68)
+for sampler in ("vaidya", "hit-and-run") * ("sample" in work):
+    fastsb.sample(e.problem, y, 1, sampler=sampler)
+print(flush=True)
+exec(work)
+"""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", code], **pipes) as process:
+        process.stdout.readline()
+        time.sleep(0.5)
+        process.send_signal(signal.SIGINT)
+        try:
+            process.wait(timeout=1)
+        finally:
+            process.kill()
+        assert "nterrupt" in process.stderr.read().splitlines()[-1]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_one_interval_needs_under_500_mb(unfolding):
+    fastsb.interval(unfolding.problem, unfolding.simulate(0), unfolding.h)  # fills the cache
+    code = """
+import fastsb, pathlib
+e = fastsb.examples.unfolding()
+fastsb.interval(e.problem, e.simulate(0), e.h)
+print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+"""
+    assert int(run_python(code)) < 500_000
+
+
+def test_importing_loads_nothing_heavy():
+    heavy = "{'sklearn', 'highspy', 'scipy.stats', 'scipy.optimize', 'cvxpy', 'click'}"
+    assert run_python(f"import sys, fastsb; print({heavy} & set(sys.modules))") == "set()\n"
+
+
+@pytest.fixture
+def install(tmp_path):
+    """A private copy of the package, which a program run from `tmp_path` imports."""
+    shutil.copytree(PACKAGE, tmp_path / "fastsb", ignore=shutil.ignore_patterns("__pycache__"))
+    return tmp_path / "fastsb"
+
+
+def test_it_runs_with_nowhere_to_write(install):
+    # Files where the folders should be stop even root, which permissions would not.
+    (install / "kernels" / "__pycache__").touch()
+    (nowhere := install.parent / "nowhere").touch()
+    places = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(nowhere / "x"))
+    code = f"import fastsb; print({TINY_KERNEL}.shape, fastsb.__file__)"
+    assert run_python(code, install.parent, **places) == f"(5, 1) {install / '__init__.py'}\n"
+    assert not list(install.parent.rglob("*.nbi"))
+
+
+def test_the_cache_is_used_until_a_callee_in_another_file_changes(install):
+    code = """
+import numpy as np
+from fastsb.kernels.vgs import accept_in_ellipsoid as kernel
+zeros, out = np.zeros((1, 8)), np.zeros((1, 8))
+kernel(np.ones(8), zeros, zeros, np.ones(1), np.ones((1, 3)), out)
+print(out[0, 0], len(kernel.stats.cache_hits))
+"""
+    cache = {"NUMBA_CACHE_DIR": str(install.parent / "cache")}
+    assert [run_python(code, install.parent, **cache) for _ in range(2)] == ["1.0 0\n", "1.0 1\n"]
+    callee = install / "kernels" / "vectors.py"
+    callee.write_text(callee.read_text().replace("load(source, i)", "2.0 * load(source, i)"))
+    assert run_python(code, install.parent, **cache) == "2.0 0\n"
