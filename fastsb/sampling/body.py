@@ -101,7 +101,7 @@ def _is_bounded(body: Body, tolerance: float) -> bool:
     return not unseen.size or meets_a_face(body.faces @ unseen)
 
 
-def _rounded(body: Body, pool: Pool) -> Body:
+def rounded(body: Body, pool: Pool) -> Body:
     """Move to the analytic centre, in coordinates that make its barrier's Hessian the identity."""
     weight = 1 + min(body.image.shape) / 2  # the ellipsoid stands for that many faces
     for _ in range(_NEWTON_STEPS):
@@ -154,4 +154,4 @@ def body_of(region: BergerBoosSet) -> Body:
         raise ValueError("the set B holds only the best fits, so it has no volume to sample")
     if opens.any():
         body = body.shifted(inward @ basis * body.reach(inward @ basis) / 2)
-    return _rounded(body, observation.pool)
+    return rounded(body, observation.pool)

@@ -9,7 +9,7 @@ from ..parallel import Pool, spans
 from ..streams import Streams
 from .body import Body
 
-_CHAINS = 16
+CHAINS = 16
 _SWEEPS_PER_POINT = 8
 _BURN_IN_POINTS = 25
 _PILOT_POINTS_PER_DIMENSION = 20
@@ -44,10 +44,10 @@ def _chains(body: Body, starts: Floats, length: int, streams: Streams, pool: Poo
 def hit_and_run_points(body: Body, size: int, streams: Streams, pool: Pool) -> Floats:
     """Points (size, d), one chain after another."""
     d = body.dimension
-    pilot = -(-_PILOT_POINTS_PER_DIMENSION * max(d, 10) // _CHAINS)
-    length = -(-size // _CHAINS)
-    pool.begin("sampling", _CHAINS * (_BURN_IN_POINTS + pilot + length))
-    points = _chains(body, np.zeros((_CHAINS, d)), _BURN_IN_POINTS + pilot, streams[0], pool)
+    pilot = -(-_PILOT_POINTS_PER_DIMENSION * max(d, 10) // CHAINS)
+    length = -(-size // CHAINS)
+    pool.begin("sampling", CHAINS * (_BURN_IN_POINTS + pilot + length))
+    points = _chains(body, np.zeros((CHAINS, d)), _BURN_IN_POINTS + pilot, streams[0], pool)
     # The pilot's covariance rounds the body better than the barrier did. Its symmetric root
     # keeps the axes near the barrier's, along which few faces move.
     spread, axes = np.linalg.eigh(
