@@ -15,6 +15,7 @@ _DAMAGED = re.compile(
     r"[+\-(]?[$€£]?[\d.,' ]*\d[\d.,' ]*[%)$€£]?|#[A-Z/0]+[!?]?|N/?A|NULL|-", re.IGNORECASE
 )
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_TOTALS = ("total", "totals", "sum")
 _INDEX_NAMES = ("", "index", "idx", "i", "bin", "row", "unnamed: 0")
 
 
@@ -22,12 +23,6 @@ _INDEX_NAMES = ("", "index", "idx", "i", "bin", "row", "unnamed: 0")
 class _Row:
     line: int
     cells: list[str]
-
-    @property
-    def is_data(self) -> bool:
-        """Whether it holds a number beyond a first cell, which may be a label."""
-        filled = [cell for cell in self.cells if cell]
-        return all(_is_value(cell) for cell in filled[1:] or filled)
 
 
 def _is_value(cell: str) -> bool:
@@ -90,7 +85,7 @@ def _counts(cells: list[str]) -> bool:
 def read_table(path: Path, column: str | None = None, decimal: str | None = None) -> Floats:
     """The matrix in a file, or the column with a given header.
 
-    Titles, a header, comments, blank lines, empty columns and row labels are passed over.
+    Titles, a header, comments, blank lines, and columns of text or of nothing are passed over.
     """
     try:
         rows = _split(path.read_text(encoding="utf-8-sig"), decimal)
@@ -98,51 +93,57 @@ def read_table(path: Path, column: str | None = None, decimal: str | None = None
         raise ValueError('the file is not UTF-8 text: save it as "CSV UTF-8"') from None
     except csv.Error as error:
         raise ValueError(f"the file is not a text table: {error}") from None
-    width = max((len(row.cells) for row in rows if row.is_data), default=0)
+    width = max((len(row.cells) for row in rows), default=0)
     for row in rows:
         row.cells += [""] * (width - len(row.cells))
     start = _first_data_row(rows)
     header, data = rows[start - 1].cells if start else None, rows[start:]
 
-    columns = [j for j in range(width) if any(row.cells[j] for row in data)]
+    # A column without a single number holds labels or remarks.
+    columns = [j for j in range(width) if any(_is_value(row.cells[j]) for row in data)]
     if column is not None:
-        columns = [j for j in columns if header and header[j].lower() == column.lower()]
-        if len(columns) != 1:
-            known = (
-                f"the header has {', '.join(filter(None, header))}"
-                if header
-                else "there is no header"
-            )
-            raise ValueError(f"{len(columns) or 'no'} columns are named {column!r}: {known}")
-    elif len(columns) > 1:
-        first = [row.cells[columns[0]] for row in data]
-        numbered = (
-            header
-            and header[columns[0]].lower() in _INDEX_NAMES
-            and header[columns[1]]
-            and _counts(first)
-        )
-        if numbered or all(cell and not _is_value(cell) for cell in first):
-            columns = columns[1:]
+        columns = [_named(column, header)]
+    elif header is None:
+        _refuse_column_numbers(data, columns)
+    elif len(columns) > 1 and header[columns[0]].lower() in _INDEX_NAMES and header[columns[1]]:
+        columns = columns[_counts([row.cells[columns[0]] for row in data]) :]
     for row in data:
-        if any(row.cells[width:]):
-            raise ValueError(f"line {row.line} has more cells than the lines of numbers")
+        if row.cells[0].lower().rstrip(":") in _TOTALS:
+            raise ValueError(f"line {row.line} is a row of totals: delete it")
     mark = _decimal_mark([_Row(row.line, [row.cells[j] for j in columns]) for row in data], decimal)
     return np.array([[_number(row, j, mark) for j in columns] for row in data])
 
 
+def _named(name: str, header: list[str] | None) -> int:
+    if header is None:
+        raise ValueError(f"there is no header to find the column {name!r} in")
+    found = [j for j, cell in enumerate(header) if cell.lower() == name.lower()]
+    if len(found) != 1:
+        names = ", ".join(filter(None, header))
+        raise ValueError(f"{len(found) or 'no'} columns are named {name!r}: the header has {names}")
+    return found[0]
+
+
+def _refuse_column_numbers(data: list[_Row], columns: list[int]) -> None:
+    """pandas heads unnamed columns 0, 1, 2, and would do so in every file alike."""
+    first = [data[0].cells[j] for j in columns]
+    if len(data) > 1 and len(first) > 1 and _counts(first):
+        fractions = any(not row.cells[j].lstrip("-").isdigit() for row in data for j in columns)
+        if first[0] == "0" or (fractions and len(first) > 2):
+            raise ValueError(
+                f"line {data[0].line} may be data or may number the columns: "
+                "delete it, or put a line of names above it"
+            )
+
+
 def _first_data_row(rows: list[_Row]) -> int:
-    """Where the numbers start. A row that is partly numbers is data, and will be refused."""
-    for i, row in enumerate(rows):
-        # pandas writes an empty corner, and then numbers the columns.
-        numbered = (
-            not row.cells[0] and _counts(row.cells[1:]) and any(r.cells[0] for r in rows[i + 1 :])
-        )
-        values = sum(map(_is_value, row.cells))
-        if (
-            values
-            and not numbered
-            and (row.is_data or 2 * values >= len(list(filter(None, row.cells))))
-        ):
-            return i
-    raise ValueError("the file holds no row of numbers")
+    """Where the numbers start. A row that is half numbers is data, and will be refused."""
+    values = np.array([[_is_value(cell) for cell in row.cells] for row in rows])
+    if not values.any():
+        raise ValueError("the file holds no row of numbers")
+    numeric = 2 * values.sum(axis=0) > values.sum(axis=0).max()
+    start = int(np.argmax(2 * values[:, numeric].sum(axis=1) >= numeric.sum()))
+    corner, *others = rows[start].cells
+    # Beside an index, pandas leaves the corner empty and numbers the columns.
+    numbered = not corner and _counts(others) and any(row.cells[0] for row in rows[start + 1 :])
+    return start + numbered
