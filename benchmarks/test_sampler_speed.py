@@ -44,11 +44,15 @@ def test_vaidya_against_polytopewalk(race, polytope):
     )
 
     def stride(chain):
-        """The median length of a move, in the metric of the slacks."""
-        changes = np.diff(chain, axis=0) @ A.T / (b - chain[:-1] @ A.T)
-        return np.median(np.linalg.norm(changes[moves(chain)], axis=1))
+        """The mean length of a move in the walk's own metric, which is the same everywhere."""
+        lengths = []
+        for i in np.flatnonzero(moves(chain))[:100]:
+            S = A / (b - A @ chain[i])[:, None]
+            weights = np.sum(np.linalg.qr(S)[0] ** 2, axis=1) + A.shape[1] / len(A)
+            lengths.append(np.sqrt(weights @ (S @ (chain[i + 1] - chain[i])) ** 2))
+        return np.mean(lengths)
 
-    assert stride(ours) == pytest.approx(stride(theirs), rel=0.1)
+    assert stride(ours) == pytest.approx(stride(theirs), rel=0.05)
 
 
 def test_hit_and_run_against_vaidya(race, table, unfolding):

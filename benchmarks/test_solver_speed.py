@@ -31,7 +31,7 @@ def race_llr(race, setting, work, rival, their_llr, size, target=None, tolerance
 
 
 def test_llr_against_ecos(race, unfolding):
-    race_llr(race, unfolding, "one llr", "CVXPY, ECOS", Reference(unfolding.K).llr, 10, 300)
+    race_llr(race, unfolding, "one llr", "CVXPY, ECOS", Reference(unfolding.K).llr, 10, 300, 1e-3)
 
 
 def test_llr_against_nnls(race, unfolding):
@@ -75,10 +75,11 @@ def test_llr_against_daqp(race, unfolding):
 
 
 def test_llr_against_clarabel(race, unfolding):
-    K, p = unfolding.K, unfolding.K.shape[1]
+    scale = np.linalg.norm(unfolding.K, axis=0)
+    K, p = unfolding.K / scale, len(scale)
     gram, settings = scipy.sparse.triu(K.T @ K, format="csc"), clarabel.DefaultSettings()
     settings.verbose, settings.tol_gap_rel = False, 1e-10
-    rows = scipy.sparse.csc_array(np.vstack([-np.eye(p), unfolding.h]))
+    rows = scipy.sparse.csc_array(np.vstack([-np.eye(p), unfolding.h / scale]))
     bounds, cones = rows[:p], [clarabel.NonnegativeConeT(p), clarabel.ZeroConeT(1)]
 
     def llr(y, h, mu):

@@ -1,5 +1,7 @@
 """The main job."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -79,7 +81,7 @@ def interval(
 
     values = np.array([[end.value for end in pair] for pair in outcome.ends]) * units[:, None] + 0.0
     low, high = values.min(axis=1), values.max(axis=1)  # rounding may cross the ends of a point
-    statuses = [_status(a, b, outcome.poor_fit) for a, b in values]
+    statuses = [_status(a, b, outcome.poor_fit) for a, b in values.tolist()]
     critical = np.array([[end.critical for end in pair] for pair in outcome.ends])
     nowhere = np.full(H.shape[1], np.nan)
     truths = [
@@ -103,8 +105,8 @@ def interval(
 
 
 def _status(low: float, high: float, poor_fit: bool) -> Status:
-    if np.isnan(low):
+    if math.isnan(low):
         return Status.EMPTY
     if poor_fit:  # ahead of `unbounded`, which the ends show anyway
         return Status.POOR_FIT
-    return Status.OK if np.isfinite(low) and np.isfinite(high) else Status.UNBOUNDED
+    return Status.OK if math.isfinite(low) and math.isfinite(high) else Status.UNBOUNDED

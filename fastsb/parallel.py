@@ -79,6 +79,7 @@ class Pool:
     def __init__(self, workers: int) -> None:
         self.workers = workers
         self.stop = np.zeros(1, dtype=np.int64)  # kernels poll this
+        self.local = threading.local()  # for what each worker reuses between tasks
         self.stage, self.planned, self.done = "", 0, 0
         self._lock = threading.Lock()
         self._errors: list[BaseException] = []

@@ -42,6 +42,8 @@ def llr(
     def job(pool: Pool) -> Floats:
         if y.ndim == 1:
             return model.observe(y, pool).llr(H[0], targets)
+        if mu.ndim == 0:
+            return model.pinned_llr(model.reduce(y)[0], H[0], targets[0], pool)
         return model.llr(model.reduce(y)[0], H, targets[:, None], pool)[:, 0]
 
     values = run(job, workers)

@@ -5,7 +5,7 @@ import numpy as np
 from .factor import hold_column, price, promote_column
 from .jit import Floats, inlined, step
 from .lanes import LANES, load, magnitude, store, where
-from .tableau import CANCELLED, FREE, FUNCTIONALS, GROWTH, MARGINS_VALID, STALE, System, Tableau
+from .tableau import CANCELLED, FREE, FUNCTIONALS, GROWTH, MARGINS_VALID, PINNED, STALE, System, Tableau
 from .vectors import add_scaled, copy
 
 
@@ -118,12 +118,13 @@ def exchange(t: Tableau, position: int, j: int) -> None:
 
 
 @step
-def pin(system: System, t: Tableau, slot: int, h: Floats) -> None:
-    """Fix the functional h'x at its present value, in an unused slot.
+def pin(system: System, t: Tableau, h: Floats) -> None:
+    """Fix the functional h'x at its present value, in the next slot.
 
     It becomes a coordinate unless what is already fixed determines it.
     """
-    p = len(t.size)
+    p, slot = len(t.size), t.counters[PINNED]
+    t.counters[PINNED] += 1
     position = p + len(t.links) - FUNCTIONALS + slot
     link = t.links[position - p]
     copy(t.functionals[slot], h)
@@ -145,9 +146,9 @@ def pin(system: System, t: Tableau, slot: int, h: Floats) -> None:
 
 
 @inlined
-def find_functional(t: Tableau, slot: int) -> int:
-    """The position of a slot's functional."""
-    label = len(t.size) + len(t.links) - FUNCTIONALS + slot
+def find_functional(t: Tableau) -> int:
+    """The position of the functional that was pinned last."""
+    label = len(t.size) + len(t.links) - FUNCTIONALS + t.counters[PINNED] - 1
     position = 0
     while t.label[position] != label:
         position += 1

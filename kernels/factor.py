@@ -2,7 +2,7 @@
 
 import math
 
-from .jit import Floats, inlined, step
+from .jit import Floats, Indices, inlined, step
 from .lanes import LANES, load, store
 from .tableau import FREE, NEGLIGIBLE, Tableau
 from .vectors import add_scaled, dot, fill, rotate
@@ -41,6 +41,22 @@ def price_column(t: Tableau, j: int) -> tuple[float, float]:
 
 
 @inlined
+def _combine_rows(out: Floats, matrix: Floats, rows: Indices, weights: Floats) -> None:
+    """`out = weights @ matrix[rows]`, four rows to a pass, which saves most of the stores."""
+    fill(out, 0.0)
+    for block in range(len(rows) // 4):
+        i = 4 * block
+        a, b, c, d = matrix[rows[i]], matrix[rows[i + 1]], matrix[rows[i + 2]], matrix[rows[i + 3]]
+        wa, wb, wc, wd = weights[i], weights[i + 1], weights[i + 2], weights[i + 3]
+        for group in range(len(out) // LANES):
+            j = group * LANES
+            half = load(out, j) + wa * load(a, j) + wb * load(b, j)
+            store(out, j, half + wc * load(c, j) + wd * load(d, j))
+    for i in range(len(rows) // 4 * 4, len(rows)):
+        add_scaled(out, weights[i], matrix[rows[i]])
+
+
+@inlined
 def free_column(t: Tableau, j: int, curvature: float) -> None:
     """Free coordinate j, by a Householder reflection of the rows below the triangle."""
     factor, order, reflector = t.factor, t.order, t.spare_column
@@ -56,21 +72,20 @@ def free_column(t: Tableau, j: int, curvature: float) -> None:
     factor[top, j] -= diagonal
     scale = 1.0 / (diagonal * factor[top, j])
 
+    # Gather the rows that the reflection changes, in the unused end of `t.free`.
+    touched, end, residual_projection = t.free, k, 0.0
+    for i in range(k, n):
+        row = order[i]
+        touched[end], reflector[end] = row, factor[row, j]
+        residual_projection += factor[row, j] * t.residual[row]
+        end += abs(factor[row, j]) > NEGLIGIBLE * abs(diagonal)
     projection = t.spare_row
-    fill(projection, 0.0)
-    residual_projection = 0.0
+    _combine_rows(projection, factor, touched[k:end], reflector[k:end])
+    for i in range(k, end):
+        add_scaled(factor[touched[i]], scale * reflector[i], projection)
+        t.residual[touched[i]] += scale * reflector[i] * residual_projection
     for i in range(k, n):
-        row = order[i]
-        reflector[i] = factor[row, j] if abs(factor[row, j]) > NEGLIGIBLE * abs(diagonal) else 0.0
-        if reflector[i] != 0.0:
-            add_scaled(projection, reflector[i], factor[row])
-            residual_projection += reflector[i] * t.residual[row]
-    for i in range(k, n):
-        row = order[i]
-        if reflector[i] != 0.0:
-            add_scaled(factor[row], scale * reflector[i], projection)
-            t.residual[row] += scale * reflector[i] * residual_projection
-        factor[row, j] = 0.0
+        factor[order[i], j] = 0.0
     factor[top, j] = diagonal
 
     _count_row(t, top, -1.0)
@@ -81,28 +96,46 @@ def free_column(t: Tableau, j: int, curvature: float) -> None:
 
 
 @inlined
-def _eliminate(factor: Floats, residual: Floats, keep: int, clear: int, j: int) -> None:
-    """Rotate two rows so that the second has a zero in column j."""
-    pivot, entry = factor[keep, j], factor[clear, j]
-    if abs(entry) > NEGLIGIBLE * abs(pivot):
-        length = math.sqrt(pivot * pivot + entry * entry)
-        cosine, sine = pivot / length, entry / length
-        rotate(factor[keep], factor[clear], cosine, sine)
-        first, second = residual[keep], residual[clear]
-        residual[keep] = cosine * first + sine * second
-        residual[clear] = cosine * second - sine * first
-    factor[clear, j] = 0.0
+def _givens(pivot: float, entry: float) -> tuple[float, float]:
+    """The cosine and sine of the rotation that clears `entry` against `pivot`."""
+    if abs(entry) <= NEGLIGIBLE * abs(pivot):
+        return 1.0, 0.0
+    # The root and the quotient do not wait for each other.
+    squared = pivot * pivot + entry * entry
+    inverse_length = math.sqrt(squared) * (1.0 / squared)
+    return pivot * inverse_length, entry * inverse_length
+
+
+@inlined
+def _rotate_rows(t: Tableau, keep: int, clear: int, j: int, cosine: float, sine: float) -> None:
+    """Apply the rotation that gives the row `clear` a zero in column j."""
+    if sine != 0.0:
+        rotate(t.factor[keep], t.factor[clear], cosine, sine)
+        first, second = t.residual[keep], t.residual[clear]
+        t.residual[keep] = cosine * first + sine * second
+        t.residual[clear] = cosine * second - sine * first
+    t.factor[clear, j] = 0.0
 
 
 @inlined
 def hold_column(t: Tableau, rank: int) -> None:
     """Hold the coordinate `t.free[rank]`; its row leaves the triangle."""
-    k = t.counters[FREE] - 1
-    leaving = t.order[rank]
+    factor, order, free = t.factor, t.order, t.free
+    k, rank = t.counters[FREE] - 1, max(rank, 0)
+    leaving = order[rank]
     for i in range(rank, k):
-        t.order[i], t.free[i] = t.order[i + 1], t.free[i + 1]
-        _eliminate(t.factor, t.residual, t.order[i], leaving, t.free[i])
-    t.order[k] = leaving
+        order[i], free[i] = order[i + 1], free[i + 1]
+    order[k] = leaving
+    if rank < k:
+        turn = _givens(factor[order[rank], free[rank]], factor[leaving, free[rank]])
+        for i in range(rank, k):
+            # Find the next rotation first: its slow root then overlaps with this one's loop.
+            cosine, sine = turn
+            if i + 1 < k:
+                j = free[i + 1]
+                entry = cosine * factor[leaving, j] - sine * factor[order[i], j]
+                turn = _givens(factor[order[i + 1], j], entry)
+            _rotate_rows(t, order[i], leaving, free[i], cosine, sine)
     t.counters[FREE] = k
     _count_row(t, leaving, 1.0)
     t.cost[0] += t.residual[leaving] ** 2
@@ -114,7 +147,8 @@ def promote_column(t: Tableau, rank: int, new_rank: int) -> None:
     j, row = t.free[rank], t.order[rank]
     for i in range(rank, new_rank, -1):
         t.order[i], t.free[i] = t.order[i - 1], t.free[i - 1]
-        _eliminate(t.factor, t.residual, row, t.order[i], j)
+        cosine, sine = _givens(t.factor[row, j], t.factor[t.order[i], j])
+        _rotate_rows(t, row, t.order[i], j, cosine, sine)
     t.order[new_rank], t.free[new_rank] = row, j
 
 

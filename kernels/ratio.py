@@ -6,7 +6,7 @@ from .exchange import choose_pivot, exchange
 from .factor import hold_column
 from .jit import inlined, step
 from .lanes import LANES, load, maximum, minimum, smallest, spread, store, where
-from .tableau import CANCELLED, FREE, ITERATIONS, MARGINS_VALID, Tableau
+from .tableau import CANCELLED, FREE, FUNCTIONALS, ITERATIONS, MARGINS_VALID, PINNED, Tableau
 from .vectors import dot_and_magnitude, find
 
 # A step that takes all but this share of the distance to a bound has reached it.
@@ -75,7 +75,7 @@ def advance(t: Tableau, limit: float) -> tuple[float, int]:
     """
     p = len(t.size)
     t.counters[ITERATIONS] += 1
-    for i in range(len(t.links)):
+    for i in range(len(t.links) - FUNCTIONALS + t.counters[PINNED]):
         rate, magnitude = dot_and_magnitude(t.links[i], t.move)
         t.move[p + i] = rate if abs(rate) > CANCELLED * magnitude else 0.0
     reach = _shortest_reach(t)

@@ -34,15 +34,15 @@ def fit(system: System, t: Tableau, start: Floats, y: Floats, pinned: Floats) ->
     """Fit y from a feasible start, with the rows of `pinned` (j, p) fixed at their values there."""
     reset(system, t, start, y)
     for slot in range(len(pinned)):
-        pin(system, t, slot, pinned[slot])
+        pin(system, t, pinned[slot])
     return _solve(system, t, y)
 
 
 @glue
-def _trace(system: System, t: Tableau, y: Floats, slot: int, target: float, budget: float) -> int:
+def _trace(system: System, t: Tableau, y: Floats, target: float, budget: float) -> int:
     """Trace and verify, in the same way."""
     for _ in range(_ATTEMPTS):
-        status = trace(system, t, y, slot, target, budget)
+        status = trace(system, t, y, target, budget)
         if status == FAILED:
             break
         if status == RAY:
@@ -63,7 +63,6 @@ def move(
     base: Tableau,
     t: Tableau,
     y: Floats,
-    slot: int,
     functionals: Floats,
     targets: Floats,
     budget: float,
@@ -79,8 +78,8 @@ def move(
     for i in range(len(functionals)):
         assign(t, base)
         copy(t.x, base.x)
-        pin(system, t, slot, functionals[i])
-        status = _trace(system, t, y, slot, targets[i], budget)
+        pin(system, t, functionals[i])
+        status = _trace(system, t, y, targets[i], budget)
         value, terms = dot_and_magnitude(functionals[i], t.x)
         if status == WALL:
             terms += dot_and_magnitude(functionals[i], base.x)[1]
@@ -134,7 +133,7 @@ def batch_llr(
     for i in range(len(data)):
         if _refit(system, base, free, base_y, data[i]):
             out = values[i], rises[i], statuses[i]
-            move(system, free, t, data[i], int(0), functionals, targets[i], np.inf, *out)
+            move(system, free, t, data[i], functionals, targets[i], np.inf, *out)
         else:
             for j in range(len(functionals)):
                 statuses[i, j] = FAILED
@@ -159,7 +158,7 @@ def pinned_llr(
         llr[i] = np.nan
         if _refit(system, base, t, base_y, data[i]):
             copy(shifts[i], t.misfit)
-            position = find_functional(t, 0)
+            position = find_functional(t)
             t.lower[position], t.upper[position] = -np.inf, np.inf
             set_origin(t)
             if _solve(system, t, data[i]):

@@ -23,8 +23,9 @@ from .vectors import copy, dot
 
 FUNCTIONALS = 2
 
+COUNTERS = 5
 # Indices into Tableau.counters.
-FREE, ITERATIONS, MARGINS_VALID, STALE = range(4)
+FREE, PINNED, ITERATIONS, MARGINS_VALID, STALE = range(COUNTERS)
 
 # Exit statuses: done; stopped by the cost budget; by the constraints; by nothing; no answer.
 DONE, BUDGET, WALL, RAY, FAILED = range(5)
@@ -69,7 +70,7 @@ class Tableau(NamedTuple):
     margin: Floats  # (v,) infinitesimal distances from the bounds, to order degenerate steps
     label: Indices  # (v,) the variable at each position
     order: Indices  # (n,) rows of the factor; the first k are triangular in the free columns
-    free: Indices  # (n,) the first k are the free coordinates
+    free: Indices  # (n,) the first k are the free coordinates; the rest is scratch
     counters: Ints
     move: Floats  # (v,) the current direction
     work: Floats  # (v,) scratch, like the next two
@@ -107,5 +108,5 @@ def assign(t: Tableau, source: Tableau) -> None:
     copy(t.peak, source.peak)
     copy(t.natural, source.natural)
     set_origin(t)
-    t.counters[FREE] = source.counters[FREE]
+    t.counters[FREE], t.counters[PINNED] = source.counters[FREE], source.counters[PINNED]
     t.counters[MARGINS_VALID] = t.counters[STALE] = 0

@@ -95,8 +95,8 @@ def _drive(t: Tableau, j: int, target: float, budget: float, cap: int) -> int:
 
 
 @glue
-def trace(system: System, t: Tableau, y: Floats, slot: int, target: float, budget: float) -> int:
-    """From an optimum, move a slot's pinned functional as near `target` as it can get.
+def trace(system: System, t: Tableau, y: Floats, target: float, budget: float) -> int:
+    """From an optimum, move the last pinned functional as near `target` as it can get.
 
     The cost must stay within `budget`. Either may be infinite. The status says what ended the
     move. The tableau is left optimal, or after RAY with the direction in `t.move`.
@@ -105,7 +105,7 @@ def trace(system: System, t: Tableau, y: Floats, slot: int, target: float, budge
     while True:
         if t.counters[STALE] and not optimise(system, t, y):
             return FAILED
-        j = find_functional(t, slot)
+        j = find_functional(t)
         if j >= len(t.size):  # what is already fixed determines it
             return WALL
         # A face costs at least as much as the optimum, so this never overshoots. Stopping to

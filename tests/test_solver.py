@@ -19,8 +19,6 @@ from scipy.optimize import LinearConstraint, nnls
 import fastsb
 from fastsb.kernels import solve
 from fastsb.kernels.tableau import FAILED
-from fastsb.model.workspace import pad
-from fastsb.parallel import Pool
 
 seeds = st.integers(0, 2**32)
 every_kind = pytest.mark.parametrize("constraints", CONSTRAINTS)
@@ -32,13 +30,6 @@ def close(expected):
 
 def osb(problem, y, h):
     return fastsb.interval(problem, y, h, method="osb", workers=1)
-
-
-def pinned_llr(problem, x, h, data):
-    """The llr by the kernel that the Monte Carlo uses."""
-    model = problem._model
-    null = model.null(pad(model.feasible.locate(x)), model.functionals(h[None]).rows[0], Pool(1))
-    return null.start.pinned_llr(model.reduce(data)[0]).llr
 
 
 @every_kind
@@ -81,8 +72,8 @@ def test_both_llr_kernels_match_clarabel(seed, response, constraints):
     case = random_case(seed, response, constraints)
     problem, mu = case.problem(), case.h @ case.x
     data = case.K @ case.x + np.random.default_rng(seed).normal(size=(8, len(case.y)))
-    batch = fastsb.llr(problem, data, case.h, mu)
-    assert pinned_llr(problem, case.x, case.h, data) == close(batch)
+    batch = fastsb.llr(problem, data, case.h, np.full(len(data), mu))
+    assert fastsb.llr(problem, data, case.h, mu) == close(batch)
     case.y = data[-1]
     reference = clarabel_chi2(case, mu) - clarabel_chi2(case)
     assume(np.isfinite(reference))
@@ -111,7 +102,7 @@ def test_units_of_columns_and_rows_do_not_matter(seed, response, constraints):
 def test_small_pivots_do_not_hide_the_optimum(recipe):
     case = random_case(*recipe)
     data = case.K @ case.x + np.random.default_rng(recipe[0]).normal(size=(20, len(case.y)))
-    found, reference = pinned_llr(case.problem(), case.x, case.h, data), []
+    found, reference = fastsb.llr(case.problem(), data, case.h, case.h @ case.x), []
     for case.y in data:
         reference.append(clarabel_chi2(case, case.h @ case.x) - clarabel_chi2(case))
     assert found == close(reference)
@@ -141,6 +132,7 @@ def test_llr_is_infinite_outside_the_range_of_the_functional():
     problem = unit_problem(np.eye(2))
     assert fastsb.llr(problem, [1, 2], [1, 1], [-1e-6, 0, 3, 5]) == close([np.inf, 5, 0, 2])
     assert fastsb.llr(problem, [[1, 2], [-1, 0]], [1, 0], [-1, 1]) == close([np.inf, 3])
+    assert fastsb.llr(problem, [[1, 2], [-1, 0]], [1, 0], -1) == close([np.inf, np.inf])
 
 
 def test_failed_draws_are_solved_again(monkeypatch, unfolding):

@@ -6,18 +6,21 @@ and jumps to the point of the slice that lies farthest in that direction.
 """
 
 from dataclasses import dataclass, field, replace
+from itertools import islice, product
 from typing import NamedTuple
 
 import numpy as np
 
 from ..kernels.jit import Floats
-from ..model.gaussian import TIE, BergerBoosSet
+from ..model.gaussian import TIE, BergerBoosSet, NullDistribution
 from ..model.solver import Fit
 from ..parallel import spans
 from ..streams import Streams
 from .quantile import Quantile, draw_llr, estimate_quantile
 
 _MOMENTUM = 0.5
+# Each batch picks its own larger draws, so that no gradients need be stored.
+_LEAST_BATCH = 32
 
 
 @dataclass(frozen=True)
@@ -62,25 +65,31 @@ class Explorer:
     def visit(self, fit: Fit, climbers: list[Climber], draws: int, streams: Streams) -> list[Visit]:
         """Evaluate climbers in the slice of a constrained fit, on the same noise. Best first."""
         model, pool = self.region.observation.model, self.region.observation.pool
-        points = pool.map(lambda climber: self._place(climber, fit), climbers)
+
+        def place(climber: Climber) -> tuple[Climber, Floats, NullDistribution]:
+            z = self._place(climber, fit)
+            return climber, z, model.null(z, self.h, pool)
+
         # In a small slice many climbers meet.
-        distinct: dict[bytes, tuple[Climber, Floats]] = {}
-        for climber, z in zip(climbers, points, strict=True):
-            key = (np.round(model.expected(z - fit.x), 6) + 0.0).tobytes()
-            distinct.setdefault(key, (climber, z))
+        distinct: dict[bytes, tuple[Climber, Floats, NullDistribution]] = {}
+        for placed in pool.map(place, climbers):
+            key = (np.round(model.expected(placed[1] - fit.x), 6) + 0.0).tobytes()
+            distinct.setdefault(key, placed)
 
-        def evaluate(item: tuple[Climber, Floats]) -> Visit:
-            null = model.null(item[1], self.h, pool)
-            llr, gradient = [], np.zeros_like(item[0].heading)
-            for span in spans(draws, max(model.fits_per_task, 32)):
-                batch = null.draw(span.stop - span.start, streams[span.start])
-                llr.append(batch.llr)
-                gradient += self._gradient(batch.llr, batch.shifts) / draws
-                pool.advance(len(batch.llr))
-            return Visit(*item, *self._summarise(np.concatenate(llr)), gradient)
+        def draw(task: tuple[NullDistribution, slice]) -> tuple[Floats, Floats]:
+            null, span = task
+            batch = null.draw(span.stop - span.start, streams[span.start])
+            pool.advance(len(batch.llr))
+            return batch.llr, self._gradient(batch.llr, batch.shifts) / draws
 
-        self.draws += draws * len(distinct)
-        return sorted(pool.map(evaluate, distinct.values()), key=lambda visit: -visit.score)
+        parts = spans(draws, max(model.fits_per_task, _LEAST_BATCH))
+        drawn = iter(pool.map(draw, product((null for *_, null in distinct.values()), parts)))
+        visits = []
+        for climber, z, _ in distinct.values():
+            llr, gradients = zip(*islice(drawn, len(parts)), strict=True)
+            visits.append(Visit(climber, z, *self._summarise(np.concatenate(llr)), sum(gradients)))
+        self.draws += draws * len(visits)
+        return sorted(visits, key=lambda visit: -visit.score)
 
     def measure(self, truth: Floats, draws: int, streams: Streams) -> Quantile:
         """The quantile at one truth."""

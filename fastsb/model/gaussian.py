@@ -4,6 +4,7 @@ Methods and calibrations reach the noise only through these classes.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +42,14 @@ def _range_basis(K: Floats) -> tuple[Floats | None, Floats]:
     return leading if basis is None else basis @ leading, leading.T @ reduced
 
 
+def _noise(size: int, rank: int, streams: Streams) -> Floats:
+    return pad(streams.generator().standard_normal((size, rank)))
+
+
+# Truths that are compared, and functionals in a batch, ask for the same small pieces again.
+_recent_noise = lru_cache(maxsize=64)(_noise)
+
+
 class Functionals(NamedTuple):
     """h'x is `unit` times `row @ z`, for the solver's coordinates z."""
 
@@ -60,7 +69,7 @@ class GaussianModel:
         self.system = new_system(self.K, feasible.region)
         # A task of this many fits takes a few milliseconds, unless one fit takes longer.
         entries = (self.rank + len(self.system.rows) + 8) * len(self.system.columns)
-        self.fits_per_task = int(np.clip(1e7 / (entries * (min(K.shape) + 8)), 2, 2048))
+        self.fits_per_task = 2 ** int(np.clip(np.log2(2e7 / (entries * (self.rank + 8))), 1, 11))
 
     @property
     def is_classical(self) -> bool:
@@ -106,7 +115,7 @@ class GaussianModel:
 
     def simulate(self, expected: Floats, size: int, streams: Streams) -> Floats:
         """Reduced data sets (size, n) around one expected value, or one for each."""
-        return expected + pad(streams.generator().standard_normal((size, self.rank)))
+        return expected + _noise(size, self.rank, streams)
 
     def llr(self, data: Floats, H: Floats, targets: Floats, pool: Pool) -> Floats:
         """The llr (N, k) of reduced data sets (N, n), each at its own values of k functionals."""
@@ -123,6 +132,16 @@ class GaussianModel:
 
         return np.concatenate(pool.map(task, spans(len(data), 4 * size)))
 
+    def pinned_llr(self, data: Floats, h: Floats, target: float, pool: Pool) -> Floats:
+        """The llr (N,) of reduced data sets that share one value of h'x. This is faster."""
+        solver = self.solver(pool)
+        first = solver.fit(data[0]).move(h, target)
+        if first.status != DONE:
+            return np.full(len(data), np.inf)
+        start = solver.fit(data[0], first.fit.x, (h,), reusable=True)
+        tasks = spans(len(data), 2 * self.fits_per_task)
+        return np.concatenate(pool.map(lambda span: start.pinned_llr(data[span]).llr, tasks))
+
     def largest_quantile(self, tail: float) -> float:
         """A proved bound on the llr's quantile at any truth: the llr is at most |noise|^2."""
         return chi2_quantile(self.rank, tail)
@@ -130,7 +149,7 @@ class GaussianModel:
     def null(self, z: Floats, h: Floats, pool: Pool) -> "NullDistribution":
         expected = self.expected(z)
         # A fit to typical noisy data is the best start for the others. Any such data will do.
-        typical = self.simulate(expected, 1, Streams(0))[0]
+        typical = expected + _recent_noise(1, self.rank, Streams(0))[0]
         return NullDistribution(
             self, self.solver(pool).fit(typical, z, (h,), reusable=True), expected
         )
@@ -146,7 +165,7 @@ class NullDistribution:
 
     def draw(self, size: int, streams: Streams) -> Draws:
         """The same streams give the same noise at every truth."""
-        return self.start.pinned_llr(self.model.simulate(self.expected, size, streams))
+        return self.start.pinned_llr(self.expected + _recent_noise(size, self.model.rank, streams))
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,13 @@ class Solver:
     def tableau(self, *, carry_q: bool = False) -> Tableau:
         return new_tableau(self.system, self.rows, self.pool.stop, carry_q=carry_q)
 
+    def scratch(self) -> Tableau:
+        """This thread's tableau for work that keeps none."""
+        shape, reused = f"{self.rows} {self.system.rows.shape}", vars(self.pool.local)
+        if shape not in reused:
+            reused[shape] = self.tableau()
+        return reused[shape]
+
     def fit(
         self,
         y: Floats,
@@ -131,14 +138,15 @@ class Fit:
 
     def move_each(self, H: Floats, targets: Floats, budget: float) -> tuple[Floats, Floats, Ints]:
         """The values, rises and statuses of one `move` for each row of H."""
-        outcome = self._move(self.solver.tableau(), H, targets, budget)
+        outcome = self._move(self.solver.scratch(), H, targets, budget)
         for i in np.flatnonzero(outcome[2] == FAILED):
             outcome[0][i], outcome[1][i], outcome[2][i], _ = self.move(H[i], targets[i], budget)
         return outcome
 
     def pinned_llr(self, data: Floats) -> Draws:
         """The llr of the pinned functional's value for each row of data. Needs a reusable fit."""
-        solver, tableau = self.solver, self.solver.tableau()
+        solver, tableau = self.solver, self.solver.scratch()
+        tableau.counters[ITERATIONS] = 0
         llr, shifts = np.empty(len(data)), np.empty(data.shape)
         solve.pinned_llr(solver.system, self.tableau, tableau, self.y, data, llr, shifts)
         for i in np.flatnonzero(np.isnan(llr)):
@@ -152,7 +160,7 @@ class Fit:
         """The llr (N, k) of each row of data at its own targets for H. Needs a reusable fit."""
         solver = self.solver
         values, rises, statuses = _outcome(targets.shape)
-        tableaus = self.tableau, solver.tableau(), solver.tableau()
+        tableaus = self.tableau, solver.tableau(), solver.scratch()
         solve.batch_llr(solver.system, *tableaus, self.y, data, H, targets, values, rises, statuses)
         for i in np.flatnonzero(np.any(statuses == FAILED, axis=1)):
             values[i], rises[i], statuses[i] = solver.fit(data[i]).move_each(H, targets[i], np.inf)
@@ -162,8 +170,8 @@ class Fit:
         self, tableau: Tableau, H: Floats, targets: Floats, budget: float
     ) -> tuple[Floats, Floats, Ints]:
         outcome = _outcome(targets.shape)
-        system, slot = self.solver.system, len(self.pinned)
-        solve.move(system, self.tableau, tableau, self.y, slot, H, targets, budget, *outcome)
+        system = self.solver.system
+        solve.move(system, self.tableau, tableau, self.y, H, targets, budget, *outcome)
         return outcome
 
 

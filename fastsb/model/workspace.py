@@ -8,7 +8,7 @@ import numpy as np
 
 from ..kernels.jit import Floats, Ints
 from ..kernels.lanes import LANES, padded
-from ..kernels.tableau import FUNCTIONALS, System, Tableau
+from ..kernels.tableau import COUNTERS, FUNCTIONALS, System, Tableau
 from .linear_programs import Polyhedron
 
 
@@ -70,6 +70,6 @@ def new_tableau(system: System, n: int, stop: Ints, *, carry_q: bool = False) ->
         label=np.zeros(len(system.lower), np.uint32),
         order=np.zeros(n, np.uint32),
         free=np.zeros(n, np.uint32),
-        counters=np.zeros(4, np.int64),
+        counters=np.zeros(COUNTERS, np.int64),
         stop=stop,
     )
