@@ -16,6 +16,7 @@ import numpy as np
 import scipy.linalg  # noqa: F401  loads SciPy's BLAS, so that the controller finds it
 from threadpoolctl import ThreadpoolController
 
+from .kernels.jit import Ints
 from .validation import as_count
 
 Item = TypeVar("Item")
@@ -76,9 +77,9 @@ if hasattr(os, "register_at_fork"):
 class Pool:
     """The workers of one call, with its stop flag and its progress."""
 
-    def __init__(self, workers: int) -> None:
+    def __init__(self, workers: int, stop: Ints | None = None) -> None:
         self.workers = workers
-        self.stop = np.zeros(1, dtype=np.int64)  # kernels poll this
+        self.stop = np.zeros(1, dtype=np.int64) if stop is None else stop  # kernels poll this
         self.local = threading.local()  # for what each worker reuses between tasks
         self.stage, self.planned, self.done = "", 0, 0
         self._lock = threading.Lock()
@@ -119,9 +120,13 @@ class Pool:
                 self.stop[0] = 1
                 raise self._errors[0] from self._errors[0].__cause__
 
-        if self.workers == 1 or len(items) == 1:
-            return [guarded(item) for item in items]
-        return list(executor.map(guarded, items))
+        if self.workers > 1 and len(items) > 1:
+            return list(executor.map(guarded, items))
+        values = []
+        for item in items:
+            self.check()
+            values.append(task(item))
+        return values
 
     def _host(self, job: Callable[["Pool"], Value]) -> Value:
         with _single_threaded_blas, self._leaves, self._branches:

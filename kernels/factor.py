@@ -4,7 +4,7 @@ import math
 
 from .jit import Floats, Indices, inlined, step
 from .lanes import LANES, load, store
-from .tableau import FREE, NEGLIGIBLE, Tableau
+from .tableau import FREE, NEGLIGIBLE, ROW_PASSES, Tableau
 from .vectors import add_scaled, dot, fill, rotate
 
 
@@ -12,6 +12,7 @@ from .vectors import add_scaled, dot, fill, rotate
 def _count_row(t: Tableau, row: int, sign: float) -> None:
     """Add a row's share to the gradient and the curvature, or take it out."""
     entries, residual = t.factor[row], t.residual[row]
+    t.counters[ROW_PASSES] += 2
     for group in range(len(t.gradient) // LANES):
         j = group * LANES
         entry = load(entries, j)
@@ -79,6 +80,7 @@ def free_column(t: Tableau, j: int, curvature: float) -> None:
         touched[end], reflector[end] = row, factor[row, j]
         residual_projection += factor[row, j] * t.residual[row]
         end += abs(factor[row, j]) > NEGLIGIBLE * abs(diagonal)
+    t.counters[ROW_PASSES] += 2 * (end - k)
     projection = t.spare_row
     _combine_rows(projection, factor, touched[k:end], reflector[k:end])
     for i in range(k, end):
@@ -110,6 +112,7 @@ def _givens(pivot: float, entry: float) -> tuple[float, float]:
 def _rotate_rows(t: Tableau, keep: int, clear: int, j: int, cosine: float, sine: float) -> None:
     """Apply the rotation that gives the row `clear` a zero in column j."""
     if sine != 0.0:
+        t.counters[ROW_PASSES] += 3
         rotate(t.factor[keep], t.factor[clear], cosine, sine)
         first, second = t.residual[keep], t.residual[clear]
         t.residual[keep] = cosine * first + sine * second

@@ -60,7 +60,7 @@ def rebuild(system: System, t: Tableau, y: Floats) -> None:
             if not held[j] and pivot_merit(t, link, j) > best_merit:
                 best, best_merit = j, pivot_merit(t, link, j)
         if best >= 0:
-            exchange(t, position, best)  # which swaps their entries of `held` too
+            exchange(t, position, int(best))  # which swaps their entries of `held` too
     for j in range(p):
         t.peak[j] = t.size[j]
         if not held[j]:  # no better coordinates exist for it

@@ -23,9 +23,9 @@ from .vectors import copy, dot
 
 FUNCTIONALS = 2
 
-COUNTERS = 5
-# Indices into Tableau.counters.
-FREE, PINNED, ITERATIONS, MARGINS_VALID, STALE = range(COUNTERS)
+COUNTERS = 6
+# Indices into Tableau.counters. A row pass is one multiply-add on each entry of a row.
+FREE, PINNED, ITERATIONS, ROW_PASSES, MARGINS_VALID, STALE = range(COUNTERS)
 
 # Exit statuses: done; stopped by the cost budget; by the constraints; by nothing; no answer.
 DONE, BUDGET, WALL, RAY, FAILED = range(5)

@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import SolverError
 from ..kernels import solve
 from ..kernels.jit import Floats, Ints
-from ..kernels.tableau import DONE, FAILED, ITERATIONS, RAY, System, Tableau
+from ..kernels.tableau import DONE, FAILED, ITERATIONS, RAY, ROW_PASSES, System, Tableau
 from ..parallel import Pool
 from .linear_programs import Polyhedron, recedes
 from .workspace import new_tableau
@@ -102,6 +102,7 @@ class Draws(NamedTuple):
     llr: Floats  # (N,)
     shifts: Floats  # (N, n) K times the free fit less the constrained fit
     iterations: int
+    row_passes: int  # over the factor, each a multiply-add for every unknown
 
 
 @dataclass(frozen=True)
@@ -146,7 +147,7 @@ class Fit:
     def pinned_llr(self, data: Floats) -> Draws:
         """The llr of the pinned functional's value for each row of data. Needs a reusable fit."""
         solver, tableau = self.solver, self.solver.scratch()
-        tableau.counters[ITERATIONS] = 0
+        tableau.counters[ITERATIONS] = tableau.counters[ROW_PASSES] = 0
         llr, shifts = np.empty(len(data)), np.empty(data.shape)
         solve.pinned_llr(solver.system, self.tableau, tableau, self.y, data, llr, shifts)
         for i in np.flatnonzero(np.isnan(llr)):
@@ -154,7 +155,7 @@ class Fit:
             free = solver.fit(data[i], constrained.x)
             llr[i] = max(constrained.chi2 - free.chi2, 0.0)
             shifts[i] = constrained.tableau.misfit - free.tableau.misfit
-        return Draws(llr, shifts, int(tableau.counters[ITERATIONS]))
+        return Draws(llr, shifts, *tableau.counters[[ITERATIONS, ROW_PASSES]].tolist())
 
     def batch_llr(self, data: Floats, H: Floats, targets: Floats) -> Floats:
         """The llr (N, k) of each row of data at its own targets for H. Needs a reusable fit."""
