@@ -43,7 +43,8 @@ import pathlib, problems, time
 setting, start = problems.grown({p}, {smearing!r}), time.perf_counter()
 setting.interval(setting.data(1)[0], workers=None)
 print(time.perf_counter() - start)
-print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+status = pathlib.Path("/proc/self/status").read_text()
+print(status.split("VmHWM:")[1].split()[0])
 """
     output = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parent)
     seconds, kilobytes = map(float, output.split())

@@ -71,8 +71,9 @@ def test_hit_and_run_against_vaidya(race, table, unfolding):
         for x in (points, chains)
     ]
     table.note(
-        f"Effective samples: {effective_samples(points, CHAINS):.0f} of 16,000 for hit-and-run, and "
-        f"{effective_samples(chains, 12):.0f} of 24,000 for Vaidya, of which {inside[1]:.0%} lie in B"
+        f"Effective samples: {effective_samples(points, CHAINS):.0f} of 16,000 for hit-and-run, "
+        f"and {effective_samples(chains, 12):.0f} of 24,000 for Vaidya, "
+        f"of which {inside[1]:.0%} lie in B"
     )
     assert inside[0] == 1
 

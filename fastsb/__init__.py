@@ -7,30 +7,47 @@
 (0.0, 12)
 """
 
+from importlib import import_module
+from types import ModuleType
+
 from . import examples
-from .errors import PoorFitWarning, SolverError
+from .errors import CheckpointWarning, PoorFitWarning, SolverError
 from .intervals import interval
-from .methods import AdaOSB
+from .methods import PO, AdaOSB, Affine
 from .noise import Gaussian
 from .problem import Problem
 from .results import IntervalResult, Status
 from .samples import sample, vaidya_walk
 from .statistic import llr, null_quantile
+from .studies import coverage, coverage_hunt, hunt, pratt_bound
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "PO",
     "AdaOSB",
+    "Affine",
+    "CheckpointWarning",
     "Gaussian",
     "IntervalResult",
     "PoorFitWarning",
     "Problem",
     "SolverError",
     "Status",
+    "coverage",
+    "coverage_hunt",
     "examples",
+    "hunt",
     "interval",
     "llr",
     "null_quantile",
+    "pratt_bound",
     "sample",
     "vaidya_walk",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in ("chains", "plot"):  # slow to load, and plot needs an extra
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

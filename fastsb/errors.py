@@ -1,6 +1,8 @@
-"""The package's own exception and warning."""
+"""The package's own exception and warnings."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class SolverError(RuntimeError):
@@ -11,6 +13,10 @@ class PoorFitWarning(UserWarning):
     """No x that the constraints allow fits the data."""
 
 
+class CheckpointWarning(UserWarning):
+    """A checkpoint was damaged, and some of its trials are run again."""
+
+
 def warn_of_poor_fit(s2: float, bins: int) -> None:
     """Warn the caller of the public function that calls this."""
     warnings.warn(
@@ -19,3 +25,13 @@ def warn_of_poor_fit(s2: float, bins: int) -> None:
         PoorFitWarning,
         stacklevel=3,
     )
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Around the import of an optional library, say how to install it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        mend = f'run pip install ".[{extra}]" in a clone of fastsb'
+        raise ImportError(f"this needs {error.name}: {mend}") from error

@@ -23,6 +23,7 @@ class Example:
     x: Floats
     h: Floats
     H: Floats
+    pilot: Floats  # a guess at x, wrong on purpose, for the linear methods
 
     @property
     def truth(self) -> float:
@@ -31,13 +32,12 @@ class Example:
 
     def simulate(self, rng: Seed = None) -> Floats:
         """One data set."""
-        expected = self.problem.K @ self.x
-        return Streams.of(rng).generator().normal(expected, np.asarray(self.problem.noise.sigma))
+        return self.problem.noise.simulate(self.problem.K @ self.x, Streams.of(rng).generator())
 
 
 def _identity(x: list[float], h: list[float]) -> Example:
     problem = Problem(np.eye(len(x)), noise=Gaussian(sigma=1.0), constraints="nonnegative")
-    return Example(problem, np.array(x), np.array(h), np.array([h]))
+    return Example(problem, np.array(x), np.array(h), np.array([h]), np.ones(len(x)))
 
 
 def two_d() -> Example:
@@ -64,7 +64,14 @@ def unfolding() -> Example:
     K = np.sum(landing * events, axis=-1) / x
     problem = Problem(K, noise=Gaussian(sigma=np.sqrt(K @ x)), constraints="nonnegative")
     H = np.repeat(np.eye(10), 8, axis=1)
-    return Example(problem, x, H[6], H)
+    return Example(
+        problem,
+        x,
+        H[6],
+        H,
+        10_000
+        * np.diff(0.3 * ndtr((true_edges + 1.8) / 0.8) + 0.7 * ndtr((true_edges - 1.8) / 1.2)),
+    )
 
 
 EXAMPLES: dict[str, Callable[[], Example]] = {

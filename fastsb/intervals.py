@@ -1,7 +1,5 @@
 """The main job."""
 
-import math
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -12,7 +10,7 @@ from .methods.base import Outcome
 from .model.gaussian import Observation
 from .parallel import Pool, run
 from .problem import Problem, model_of
-from .results import IntervalResult, Status
+from .results import IntervalResult
 from .streams import Seed, Streams
 from .validation import as_probability, read_only
 
@@ -41,7 +39,7 @@ def interval(
     level
         The coverage to aim for, whatever the true x.
     method
-        "adaosb", "osb", "ssb", or an `AdaOSB` with options.
+        "adaosb", "osb", "ssb", or a method object: `AdaOSB`, `PO` or `Affine`.
     rng
         A seed or a NumPy generator. With None a seed is drawn, and the result records it.
     workers
@@ -64,11 +62,12 @@ def interval(
     model = model_of(problem)
     y, h = problem._data(y), problem._unknowns("h", h, batch=True)
     level, chosen, streams = as_probability("level", level), as_method(method), Streams.of(rng)
-    chosen.check(level)
+    chosen.check(model, level)
     H, units = model.functionals(np.atleast_2d(h))
 
     def job(pool: Pool) -> tuple[Observation, Outcome]:
         observation = model.observe(y, pool)
+        observation.fit  # noqa: B018  solved here, where Ctrl-C can stop it
         return observation, chosen.solve(observation, H, level, streams)
 
     observation, outcome = run(job, workers, progress)
@@ -79,17 +78,15 @@ def interval(
         array = read_only(np.array(values))
         return array if h.ndim == 2 else array[0]
 
-    values = np.array([[end.value for end in pair] for pair in outcome.ends]) * units[:, None] + 0.0
-    low, high = values.min(axis=1), values.max(axis=1)  # rounding may cross the ends of a point
-    statuses = [_status(a, b, outcome.poor_fit) for a, b in values.tolist()]
+    low, high, statuses = outcome.intervals(units)
     critical = np.array([[end.critical for end in pair] for pair in outcome.ends])
     nowhere = np.full(H.shape[1], np.nan)
     truths = [
         [nowhere if end.truth is None else end.truth for end in pair] for pair in outcome.ends
     ]
     return IntervalResult(
-        low=field(low) if h.ndim == 2 else float(low[0]),
-        high=field(high) if h.ndim == 2 else float(high[0]),
+        low=field(low) if h.ndim == 2 else low[0],
+        high=field(high) if h.ndim == 2 else high[0],
         status=field(np.array(statuses, dtype=object)),
         critical=field(critical[..., 0]),
         critical_error=field(critical[..., 1]),
@@ -102,11 +99,3 @@ def interval(
         draws=sum(end.draws for pair in outcome.ends for end in pair),
         seed=streams.seed,
     )
-
-
-def _status(low: float, high: float, poor_fit: bool) -> Status:
-    if math.isnan(low):
-        return Status.EMPTY
-    if poor_fit:  # ahead of `unbounded`, which the ends show anyway
-        return Status.POOR_FIT
-    return Status.OK if math.isfinite(low) and math.isfinite(high) else Status.UNBOUNDED

@@ -85,6 +85,11 @@ class Gaussian:
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(Gaussian, sigma=self.sigma, cov=self.cov), ()
 
+    def simulate(self, expected: Floats, rng: np.random.Generator) -> Floats:
+        """One data set (n,)."""
+        normals = rng.standard_normal(len(expected))
+        return expected + (self._root * normals if self.cov is None else self._root @ normals)
+
     def whiten(self, rows: Floats) -> Floats:
         """Transform rows (..., n) of data so that their noise is standard normal."""
         n = rows.shape[-1]

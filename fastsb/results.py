@@ -23,6 +23,8 @@ def to_plain(value: Any) -> Any:
     """Nested values as strict JSON can hold them: NaN as null, infinity as "inf" or "-inf"."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): to_plain(item) for key, item in value.items()}
     if isinstance(value, list):
         return [to_plain(item) for item in value]
     if isinstance(value, float) and not np.isfinite(value):

@@ -5,7 +5,17 @@ import numpy as np
 from .factor import hold_column, price, promote_column
 from .jit import Floats, inlined, step
 from .lanes import LANES, load, magnitude, store, where
-from .tableau import CANCELLED, FREE, FUNCTIONALS, GROWTH, MARGINS_VALID, PINNED, STALE, System, Tableau
+from .tableau import (
+    CANCELLED,
+    FREE,
+    FUNCTIONALS,
+    GROWTH,
+    MARGINS_VALID,
+    PINNED,
+    STALE,
+    System,
+    Tableau,
+)
 from .vectors import add_scaled, copy
 
 

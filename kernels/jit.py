@@ -46,7 +46,7 @@ def step(function: Function) -> Function:
 
 
 def glue(function: Function) -> Function:
-    """Paste a few lines into their callers. As a step, all that they call would be compiled anew."""
+    """Paste a few lines into their callers. A step would compile all that they call anew."""
     return numba.jit(**_OPTIONS, inline="always")(function)
 
 

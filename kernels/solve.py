@@ -49,7 +49,9 @@ def _trace(system: System, t: Tableau, y: Floats, target: float, budget: float) 
             if is_ray(system, t):
                 return RAY
         elif is_optimal(system, t, y):
-            overshoot = t.cost[0] - budget > _OVERSHOOT * (1.0 + budget) + 1e-14 * t.cost[1]
+            # A rebuild finds the misfit anew, with the rounding error of y.
+            rounding = 1e-14 * (1.0 + dot(t.misfit, t.misfit)) ** 0.5 * dot(y, y) ** 0.5
+            overshoot = t.cost[0] - budget > _OVERSHOOT * (1.0 + budget) + rounding
             return FAILED if overshoot else status
         rebuild(system, t, y)
         if not optimise(system, t, y):

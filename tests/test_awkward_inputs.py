@@ -81,6 +81,13 @@ def test_units(unit, method):
     assert ends(solve(K * column, h=H * column, method=method)) == pytest.approx(expected)
 
 
+def test_data_of_a_billion_standard_deviations(unfolding):
+    K = unfolding.problem.K / unfolding.problem.noise.sigma[:, None]
+    y = 1e8 * K @ unfolding.x + np.random.default_rng(6).normal(size=40)
+    # So much data leave only what K cannot see: the range between the twins.
+    assert ends(solve(K, y, unfolding.h)) / 1e8 == pytest.approx([2814.93, 4453.10], abs=0.01)
+
+
 def read_only(array):
     array = array.copy()
     array.flags.writeable = False

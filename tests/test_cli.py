@@ -67,7 +67,8 @@ def test_covariance_background_rows_and_several_functionals(run):
     cov = np.eye(3) + 0.5
     np.savez("more.npz", K=K, y=Y, h=np.eye(2), cov=cov, A=[[1, 1]], b=[2])
     out = run(
-        "interval more.npz --background 0.5 --constraints nonnegative,decreasing --method osb --seed 0 --json"
+        "interval more.npz --background 0.5 --constraints nonnegative,decreasing "
+        "--method osb --seed 0 --json"
     )[1]
     constraints = ["nonnegative", "decreasing", LinearConstraint([[1, 1]], ub=2)]
     problem = fastsb.Problem(
@@ -92,6 +93,8 @@ def test_covariance_background_rows_and_several_functionals(run):
         '"","V1","V2"\n"1",2,0.5\n"2",1,1500\n"3",-0.25,1\n',
         "bin,a,b\nlow,2,0.5\nmid,1,1500\nhigh,-0.25,1\n",
         "a,b,remarks\n2,0.5,checked\n1,1500,\n-0.25,1,see run 7\n",
+        '"a" "b"\n"1" 2 0.5\n"2" 1 1500\n"3" -0.25 1\n',
+        "2.0D+00,0.5 # first\n1,1.5d3 # second\n-0.25,1 # third\n",
         ",2,0.5\n,1,1500\n,-0.25,1\n",
     ],
 )
@@ -123,6 +126,7 @@ def test_a_single_column_with_decimal_commas(run, tmp_path):
         (b"2,nan\n1,2\n3,1\n", "K[0, 1] is nan"),
         (b"0,1\n2,1\n1,2\n", "may number the columns"),
         (b"5,7\n2,1\n1,2\n3,1\n", "one number for each of the 4 rows of K"),
+        (b"1/3,2/3\n1,2\n3,1\n", "line 1, column 1: '1/3'"),
         (b"a,b\n", "no row of numbers"),
         (b"", "no row of numbers"),
         ("2,1\n".encode("utf-16"), "not UTF-8"),
@@ -133,6 +137,27 @@ def test_an_unclear_csv_is_refused_with_its_cause(run, tmp_path, content, messag
     code, out, (error,) = run(f"interval all.npz --K K.csv {REST}")
     assert (code, out) == (1, "")
     assert message in error
+
+
+@pytest.mark.parametrize(
+    ("text", "outcome"),
+    [
+        ('"count" "error"\n"1" 12 1.5\n"2" 9 1.2\n', [12, 9]),
+        ("# count,error\n12,1.5\n9,1.2\n", [12, 9]),
+        ("error,count,remarks\n1.5,12,\n1.2,9,\n", [12, 9]),
+        ("count\n12,5\n9,25\n", "ambiguous"),
+        ("count\n1,234\n2,345\n", "ambiguous"),
+        ("bin centre count error\n5 12 1.5\n7 9 1.2\n", "ambiguous"),
+        ("count;error\n1.234;35,1\n987;31,4\n", "'1.234' is not a plain number"),
+    ],
+)
+def test_a_named_column_is_the_right_one_or_is_refused(tmp_path, text, outcome):
+    (path := tmp_path / "bins.csv").write_text(text)
+    if isinstance(outcome, str):
+        with pytest.raises(ValueError, match=outcome):
+            read_table(path, "count")
+    else:
+        assert read_table(path, "count").ravel().tolist() == outcome
 
 
 class Trap:

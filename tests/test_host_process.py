@@ -81,7 +81,8 @@ def test_the_default_workers_respect_omp_num_threads(monkeypatch):
         "fastsb.sample(e.problem, y, 500_000, sampler='vaidya')",
         "fastsb.sample(e.problem, y, 500_000)",
         "fastsb.llr(large, K.sum(axis=1), np.ones(2000), 0)",
-        "from fastsb.cli import main; sys.argv[1:] = 'example unfolding --level 0.9999'.split(); main()",
+        "import fastsb.cli; sys.argv[1:] = 'example', 'unfolding', '--level=.9999'; fastsb.cli.main()",
+        "fastsb.coverage(e.problem, e.x, e.h, methods=['adaosb'], trials=1000)",
     ],
 )
 def test_ctrl_c_ends_the_process_within_a_second(work):

@@ -192,6 +192,16 @@ def test_a_poor_fit_widens_B_and_warns():
     assert has_moments(points / (np.sqrt(25 + chi2.ppf(0.99, 1)) - 5), 1 / 2, 1 / 3)
 
 
+def test_a_box_that_K_does_not_see_at_all():
+    points = fastsb.sample(unit_problem([[0, 0]], Bounds(0, 1)), [0], 3200, rng=0)
+    assert has_moments(points, 1 / 2, 1 / 3)
+
+
+def test_the_polytope_keeps_its_faces_far_from_the_origin():
+    points = fastsb.sample(unit_problem(np.eye(2)), [1e11, 1], 1200, sampler="vaidya", rng=0)
+    assert np.abs(points[:, 0] - 1e11).max() < 1.001 * np.sqrt(chi2.ppf(0.99, 2))
+
+
 def test_a_set_of_one_point():
     assert fastsb.sample(unit_problem(np.eye(2), Bounds(1, 1)), [1, 1], 3).tolist() == [[1, 1]] * 3
 

@@ -87,7 +87,9 @@ class Explorer:
         visits = []
         for climber, z, _ in distinct.values():
             llr, gradients = zip(*islice(drawn, len(parts)), strict=True)
-            visits.append(Visit(climber, z, *self._summarise(np.concatenate(llr)), sum(gradients)))
+            visits.append(
+                Visit(climber, z, *self._summarise(np.concatenate(llr)), np.sum(gradients, 0))
+            )
         self.draws += draws * len(visits)
         return sorted(visits, key=lambda visit: -visit.score)
 

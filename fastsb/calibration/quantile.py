@@ -27,7 +27,18 @@ class End:
     draws: int = 0
 
 
+MAX_LEVEL = 0.9999
 NOT_NEEDED = Quantile(math.nan, math.nan)
+
+
+def check_reach(level: float, tail: float) -> None:
+    """Refuse a level whose quantile, with this tail, would take too many draws."""
+    if not 1e-4 <= level <= MAX_LEVEL or tail < (1 - MAX_LEVEL) / 2:
+        raise ValueError(
+            f"level = {level:.10g}, with a tail of {tail:.3g}, is too extreme for the Monte Carlo, "
+            f'which serves levels from 0.0001 to {MAX_LEVEL}: "ssb" is proved at any level, and '
+            "so are PO(pilot) and Affine(pilot)"
+        )
 
 
 def check_draws(draws: int, level: float) -> None:
@@ -52,7 +63,7 @@ def estimate_quantile(llr: Floats, level: float) -> Quantile:
     spread = math.sqrt(n * level * (1 - level))
     low, high = max(rank - math.ceil(2 * spread), 0), min(rank + math.ceil(2 * spread), n - 1)
     slope = (ordered[high] - ordered[low]) / (high - low) if high > low else math.nan
-    return Quantile(float(ordered[rank]), float(slope * spread))
+    return Quantile(float(ordered[rank]) + 0.0, float(slope * spread))
 
 
 def draw_llr(null: NullDistribution, draws: int, streams: Streams, pool: Pool) -> Floats:

@@ -20,14 +20,15 @@ from ..streams import Streams
 from .climbing import Climber, Explorer, Visit
 from .quantile import NOT_NEEDED, End, Quantile
 
-STARTS = 12
+STARTS = 10
 # Monte Carlo standard deviations that make a verdict clear.
 _CLEAR = 3.0
 # Each station of the scan has this share of the llr of the one before.
 _SCAN_RATIO = 0.5
-_ROUNDS = 4
+# A race goes on beyond its rounds for as long as a step gains this factor.
+_ROUNDS, _MOST_ROUNDS, _GAIN = 4, 12, 1.01
 # A race is run again at an llr this many times larger or smaller, or if its leaders fall this far.
-_NEARBY = 1.6
+_NEARBY = 1.4
 _FALLEN = 0.75
 _RACES = 4
 _STATIONS = 20
@@ -45,7 +46,7 @@ class Effort:
     def default(cls, model: GaussianModel, tail: float, final: int | None) -> "Effort":
         rare = min(tail, 1 - tail)
         cheap = min(max(model.fits_per_task // 64, 1), 8)  # small problems can afford precision
-        glance = max(32 * min(cheap, 2), math.ceil(5 / rare))
+        glance = max(32 * min(cheap, 4), math.ceil(5 / rare))
         return cls(glance, final or max(2000 * cheap, math.ceil(100 / rare)))
 
     def planned(self, starts: int, sliced: bool) -> int:
@@ -78,21 +79,21 @@ class Search:
         outermost = self.observation.endpoint(self.h, sign, self.ceiling)
         if outermost.status == RAY or outermost.rise <= 2 * TIE:
             return End(outermost.value, NOT_NEEDED)  # accepted whatever the quantile
-        rise, scout = self._scan(sign, outermost.rise)
-        leaders = self._race(self.observation.endpoint(self.h, sign, rise).fit, [scout])
+        rise, scouts = self._scan(sign, outermost.rise)
+        leaders = self._race(self.observation.endpoint(self.h, sign, rise).fit, scouts)
         critical, truth = self._locate(sign, rise, leaders)
         value = self.observation.endpoint(self.h, sign, critical.value).value
         return End(value, critical, truth, self.explorer.draws)
 
-    def maximum(self) -> End:
-        """The largest quantile over all slices of B, as an end without a value."""
+    def maximum(self, least: float = -math.inf, most: float = math.inf) -> End:
+        """The largest quantile over the slices of B in a range of mu, as an end without a value."""
 
         def best_at(mu: float, known: list[Visit]) -> tuple[Visit, float]:
             fit = self.observation.fit.move(self.h, mu).fit
             leaders = self._race(fit, [visit.stay() for visit in known])
             return self._choose(fit, leaders), mu
 
-        grid = self._slices()
+        grid = np.unique(np.clip(self._slices(), least, most))
         found = [best_at(mu, []) for mu in grid]
         for _ in range(2):  # look between the best slice and its neighbours
             found.sort(key=lambda pair: pair[1])
@@ -104,33 +105,44 @@ class Search:
         critical = self.explorer.measure(truth, self.effort.final, self.fresh)
         return End(math.nan, critical, truth, self.explorer.draws)
 
-    def _scan(self, sign: float, rise: float) -> tuple[float, Climber]:
-        """Walk inward until the quantile comes near the llr. Returns a guess at the end's llr."""
-        scout, scores = self.fit_itself, []
+    def _scan(self, sign: float, rise: float) -> tuple[float, list[Climber]]:
+        """Walk inward until the quantile comes near the llr.
+
+        Returns a guess at the end's llr, and climbers that have learnt from the way. Far out, the
+        slices force the sparse truths that are hard to find further in.
+        """
+        scout, visits = self.fit_itself, []
         for station in range(_STATIONS):
             fit = self.observation.endpoint(self.h, sign, rise).fit
-            best = self.explorer.visit(fit, [scout], self.effort.glance, self.scanning[station])[0]
-            scout = best.next()
-            scores.append(best.score)
-            if best.quantile.value >= _SCAN_RATIO * rise:
+            visits += self.explorer.visit(fit, [scout], self.effort.glance, self.scanning[station])
+            scout = visits[-1].next()
+            if visits[-1].quantile.value >= _SCAN_RATIO * rise:
                 break
             rise *= _SCAN_RATIO
-        return min(rise, max(np.mean(scores[-3:]), _SCAN_RATIO * rise)), scout
+        guess = max(float(np.mean([visit.score for visit in visits[-3:]])), _SCAN_RATIO * rise)
+        return min(rise, guess), [scout, *(visit.stay() for visit in visits[1:4])]
 
     def _race(self, fit: Fit, known: list[Climber]) -> list[Visit]:
         """The last visits of the climbers that get highest in one slice."""
         climbers, draws = [*known, self.fit_itself, *self.starts], self.effort.glance
-        for round_ in range(_ROUNDS):
+        holder = None
+        for round_ in range(_MOST_ROUNDS):
             visits = self.explorer.visit(fit, climbers, draws, self.racing[round_])
             if round_:  # a start's own quantile says little of where it leads
-                visits, draws = visits[: max(len(visits) // 2, 2)], 2 * draws
-            climbers = [visit.next() for visit in visits]
+                held = next((visit.score for visit in visits if visit.climber is holder), np.inf)
+                visits = visits[: max((len(visits) - 1) // 2, 2)]
+                if round_ + 1 < _ROUNDS:
+                    draws *= 2
+                elif visits[0].score <= _GAIN * held:
+                    break
+            holder = visits[0].stay()  # a step can fall, so the best point stays in the race
+            climbers = [holder, *(visit.next() for visit in visits)]
         return visits
 
     def _choose(self, fit: Fit, leaders: list[Visit]) -> Visit:
         """The best truth of a slice, among the leaders and the constrained fit."""
         climbers = [self.fit_itself, *(visit.stay() for visit in leaders)]
-        draws = max(8 * self.effort.glance, self.effort.final // 8)
+        draws = max(4 * self.effort.glance, self.effort.final // 8, 256)
         return self.explorer.visit(fit, climbers, draws, self.choosing)[0]
 
     def _locate(

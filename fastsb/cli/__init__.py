@@ -11,8 +11,15 @@ import click
 from numba.core import event
 from tqdm import tqdm
 
+from .. import __version__
 from ..errors import SolverError
-from .commands import fastsb
+from . import intervals, studies
+
+
+@click.group(commands=[intervals.example, intervals.interval, studies.coverage, studies.study])
+@click.version_option(__version__, prog_name="fastsb")
+def fastsb() -> None:
+    """Confidence intervals for h'x, where y = K x + noise and x is constrained."""
 
 
 def _say(message: object) -> None:
@@ -45,13 +52,13 @@ def execute(arguments: Sequence[str] | None = None) -> int:
     except click.ClickException as error:
         _say(f"error: {error.format_message()}")
         return error.exit_code
-    except (ValueError, SolverError, MemoryError) as error:
+    except (ValueError, SolverError, MemoryError, ImportError, OSError) as error:
         _say(f"error: {str(error) or 'out of memory'}")
         return 1
 
 
 def _interrupt(*_: object) -> None:
-    # An orderly exit would wait for the compiler or for LAPACK, and there is nothing to save.
+    # An orderly exit would wait for the compiler or for LAPACK, and a checkpoint is always whole.
     os.write(2, b"\nfastsb: interrupted\n")
     os._exit(130)
 

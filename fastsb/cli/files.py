@@ -46,7 +46,8 @@ def _read_npz(path: Path, name: str | None, role: str) -> np.ndarray:
         member = members[0] if name is None and len(members) == 1 else _find(name or role, members)
         if member is None:
             raise ValueError(
-                f"no array is named {name or role!r}: choose one of {', '.join(members)} with FILE:NAME"
+                f"no array is named {name or role!r}: choose one of "
+                f"{', '.join(members)} with FILE:NAME"
             )
         with archive.open(f"{member}.npy") as stream:
             return _read_npy(stream)
@@ -74,7 +75,7 @@ class Reader:
         path, name = Path(source), None
         if not path.exists():
             try:
-                return np.array([float(number) for number in source.split(",")])
+                return np.array([float(number) for number in source.rstrip(",").split(",")])
             except ValueError:
                 if Path(source.rpartition(":")[0]).is_file():
                     file, _, name = source.rpartition(":")

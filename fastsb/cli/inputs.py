@@ -10,18 +10,16 @@ from ..noise import Gaussian
 from ..problem import Problem
 from .files import Reader, misshapen, roles_in
 
-ROLES = ["K", "y", "h", "sigma", "cov", "background", "A", "b"]
-
 
 def _gather(bundle: Path | None, options: dict[str, str | None]) -> dict[str, str]:
     """The source of each role. An option wins over the bundle."""
     given = {role: source for role, source in options.items() if source is not None}
-    sources = roles_in(bundle, ROLES) if bundle else {}
+    sources = roles_in(bundle, list(options)) if bundle else {}
     if given.keys() & {"sigma", "cov"}:
         sources = {role: source for role, source in sources.items() if role not in ("sigma", "cov")}
     sources |= given
-    for role in ("K", "y", "h"):
-        if role not in sources:
+    for role in ("K", "y", "x", "h"):
+        if role in options and role not in sources:
             raise ValueError(f"{role} is missing: pass --{role}, or an .npz file that holds it")
     if ("sigma" in sources) == ("cov" in sources):
         raise ValueError("give the noise by one of --sigma and --cov; whitened data have --sigma 1")
@@ -30,7 +28,9 @@ def _gather(bundle: Path | None, options: dict[str, str | None]) -> dict[str, st
     return sources
 
 
-def _constraints(reader: Reader, sources: dict[str, str], names: tuple[str, ...]) -> list[Any]:
+def _constraints(
+    reader: Reader, sources: dict[str, str], names: tuple[str, ...], p: int
+) -> list[Any]:
     words = [word.strip().lower() for name in names for word in name.split(",")]
     if not words and "A" not in sources:
         raise ValueError(
@@ -43,6 +43,8 @@ def _constraints(reader: Reader, sources: dict[str, str], names: tuple[str, ...]
         from scipy.optimize import LinearConstraint
 
         A = reader.matrix(sources["A"], "A")
+        if A.shape[1] != p:
+            raise ValueError(misshapen(sources["A"], "A", A, f"rows as long as those of K, {p}"))
         constraints.append(
             LinearConstraint(A, ub=reader.vector(sources["b"], "b", len(A), "rows of A"))
         )
@@ -51,12 +53,12 @@ def _constraints(reader: Reader, sources: dict[str, str], names: tuple[str, ...]
 
 def load_inputs(
     bundle: Path | None, options: dict[str, str | None], names: tuple[str, ...], decimal: str | None
-) -> tuple[Problem, Floats, Floats]:
-    """The problem, y and h."""
+) -> tuple[Problem, dict[str, Floats]]:
+    """The problem, and those of y, x, pilot and h that the command takes."""
     sources, reader = _gather(bundle, options), Reader(decimal)
-    constraints = _constraints(reader, sources, names)
     K = reader.matrix(sources["K"], "K")
     n, p = K.shape
+    constraints = _constraints(reader, sources, names, p)
 
     def per_bin(role: str) -> Any:
         if role not in sources:
@@ -66,7 +68,12 @@ def load_inputs(
             array.item() if array.size == 1 else reader.vector(sources[role], role, n, "rows of K")
         )
 
-    y = reader.vector(sources["y"], "y", n, "rows of K")
+    lengths = {"y": (n, "rows of K"), "x": (p, "columns of K"), "pilot": (p, "columns of K")}
+    arrays = {
+        role: reader.vector(sources[role], role, *lengths[role])
+        for role in lengths
+        if role in sources
+    }
     h = reader.matrix(sources["h"], "h")
     if h.shape in ((p, 1), (1, p)):
         h = h.ravel()
@@ -76,4 +83,5 @@ def load_inputs(
         )
     cov = reader.matrix(sources["cov"], "cov") if "cov" in sources else None
     noise = Gaussian(sigma=per_bin("sigma"), cov=cov)
-    return Problem(K, noise=noise, constraints=constraints, background=per_bin("background")), y, h
+    problem = Problem(K, noise=noise, constraints=constraints, background=per_bin("background"))
+    return problem, arrays | {"h": h}

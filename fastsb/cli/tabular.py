@@ -9,10 +9,11 @@ import numpy as np
 
 from ..kernels.jit import Floats
 
-_NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity|nan)", re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)([ed][+-]?\d+)?|inf|infinity|nan)", re.IGNORECASE)
 # A cell that starts like a number or a spreadsheet's error is damaged data, not a label.
 _DAMAGED = re.compile(
-    r"[+\-(]?[$€£]?[\d.,' ]*\d[\d.,' ]*[%)$€£]?|#[A-Z/0]+[!?]?|N/?A|NULL|-", re.IGNORECASE
+    r"[+\-(]?[$€£]?[\d.,' ]*\d[\d.,' ]*[%)$€£]?|[+-]?[\d.]+/[\d.]+|#[A-Z/0]+[!?]?|N/?A|NULL|-",
+    re.IGNORECASE,
 )
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _TOTALS = ("total", "totals", "sum")
@@ -24,19 +25,29 @@ class _Row:
     line: int
     cells: list[str]
 
+    def __post_init__(self) -> None:
+        self.written = len(self.cells)  # before short rows are filled out
+
 
 def _is_value(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell) or _DAMAGED.fullmatch(cell))
 
 
-def _split(text: str, decimal: str | None) -> list[_Row]:
+def _uncommented(line: str, keep_names: bool) -> str:
+    """A line without its comment. NumPy writes its header as one, so names may be kept."""
+    cells = re.split(r"[,;|\s]+", line.strip())
+    if not cells[0].startswith("#") or _is_value(cells[0]):
+        return re.sub(r"(?<=\d)\s+#(?![A-Z/0]+[!?]|N/A).*", "", line)
+    return line.lstrip("# ") if keep_names and not any(map(_is_value, cells)) else ""
+
+
+def _split(text: str, decimal: str | None, keep_names: bool) -> list[_Row]:
     """The rows that are neither blank nor comments."""
-    lines = [
-        (number, line.replace("\N{MINUS SIGN}", "-"))
-        for number, line in enumerate(text.splitlines(), 1)
-        if line.strip(' \t;,"|\xa0')
-        and (not line.lstrip().startswith("#") or _is_value(re.split("[,;\t]", line)[0]))
-    ]
+    lines: list[tuple[int, str]] = []
+    for number, line in enumerate(text.replace("\N{MINUS SIGN}", "-").splitlines(), 1):
+        line = _uncommented(line, keep_names and not lines)
+        if line.strip(' \t;,"|\xa0'):
+            lines.append((number, line))
     # Titles and headers may hold any punctuation, so the last line of numbers decides.
     last = next((line for _, line in reversed(lines) if re.search(r"\d", line)), "").strip(" ")
     candidates = ";\t|" if decimal == "comma" else ";\t|,"
@@ -74,7 +85,7 @@ def _number(row: _Row, column: int, mark: str) -> float:
             else "the cell is empty"
         )
         raise ValueError(f"line {row.line}, column {column + 1}: {found}")
-    return float(cell.replace(",", "."))
+    return float(cell.replace(",", ".").lower().replace("d", "e"))
 
 
 def _counts(cells: list[str]) -> bool:
@@ -88,7 +99,7 @@ def read_table(path: Path, column: str | None = None, decimal: str | None = None
     Titles, a header, comments, blank lines, and columns of text or of nothing are passed over.
     """
     try:
-        rows = _split(path.read_text(encoding="utf-8-sig"), decimal)
+        rows = _split(path.read_text(encoding="utf-8-sig"), decimal, column is not None)
     except UnicodeDecodeError:
         raise ValueError('the file is not UTF-8 text: save it as "CSV UTF-8"') from None
     except csv.Error as error:
@@ -101,7 +112,18 @@ def read_table(path: Path, column: str | None = None, decimal: str | None = None
 
     # A column without a single number holds labels or remarks.
     columns = [j for j in range(width) if any(_is_value(row.cells[j]) for row in data)]
+    mark = _decimal_mark([_Row(row.line, [row.cells[j] for j in columns]) for row in data], decimal)
+    names = max((j + 1 for j, cell in enumerate(header or []) if cell), default=0)
+    # R leaves its index without a cell in the header.
+    if header and 1 < names == columns[-1] and _counts([row.cells[0] for row in data]):
+        header, names = ["", *header], names + 1
     if column is not None:
+        filled = max(row.written for row in data)
+        if header and not columns[-1] < names <= filled:
+            raise ValueError(
+                f"the header has {names} names but the rows have {filled} cells, so {column!r} "
+                "is ambiguous. If the numbers are like 1,5 pass --decimal comma"
+            )
         columns = [_named(column, header)]
     elif header is None:
         _refuse_column_numbers(data, columns)
@@ -110,7 +132,6 @@ def read_table(path: Path, column: str | None = None, decimal: str | None = None
     for row in data:
         if row.cells[0].lower().rstrip(":") in _TOTALS:
             raise ValueError(f"line {row.line} is a row of totals: delete it")
-    mark = _decimal_mark([_Row(row.line, [row.cells[j] for j in columns]) for row in data], decimal)
     return np.array([[_number(row, j, mark) for j in columns] for row in data])
 
 

@@ -3,10 +3,17 @@
 from ..validation import as_choice
 from .adaosb import AdaOSB
 from .base import Method
+from .linear import PO, Affine
 from .strict_bounds import OSB, SSB
+
+__all__ = ["METHODS", "PO", "AdaOSB", "Affine", "Method", "as_method"]
 
 METHODS: dict[str, Method] = {"adaosb": AdaOSB(), "osb": OSB(), "ssb": SSB()}
 
 
-def as_method(method: str | Method) -> Method:
-    return method if isinstance(method, Method) else METHODS[as_choice("method", method, METHODS)]
+def as_method(method: str | Method, known: dict[str, Method] = METHODS) -> Method:
+    if isinstance(method, Method):
+        return method
+    if isinstance(method, str) and method.lower() in (PO.name, Affine.name):
+        raise ValueError(f"method {method!r} needs a pilot: pass PO(pilot) or Affine(pilot)")
+    return known[as_choice("method", method, known)]

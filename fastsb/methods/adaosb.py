@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 
 from ..calibration import uniform
-from ..calibration.quantile import End, check_draws
+from ..calibration.quantile import End, check_draws, check_reach
 from ..calibration.search import STARTS, Effort, Search
 from ..kernels.jit import Floats
-from ..model.gaussian import BergerBoosSet, Observation, chi2_quantile
-from ..sampling import SAMPLERS, draw_points
+from ..model.gaussian import BergerBoosSet, GaussianModel, Observation, chi2_quantile
+from ..sampling import SAMPLERS, anchors_for, draw_points
 from ..streams import Streams
 from ..validation import as_choice, as_count, as_probability
-from .base import Method, Outcome, ends_at
+from .base import Method, Outcome, check_eta, ends_at
 
-MAX_LEVEL = 0.9999
 _ETA_SHARE = 1 / 32
 # The uniform recipe simulates at each point up to this many unknowns, and regresses beyond.
 _SMALL = 5
@@ -81,36 +80,28 @@ class AdaOSB(Method):
         variant = ["uniform"] * (self.calibration == "uniform") + ["global"] * (not self.sliced)
         return "-".join(["adaosb", *variant])
 
-    def check(self, level: float) -> None:
-        if self._eta(level) >= 1 - level:
-            raise ValueError(f"eta = {self.eta:g} must be below 1 - level = {1 - level:g}")
+    def check(self, model: GaussianModel, level: float) -> None:
+        check_eta(self.eta_at(level), level)
+        if not model.is_classical:
+            check_reach(level, 1 - level - self.eta_at(level))
+            if self.draws is not None:
+                check_draws(self.draws, level + self.eta_at(level))
 
     def solve(self, observation: Observation, H: Floats, level: float, streams: Streams) -> Outcome:
-        eta = self._eta(level)
+        eta = self.eta_at(level)
         region = observation.berger_boos(eta)
         if observation.model.is_classical:
             critical = chi2_quantile(1, 1 - level)
             return Outcome(ends_at(observation, H, critical), region.poor_fit, 0.0)
         tail = 1 - level - eta
-        self._check_monte_carlo(level, tail)
         if self.calibration == "search":
             ends = self._search(region, H, tail, streams)
         else:
             ends = self._uniform(region, H, level, tail, streams)
         return Outcome(ends, region.poor_fit, eta)
 
-    def _eta(self, level: float) -> float:
+    def eta_at(self, level: float) -> float:
         return (1 - level) * _ETA_SHARE if self.eta is None else self.eta
-
-    def _check_monte_carlo(self, level: float, tail: float) -> None:
-        if max(level, 1 - level) > MAX_LEVEL or tail < (1 - MAX_LEVEL) / 2:
-            raise ValueError(
-                f"level = {level:.10g} with eta = {self._eta(level):g} is past the reach of "
-                f"adaOSB's Monte Carlo, which serves levels from {1 - MAX_LEVEL:g} to {MAX_LEVEL}: "
-                'method "ssb" is proved at any level'
-            )
-        if self.draws is not None:
-            check_draws(self.draws, 1 - tail)
 
     def _search(
         self, region: BergerBoosSet, H: Floats, tail: float, streams: Streams
@@ -119,7 +110,7 @@ class AdaOSB(Method):
         model, pool = observation.model, observation.pool
         starts, effort = self.samples or STARTS, Effort.default(model, tail, self.draws)
         if self.sampler == "auto":
-            headings = model.simulate(np.zeros_like(observation.fit.y), starts, streams[0])
+            headings = model.random_headings(starts, streams[0])
         else:
             points = draw_points(region, starts, self.sampler, streams[0])
             headings = model.expected(points - observation.fit.x)
@@ -142,11 +133,7 @@ class AdaOSB(Method):
         self, region: BergerBoosSet, H: Floats, level: float, tail: float, streams: Streams
     ) -> list[list[End]]:
         observation = region.observation
-        ssb = observation.simultaneous_rise(level)
-        rise = min(ssb, region.rise) if ssb > 0 else region.rise
-        anchors = np.array(
-            [observation.endpoint(h, side, rise).fit.x for h in H for side in (-1, 1)]
-        )
+        anchors = anchors_for(region, H, level)
 
         def sample(size: int, source: Streams) -> Floats:
             return draw_points(

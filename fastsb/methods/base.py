@@ -1,11 +1,13 @@
 """What every method provides."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 from ..calibration.quantile import End, Quantile
 from ..kernels.jit import Floats
-from ..model.gaussian import Observation
+from ..model.gaussian import GaussianModel, Observation
+from ..results import Status
 from ..streams import Streams
 
 
@@ -16,6 +18,21 @@ class Outcome(NamedTuple):
     poor_fit: bool = False
     eta: float | None = None
 
+    def intervals(self, units: Floats) -> tuple[list[float], list[float], list[Status]]:
+        """The lower ends, the upper ends and the statuses, in the user's units."""
+        scaled = zip(self.ends, units.tolist(), strict=True)
+        # Sorted, because rounding may cross the ends of a single point.
+        pairs = [sorted(float(end.value) * unit + 0.0 for end in pair) for pair, unit in scaled]
+        low, high = map(list, zip(*pairs, strict=True))
+        return low, high, [self._status(*pair) for pair in pairs]
+
+    def _status(self, low: float, high: float) -> Status:
+        if math.isnan(low):
+            return Status.EMPTY
+        if self.poor_fit:  # ahead of `unbounded`, which the ends show anyway
+            return Status.POOR_FIT
+        return Status.OK if math.isfinite(low) and math.isfinite(high) else Status.UNBOUNDED
+
 
 class Method(ABC):
     """A way from one data set to intervals."""
@@ -25,12 +42,21 @@ class Method(ABC):
     def name(self) -> str:
         """How results refer to the method."""
 
-    def check(self, level: float) -> None:  # noqa: B027
-        """Refuse, before any work is done, a level that the method cannot serve."""
+    def settings(self) -> dict[str, object]:
+        """The options that are set, by which a checkpoint knows the method."""
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+    def check(self, model: GaussianModel, level: float) -> None:  # noqa: B027
+        """Refuse, before any work is done, a problem or a level that the method cannot serve."""
 
     @abstractmethod
     def solve(self, observation: Observation, H: Floats, level: float, streams: Streams) -> Outcome:
         """The intervals for the rows of H, in the solver's coordinates."""
+
+
+def check_eta(eta: float, level: float) -> None:
+    if eta >= 1 - level:
+        raise ValueError(f"eta = {eta:g} must be below 1 - level = {1 - level:g}")
 
 
 def ends_at(observation: Observation, H: Floats, critical: float) -> list[list[End]]:

@@ -55,6 +55,20 @@ def _is_scipy(item: Any, kind: str) -> bool:
     return isinstance(item, getattr(sys.modules.get("scipy.optimize"), kind, ()))
 
 
+def describe(constraints: Any) -> list[Any]:
+    """Valid constraints as names and arrays, by which to recognise them again."""
+    return [
+        item
+        if isinstance(item, str)
+        else [
+            as_floats(name, getattr(item, name), 0, 1, 2, infinite=True)
+            for name in ("A", "lb", "ub")
+            if hasattr(item, name)
+        ]
+        for item in _flatten(constraints)
+    ]
+
+
 def _limits(item: Any, name: str, count: int) -> Floats:
     """The two limits (2, count) of a SciPy constraint."""
     limits = [

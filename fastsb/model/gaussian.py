@@ -107,7 +107,16 @@ class GaussianModel:
 
     def observe(self, y: Floats, pool: Pool) -> "Observation":
         reduced, outside = self.reduce(y)
-        return Observation(self, self.solver(pool).fit(reduced), float(outside))
+        return Observation(self, reduced, float(outside), pool)
+
+    def nearest_noiseless(self, x: Floats, pool: Pool) -> "Observation":
+        """The data that x gives without noise, or the nearest such data of a point in X."""
+        expected = self.expected(pad(self.feasible.coordinates.from_x(x)))
+        return Observation(self, self.expected(self.solver(pool).fit(expected).x), 0.0, pool)
+
+    def random_headings(self, count: int, streams: Streams) -> Floats:
+        """Directions (count, n) in the space of reduced data."""
+        return _noise(count, self.rank, streams)
 
     def expected(self, z: Floats) -> Floats:
         """The reduced data that truths (..., p) would give without noise."""
@@ -173,12 +182,16 @@ class Observation:
     """One data set and its best fit."""
 
     model: GaussianModel
-    fit: Fit
+    y: Floats  # reduced
     outside: float  # the chi-square that no x can change
+    pool: Pool
 
     @property
-    def pool(self) -> Pool:
-        return self.fit.solver.pool
+    def fit(self) -> Fit:
+        # Linear methods never ask. Before Python 3.12, `cached_property` locks other threads out.
+        if "_fit" not in vars(self):
+            vars(self)["_fit"] = self.model.solver(self.pool).fit(self.y)
+        return vars(self)["_fit"]
 
     @property
     def s2(self) -> float:

@@ -92,6 +92,33 @@ def recedes(objective: Floats, region: Polyhedron, K: Floats) -> bool:
     return direction is not None and objective @ direction > 1e-6 * np.abs(objective).max()
 
 
+def greatest(objective: Floats, region: Polyhedron) -> float:
+    """The supremum of a linear function on a region that is not empty."""
+    if not len(region.rows):
+        used = objective != 0
+        return float(objective[used] @ np.where(objective > 0, region.upper, region.lower)[used])
+    if recedes(objective, region, np.empty((0, len(objective)))):
+        return np.inf
+    point = maximise(objective, region)
+    return np.inf if point is None else float(objective @ point)
+
+
+def farthest_unseen(objective: Floats, region: Polyhedron, K: Floats, x: Floats) -> Floats:
+    """The best point of the region with the same K x as its point x. K has full row rank."""
+    # Orthonormal rows keep HiGHS's tolerance from letting K's weak directions through.
+    seen, around = np.linalg.qr(K.T)[0].T, region.around(x, 1.0)
+    limits = (
+        np.append(around.row_lower, np.zeros(len(K))),
+        np.append(around.row_upper, np.zeros(len(K))),
+    )
+    step = maximise(
+        objective, Polyhedron(around.lower, around.upper, np.vstack([region.rows, seen]), *limits)
+    )
+    if step is None:
+        raise SolverError("HiGHS found no point with the same K x, though x itself is one")
+    return np.clip(x + step, region.lower, region.upper)
+
+
 def feasible_point(region: Polyhedron) -> Floats | None:
     """A point that meets every constraint up to rounding, or None if there is none."""
     x = np.clip(0.0, region.lower, region.upper)

@@ -72,7 +72,7 @@ class Solver:
         values, rounding = np.zeros((2, len(system.lower)))
         rows = slice(p, p + len(system.rows))
         values[:p], values[rows] = x, system.rows @ x
-        rounding[rows] = 1e-9 * (np.abs(system.rows) @ np.abs(x))
+        rounding[rows] = 1e-9 + 1e-14 * (np.abs(system.rows) @ np.abs(x))
         lower = np.where(values >= system.upper - rounding, system.upper, system.lower)
         upper = np.where(values <= system.lower + rounding, system.lower, system.upper)
         return Solver(

@@ -6,12 +6,20 @@ from ..kernels.jit import Floats
 from ..model.gaussian import BergerBoosSet
 from ..model.workspace import pad
 from ..streams import Streams
+from . import hit_and_run, polytope
 from .body import body_of
-from .hit_and_run import hit_and_run_points
-from .polytope import walk_around
 from .vgs import EFFICIENT, Ellipsoid
 
 SAMPLERS = ("auto", "vgs", "hit-and-run", "vaidya")
+CHAINS = {"vaidya": polytope.CHAINS, "hit-and-run": hit_and_run.CHAINS}
+
+
+def anchors_for(region: BergerBoosSet, H: Floats, level: float) -> Floats:
+    """The points behind the ends of the `ssb` intervals, or of B if that is smaller."""
+    observation = region.observation
+    ssb = observation.simultaneous_rise(level)
+    rise = min(ssb, region.rise) if ssb > 0 else region.rise
+    return np.array([observation.endpoint(h, side, rise).fit.x for h in H for side in (-1, 1)])
 
 
 def draw_points(
@@ -37,9 +45,9 @@ def draw_points(
         sampler = "vgs" if efficient else fallback
 
     if sampler == "hit-and-run":
-        points = hit_and_run_points(body, size, streams[1], pool)
+        points = hit_and_run.hit_and_run_points(body, size, streams[1], pool)
     elif sampler == "vaidya":
-        points = walk_around(region, body, size, anchors, streams[1])
+        points = polytope.walk_around(region, body, size, anchors, streams[1])
     elif ellipsoid is not None:
         points = ellipsoid.sample(size, streams[1], pool)
     else:

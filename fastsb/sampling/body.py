@@ -136,7 +136,7 @@ def body_of(region: BergerBoosSet) -> Body:
     faces = unit_rows(faces)
 
     touching = np.flatnonzero(
-        slack <= 1e-11 * (np.abs(faces) @ np.abs(z) + (np.count_nonzero(faces, axis=1) > 1))
+        slack <= 1e-14 * (np.abs(faces) @ np.abs(z)) + 1e-10 * (np.count_nonzero(faces, axis=1) > 1)
     )
     slack[touching] = 0.0
     inward, opens = _way_in(faces[touching])
@@ -145,12 +145,14 @@ def body_of(region: BergerBoosSet) -> Body:
     faces = faces @ basis
     kept = np.linalg.norm(faces, axis=1) > 1e-10
     misfit = observation.fit.tableau.misfit[: model.rank]
-    body = Body(z, basis, faces[kept], slack[kept], model.K @ basis, misfit, region.radius)
+    body = Body(
+        z, basis, faces[kept], slack[kept], model.K @ basis, misfit, region.radius or 1.0
+    )  # K = 0: any
     if not body.dimension:
         return body
     if not _is_bounded(body, 1e-13 * np.linalg.norm(model.K)):
         raise ValueError(_UNBOUNDED)
-    if region.rise <= 0:
+    if region.rise <= 0 and model.rank:
         raise ValueError("the set B holds only the best fits, so it has no volume to sample")
     if opens.any():
         body = body.shifted(inward @ basis * body.reach(inward @ basis) / 2)

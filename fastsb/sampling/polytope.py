@@ -12,7 +12,7 @@ from .vaidya import VaidyaWalk
 
 RADIUS = 0.5
 _RANDOM_FACES = 200
-_CHAINS = 12
+CHAINS = 12
 _BURN_IN_STEPS = 500
 
 
@@ -27,7 +27,7 @@ def bounding_polytope(region: BergerBoosSet, body: Body, streams: Streams) -> tu
     low, high = observation.endpoints(rows, region.rise) - rows[:, :p] @ body.origin
     faces = rows[:, :p] @ body.basis
     # Equalities leave some directions no extent.
-    extends = high - low > 1e-9 * (np.abs(rows[:, :p]) @ np.abs(body.origin))
+    extends = high - low > 1e-9 + 1e-14 * (np.abs(rows[:, :p]) @ np.abs(body.origin))
     extends &= high - low < 1e6 * np.linalg.norm(faces, axis=1)
     both = extends & (np.arange(len(rows)) < len(paired))
     A, b = np.vstack([faces[extends], -faces[both]]), np.append(high[extends], -low[both])
@@ -57,10 +57,10 @@ def walk_around(
     centre = chebyshev_centre(A, b)
     walk = VaidyaWalk.on(A, b, centre)
     if anchors is None:
-        burn_in, starts = _BURN_IN_STEPS, np.tile(centre, (_CHAINS, 1))
+        burn_in, starts = _BURN_IN_STEPS, np.tile(centre, (CHAINS, 1))
     else:
         ends = np.linalg.lstsq(body.basis, (anchors[:, : len(body.origin)] - body.origin).T)[0].T
-        stops = -(-_CHAINS // len(ends))
+        stops = -(-CHAINS // len(ends))
         shares = np.arange(1, stops + 1) / (stops + 1)
         burn_in, starts = 0, np.concatenate([centre + share * (ends - centre) for share in shares])
     steps = burn_in - (-size // len(starts))

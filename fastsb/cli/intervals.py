@@ -1,0 +1,64 @@
+"""The commands that give intervals for one data set."""
+
+import json
+from typing import Any
+
+import click
+
+from .. import examples, intervals, tables
+from ..methods import METHODS
+from ..streams import Streams
+from .inputs import load_inputs
+from .options import (
+    METHOD_NAMES,
+    example_name,
+    named_method,
+    problem_options,
+    run_options,
+    take_sources,
+)
+
+
+@click.command()
+@example_name
+@run_options(level=0.68)
+def example(name: str, as_json: bool, **options: Any) -> None:
+    """Simulate one data set of an example, and compare the methods on it."""
+    chosen = examples.load(name)
+    seed = options["rng"] = Streams.of(options["rng"]).seed
+    y, truth = chosen.simulate(seed), chosen.truth
+    results = {
+        method: intervals.interval(chosen.problem, y, chosen.h, method=method, **options)
+        for method in METHODS
+    }
+    if as_json:
+        report = {"example": name, "truth": truth, "seed": seed, "y": y.tolist()}
+        click.echo(json.dumps(report | {"results": {m: r.to_dict() for m, r in results.items()}}))
+        return
+    body = [
+        [method, *tables.rows(result)[0], "yes" if result.low <= truth <= result.high else "no"]
+        for method, result in results.items()
+    ]
+    click.echo(f"{name} at level {options['level']:g}, seed {seed}\ntrue value: {truth:.7g}\n")
+    click.echo(tables.render(body, ["method", *tables.HEADERS, "covers"]))
+
+
+@click.command()
+@problem_options(without="x")
+@click.option(
+    "--method",
+    type=click.Choice(METHOD_NAMES, case_sensitive=False),
+    default="adaosb",
+    show_default=True,
+)
+@run_options(level=0.95)
+def interval(method: str, as_json: bool, **options: Any) -> None:
+    """Intervals for your own files.
+
+    A SOURCE is an .npy, .npz or CSV file; FILE:NAME for one array of an .npz or one column of a
+    CSV; or numbers such as 1,0,-1. FILE.npz supplies the arrays that are named like the options.
+    """
+    problem, arrays = load_inputs(*take_sources(options))
+    chosen = named_method(method, arrays.get("pilot"))
+    result = intervals.interval(problem, arrays["y"], arrays["h"], method=chosen, **options)
+    click.echo(result.to_json() if as_json else result)

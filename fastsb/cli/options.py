@@ -1,0 +1,106 @@
+"""The options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .. import examples
+from ..kernels.jit import Floats
+from ..methods import METHODS, PO, AdaOSB, Affine, Method
+from ..model.constraints import NAMES
+
+Decorator = Callable[[Any], Any]
+
+_VARIANTS = [
+    AdaOSB(sliced=False),
+    AdaOSB(calibration="uniform"),
+    AdaOSB(calibration="uniform", sliced=False),
+]
+_READY = METHODS | {method.name: method for method in _VARIANTS}
+_LINEAR = {"po": PO, "affine": Affine}
+METHOD_NAMES = [*_READY, *_LINEAR]
+
+_SOURCES = {
+    "K": "The response, one row for each bin of the data.",
+    "y": "The data.",
+    "x": "The truth to simulate from.",
+    "h": "The functional, or one in each row.",
+    "sigma": "The noise's standard deviation: one number, or one for each bin.",
+    "cov": "The noise's covariance, in place of --sigma.",
+    "background": "A known background: one number, or one for each bin.",
+    "A": "The rows of further constraints A x <= b.",
+    "b": "Their limits.",
+    "pilot": "A guess at x that does not depend on the data, for po and affine.",
+}
+
+example_name = click.argument(
+    "name", type=click.Choice(list(examples.EXAMPLES), case_sensitive=False)
+)
+
+
+def named_method(name: str, pilot: Floats | None) -> Method:
+    if name not in _LINEAR:
+        return _READY[name]
+    if pilot is None:
+        raise ValueError(f"method {name} needs --pilot")
+    return _LINEAR[name](pilot)
+
+
+def stack(*decorators: Decorator) -> Decorator:
+    def decorate(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def run_options(level: float) -> Decorator:
+    """These reach a command as `as_json`, and as the library's own keywords."""
+    return stack(
+        click.option("--level", default=level, show_default=True, help="The confidence level."),
+        click.option(
+            "--seed",
+            "rng",
+            type=click.IntRange(0),
+            metavar="N",
+            help="Drawn and shown if not given.",
+        ),
+        click.option(
+            "--workers", type=click.IntRange(1), metavar="N", help="Threads; all cores by default."
+        ),
+        click.option("--json", "as_json", is_flag=True, help="Print JSON, with full precision."),
+        click.option("--progress/--no-progress", default=None, help="By default on a terminal."),
+    )
+
+
+def problem_options(without: str) -> Decorator:
+    """The user's files, which `take_sources` collects."""
+    bundle = click.Path(exists=True, dir_okay=False, path_type=Path)
+    return stack(
+        click.argument("bundle", metavar="[FILE.npz]", required=False, type=bundle),
+        *(
+            click.option(f"--{role}", role, metavar="SOURCE", help=text)
+            for role, text in _SOURCES.items()
+            if role != without
+        ),
+        click.option(
+            "--constraints",
+            multiple=True,
+            metavar="NAMES",
+            help=f"Any of {', '.join(NAMES)}, joined by commas; or none.",
+        ),
+        click.option(
+            "--decimal",
+            type=click.Choice(["point", "comma"]),
+            help="The decimal mark of text files, where that is ambiguous.",
+        ),
+    )
+
+
+def take_sources(options: dict[str, Any]) -> tuple[Any, ...]:
+    """Remove the problem's options, as the arguments of `load_inputs`."""
+    sources = {role: options.pop(role) for role in _SOURCES if role in options}
+    return options.pop("bundle"), sources, options.pop("constraints"), options.pop("decimal")

@@ -1,0 +1,139 @@
+"""The commands that run coverage studies."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .. import examples, studies
+from ..errors import needs_extra
+from ..kernels.jit import Floats
+from ..problem import Problem
+from ..validation import as_choice
+from .inputs import load_inputs
+from .options import (
+    METHOD_NAMES,
+    example_name,
+    named_method,
+    problem_options,
+    run_options,
+    stack,
+    take_sources,
+)
+
+_CONNECT_SECONDS = 10
+
+_study_options = stack(
+    click.option(
+        "--methods",
+        metavar="NAMES",
+        help=f"Any of {', '.join(METHOD_NAMES)} and oracle, joined by commas. "
+        "By default adaosb, osb, ssb, oracle, and with a pilot the linear methods.",
+    ),
+    click.option("--trials", type=click.IntRange(1), default=1000, show_default=True, metavar="N"),
+    click.option(
+        "--hunt/--no-hunt",
+        default=True,
+        help="Also study the hardest truths nearby, as is the default.",
+    ),
+    click.option(
+        "--checkpoint",
+        type=click.Path(dir_okay=False),
+        help="Save each trial here, and resume from it.",
+    ),
+    click.option(
+        "--scheduler", metavar="ADDRESS", help="Run the trials on this Dask scheduler's workers."
+    ),
+)
+
+
+@contextmanager
+def _connect(address: str | None) -> Iterator[Any]:
+    if address is None:
+        yield None
+        return
+    with needs_extra("dask"):
+        from distributed import Client
+    with Client(address, timeout=_CONNECT_SECONDS, set_as_default=False) as client:
+        if not client.nthreads():
+            click.echo("fastsb: the scheduler has no workers yet; waiting for some", err=True)
+        yield client
+
+
+def _run(
+    problem: Problem,
+    x: Floats,
+    h: Floats,
+    pilot: Floats | None,
+    *,
+    methods: str | None,
+    hunt: bool,
+    scheduler: str | None,
+    as_json: bool,
+    **options: Any,
+) -> studies.StudySet:
+    """Run a study and print it."""
+    default = "adaosb,osb,ssb,oracle" if pilot is None else "adaosb,affine,po,osb,ssb,oracle"
+    names = [
+        as_choice("--methods", name.strip(), [*METHOD_NAMES, "oracle"])
+        for name in (methods or default).split(",")
+    ]
+    options["methods"] = {
+        name: name if name == "oracle" else named_method(name, pilot) for name in names
+    }
+    with _connect(scheduler) as options["client"]:
+        if hunt:
+            found = studies.coverage_hunt(problem, x, h, **options)
+        else:
+            found = studies.StudySet({"given": studies.coverage(problem, x, h, **options)})
+    click.echo(found.to_json() if as_json else found)
+    return found
+
+
+@click.command()
+@problem_options(without="y")
+@_study_options
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="A folder for the table, its JSON and its figure.",
+)
+@run_options(level=0.95)
+def coverage(out: Path | None, **options: Any) -> None:
+    """Measure how often each method covers on your problem, and how long its intervals are.
+
+    The files are given as for `fastsb interval`, with the truth --x in place of the data.
+    """
+    problem, arrays = load_inputs(*take_sources(options))
+    folder = out and _open_folder(out)
+    found = _run(problem, arrays["x"], arrays["h"], arrays.get("pilot"), **options)
+    if folder:
+        folder.write_study(found)
+
+
+@click.command()
+@example_name
+@_study_options
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder to write; by default NAME-LEVEL.",
+)
+@run_options(level=0.68)
+def study(name: str, out: Path | None, **options: Any) -> None:
+    """Run a published coverage study, and write its table and figures."""
+    chosen = examples.load(name)
+    folder = _open_folder(out or Path(f"{name}-{options['level']:g}"))
+    found = _run(chosen.problem, chosen.x, chosen.h, chosen.pilot, **options)
+    folder.write_study(found)
+    shared = {key: options[key] for key in ("level", "workers", "progress")}
+    folder.write_illustrations(chosen, found["given"].seed, **shared)
+    click.echo(f"fastsb: wrote the table and the figures to {folder.path}", err=True)
+
+
+def _open_folder(path: Path) -> Any:
+    from .reports import ReportFolder  # needs matplotlib, and says so before the study starts
+
+    return ReportFolder(path)

@@ -1,0 +1,20 @@
+"""Figures, on matplotlib. Each function draws on `ax`, or on new axes, and returns them."""
+
+from ..errors import needs_extra
+
+with needs_extra("plot"):
+    import matplotlib  # noqa: F401
+
+from .chains import largest_quantile, traces
+from .intervals import berger_boos, llr_curve, spectrum
+from .studies import coverage, lengths
+
+__all__ = [
+    "berger_boos",
+    "coverage",
+    "largest_quantile",
+    "lengths",
+    "llr_curve",
+    "spectrum",
+    "traces",
+]

@@ -1,0 +1,56 @@
+"""Figures that show whether chains have mixed."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+
+from ..chains import Ensemble, effective_sample_size, r_hat
+from ..kernels.jit import Floats
+from ..validation import as_floats
+from .canvas import axes_or_new
+
+
+def _show_diagnostics(ax: Axes, draws: Floats) -> None:
+    size = f"{effective_sample_size(draws):,.0f} of {draws.size:,}"
+    ax.set_title(f"R-hat {r_hat(draws):.3f}, effective size {size}", fontsize="medium")
+
+
+def traces(chains: Ensemble | ArrayLike, *, parameter: int = 0, ax: Axes | None = None) -> Axes:
+    """One unknown along each chain of an ensemble, of (chains, steps, p), or of (steps, p)."""
+    points = chains.points if isinstance(chains, Ensemble) else np.asarray(chains)
+    draws = as_floats("chains", np.atleast_2d(points[..., parameter]), 2)
+    ax = axes_or_new(ax)
+    ax.plot(draws.T, linewidth=0.6)
+    ax.set(xlabel="step", ylabel=f"x[{parameter}]")
+    _show_diagnostics(ax, draws)
+    return ax
+
+
+def largest_quantile(
+    ensemble: Ensemble, *, cumulative: bool = False, ax: Axes | None = None
+) -> Axes:
+    """The largest predicted quantile against the sample size. Once enough, it levels off.
+
+    Each fixed size is tried on every separate stretch of that length in every chain. With
+    `cumulative`, each chain's running maximum is shown instead.
+    """
+    ax, quantiles = axes_or_new(ax), ensemble.quantiles
+    steps = quantiles.shape[1]
+    if cumulative:
+        sizes, running = np.arange(1, steps + 1), np.maximum.accumulate(quantiles, axis=1)
+        ax.plot(sizes, running.T, color="C0", linewidth=0.7, alpha=0.6)[0].set_label("each chain")
+        ax.plot(sizes, running.max(axis=0), color="C3", label="all chains")
+    else:
+        sizes = np.unique(np.geomspace(1, steps, 16).round().astype(int))
+        maxima = [
+            quantiles[:, : steps - steps % size].reshape(-1, size).max(axis=1) for size in sizes
+        ]
+        low, median, high = np.transpose([np.quantile(found, [0.1, 0.5, 0.9]) for found in maxima])
+        ax.fill_between(sizes, low, high, color="C0", alpha=0.25, label="10% to 90%")
+        ax.plot(sizes, median, "o-", color="C0", markersize=3, label="median")
+        ax.axhline(quantiles.max(), color="C3", label="all chains")
+    kind = "cumulative" if cumulative else "fixed"
+    ax.set(xscale="log", xlabel=f"{kind} sample size", ylabel="largest predicted quantile")
+    ax.legend(fontsize="small")
+    _show_diagnostics(ax, quantiles)
+    return ax

@@ -1,0 +1,171 @@
+"""Figures of the intervals for one data set."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+
+from ..calibration.uniform import simulated_quantiles
+from ..kernels.jit import Floats
+from ..methods import AdaOSB
+from ..model.gaussian import Observation
+from ..model.workspace import pad
+from ..parallel import Pool, run
+from ..problem import Problem, model_of
+from ..results import IntervalResult
+from ..sampling import draw_points
+from ..statistic import llr
+from ..streams import Seed, Streams
+from ..validation import as_count, as_probability, as_vectors
+from .canvas import axes_or_new
+
+Results = IntervalResult | Sequence[IntervalResult]
+
+
+def _listed(results: Results) -> Sequence[IntervalResult]:
+    return [results] if isinstance(results, IntervalResult) else results
+
+
+def llr_curve(
+    problem: Problem,
+    y: ArrayLike,
+    h: ArrayLike,
+    results: Results,
+    *,
+    truth: float | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The llr as a function of h'x, with each result's interval and critical values."""
+    results, h = _listed(results), problem._unknowns("h", h)
+    if any(np.ndim(result.low) for result in results):
+        raise ValueError("llr_curve takes results for the one functional h")
+    ends = np.array([[result.low, result.high] for result in results])
+    shown = np.append(ends[np.isfinite(ends)], [h @ results[0].fit] + [truth] * (truth is not None))
+    margin = 0.15 * (np.ptp(shown) or 4 * model_of(problem).functionals(h[None]).units[0])
+    left, right = shown.min() - margin, shown.max() + margin
+    mu = np.union1d(np.linspace(left, right, 300), shown)
+    values = np.asarray(llr(problem, y, h, mu))
+
+    ax = axes_or_new(ax)
+    ax.plot(mu, np.where(np.isfinite(values), values, np.nan), color="0.15", label="llr")
+    top = np.nanmax(np.append([result.critical for result in results], 1.0)) * 1.6
+    for i, (result, pair) in enumerate(zip(results, np.clip(ends, left, right), strict=True)):
+        label, colour, height = (
+            f"{result.method}, level {result.level:g}",
+            f"C{i}",
+            -0.04 * top * (i + 1),
+        )
+        ax.plot(pair, [height] * 2, color=colour, linewidth=4, solid_capstyle="butt", label=label)
+        ax.plot(pair, result.critical, "o", color=colour)
+        ax.vlines(pair, height, np.nan_to_num(result.critical), color=colour, linestyle=":")
+    if truth is not None:
+        ax.axvline(truth, color="0.5", linestyle="--", linewidth=1, label="truth")
+    ax.set(
+        xlim=(left, right),
+        ylim=(-0.04 * top * (len(results) + 1), top),
+        xlabel="h'x",
+        ylabel="llr, and critical values",
+    )
+    ax.legend(fontsize="small")
+    return ax
+
+
+def spectrum(
+    results: Results,
+    edges: ArrayLike | None = None,
+    *,
+    truth: ArrayLike | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """One interval for each bin, as a box between its ends. An arrow marks an infinite end."""
+    results = _listed(results)
+    k = np.size(results[0].low)
+    edges = (
+        np.arange(k + 1) - 0.5
+        if edges is None
+        else as_vectors("edges", edges, k + 1, "edges of the bins")
+    )
+    ends = np.array([np.reshape([result.low, result.high], (2, k)) for result in results])
+    ax, shown = axes_or_new(ax), ends[np.isfinite(ends)]
+    if truth is not None:
+        truth = as_vectors("truth", truth, k, "bins")
+        ax.stairs(truth, edges, baseline=None, color="0.15", label="truth", zorder=3)
+        shown = np.append(shown, truth)
+    margin = 0.08 * (np.ptp(shown) or 1.0) if shown.size else 1.0
+    floor, ceiling = (shown.min() - margin, shown.max() + margin) if shown.size else (-1.0, 1.0)
+    width = 0.9 * np.diff(edges) / len(results)
+    for i, (result, pair) in enumerate(zip(results, ends, strict=True)):
+        centres, (low, high) = (
+            edges[:-1] + 0.05 * np.diff(edges) + (i + 0.5) * width,
+            np.clip(pair, floor, ceiling),
+        )
+        label = f"{result.method}, level {result.level:g}"
+        boxes = ax.bar(
+            centres,
+            high - low,
+            width,
+            low,
+            color=f"C{i}",
+            edgecolor=f"C{i}",
+            alpha=0.55,
+            label=label,
+        )
+        for box in boxes:
+            box.sticky_edges.y.clear()
+        for end, drawn, arrow in zip(pair, (low, high), "v^", strict=True):
+            ax.plot(centres[np.isinf(end)], drawn[np.isinf(end)], arrow, color=f"C{i}")
+        for centre in centres[np.isnan(low)]:
+            ax.text(
+                centre, 0.5, "empty", rotation=90, ha="center", transform=ax.get_xaxis_transform()
+            )
+    ax.set(xlabel="bin", ylabel="content")
+    ax.legend(fontsize="small")
+    return ax
+
+
+def berger_boos(
+    problem: Problem,
+    y: ArrayLike,
+    h: ArrayLike,
+    *,
+    level: float = 0.95,
+    size: int = 600,
+    rng: Seed = None,
+    workers: int | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """adaOSB's set B for two unknowns, with uniform points coloured by their quantile."""
+    model, y = model_of(problem), problem._data(y)
+    if model.unknowns != 2:
+        raise ValueError(f"berger_boos draws two unknowns, but K has {model.unknowns} columns")
+    H, _ = model.functionals(problem._unknowns("h", h)[None])
+    level, size, streams = as_probability("level", level), as_count("size", size), Streams.of(rng)
+    AdaOSB().check(model, level)
+    eta = AdaOSB().eta_at(level)
+
+    def job(pool: Pool) -> tuple[Floats, ...]:
+        observation = model.observe(y, pool)
+        region = observation.berger_boos(eta)
+        points = draw_points(region, size, "auto", streams[0])
+        draws = max(4000, round(100 / (1 - level)))
+        quantiles = simulated_quantiles(observation, points, H, level + eta, draws, streams[1])
+        outline = _outline(observation, region.rise)
+        return *map(model.to_x, (outline, points, observation.fit.x)), quantiles[0, :, 0]
+
+    outline, points, fit, quantiles = run(job, workers)
+    ax = axes_or_new(ax)
+    ax.plot(*outline.T, color="0.15", linewidth=1, label=f"B, eta = {eta:.2g}")
+    dots = ax.scatter(points[:, 0], points[:, 1], c=quantiles, s=14)
+    ax.plot(*fit, "*", color="C3", markersize=12, label="best fit")
+    ax.figure.colorbar(dots, ax=ax, label=f"{level + eta:.4g} quantile of the llr")
+    ax.set(xlabel="x[0]", ylabel="x[1]")
+    ax.legend(fontsize="small", ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False)
+    return ax
+
+
+def _outline(observation: Observation, rise: float) -> Floats:
+    """The extreme points of B, in directions all the way round."""
+    angles = np.linspace(0, 2 * np.pi, 361) + 1e-3
+    directions = pad(np.column_stack([np.cos(angles), np.sin(angles)]))
+    return np.array([observation.endpoint(h, 1.0, rise).fit.x for h in directions])

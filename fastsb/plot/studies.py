@@ -1,0 +1,82 @@
+"""Figures of coverage studies."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from ..studies import Study
+from .canvas import MARKERS, axes_or_new, literal
+
+
+def _pick(values: Any, study: Study, functional: int, axis: int = 0) -> Any:
+    return np.take(values, functional, axis) if np.ndim(study.truth) else values
+
+
+def _label_methods(ax: Axes, names: list[str]) -> None:
+    ax.set_xticks(range(len(names)), map(literal, names), rotation=20 * (max(map(len, names)) > 8))
+    ax.set_xlim(-0.5, len(names) - 0.5)
+
+
+def coverage(
+    studies: Study | Mapping[str, Study], *, functional: int = 0, ax: Axes | None = None
+) -> Axes:
+    """Coverage by method with its 95% limits, for one study or for several truths."""
+    ax = axes_or_new(ax)
+    named = {"": studies} if isinstance(studies, Study) else studies
+    methods = list(dict.fromkeys(method for study in named.values() for method in study))
+    for i, (name, study) in enumerate(named.items()):
+        places = np.array([methods.index(method) for method in study]) + 0.7 * (
+            (i + 0.5) / len(named) - 0.5
+        )
+        rates = np.array([_pick(found.coverage, study, functional) for found in study.values()])
+        limits = np.array([_pick(found.coverage_ci, study, functional) for found in study.values()])
+        ax.errorbar(
+            places,
+            rates,
+            np.abs(limits.T - rates),
+            fmt=MARKERS[i % len(MARKERS)],
+            markersize=4,
+            label=literal(name),
+        )
+    for level in {study.level for study in named.values()}:
+        ax.axhline(level, color="0.3", linestyle="--", linewidth=1, label=f"level {level:g}")
+    _label_methods(ax, methods)
+    ax.set_ylabel("coverage")
+    ax.legend(fontsize="small", ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False)
+    return ax
+
+
+def lengths(study: Study, *, functional: int = 0, ax: Axes | None = None) -> Axes:
+    """Mean length by method, with the middle 80% of the lengths, and Pratt's bound."""
+    ax = axes_or_new(ax)
+    for i, found in enumerate(study.values()):
+        mean = _pick(found.mean_length, study, functional)
+        if np.isfinite(mean):
+            spread = np.quantile(_pick(found.lengths, study, functional, axis=1), [0.1, 0.9])
+            ax.bar(i, mean, 0.6, color="C0", alpha=0.6)
+            ax.vlines(i, *spread, color="0.15")
+        else:
+            note = "unbounded" if np.isinf(mean) else "failed"
+            ax.text(
+                i,
+                0.5,
+                note,
+                rotation=90,
+                ha="center",
+                va="center",
+                transform=ax.get_xaxis_transform(),
+            )
+    if np.isfinite(bound := _pick(study.pratt_bound, study, functional)):
+        ax.axhline(
+            bound,
+            color="C3",
+            linestyle="--",
+            linewidth=1,
+            label="least possible for a valid method",
+        )
+        ax.legend(fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False)
+    _label_methods(ax, list(study))
+    ax.set_ylabel("mean length, with 10% to 90%")
+    return ax

@@ -1,0 +1,195 @@
+"""Checkpoints: a journal that a study appends to as its trials finish.
+
+Each line is a CRC-32 in hexadecimal, a space, and JSON. The first says which study this is, and
+each other holds one trial. A line counts only if it is whole, so a trial is stored entirely or
+not at all, whatever stops the writing.
+"""
+
+import hashlib
+import json
+import os
+import tempfile
+import threading
+import time
+import warnings
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import CheckpointWarning
+from ..model.constraints import describe
+from ..results import to_plain
+from .trials import Plan, Record, Trial
+
+FORMAT, VERSION = "fastsb checkpoint", 1
+_SYNC_SECONDS = 1.0
+_MAX_HEADER_BYTES = 1 << 20
+
+
+def _canonical(value: Any) -> Any:
+    """What JSON cannot write by itself: arrays, and scikit-learn's estimators."""
+    if isinstance(value, np.ndarray | np.generic):
+        numbers = np.ascontiguousarray(value, dtype="<f8") + 0.0
+        return [numbers.shape, hashlib.sha256(numbers.tobytes()).hexdigest()]
+    if hasattr(value, "get_params"):
+        return [type(value).__name__, value.get_params(deep=False)]
+    return getattr(value, "__qualname__", None) or repr(value)
+
+
+def _digest(*parts: Any) -> str:
+    return hashlib.sha256(
+        json.dumps(parts, sort_keys=True, default=_canonical).encode()
+    ).hexdigest()
+
+
+def _header(plan: Plan) -> dict[str, Any]:
+    """The study as the user stated it. Nothing derived enters, so later versions can match it."""
+    problem = plan.problem
+    noise, constraints = (problem.noise.sigma, problem.noise.cov), describe(problem.constraints)
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "seed": plan.streams.seed,
+        "level": plan.level,
+        "problem": _digest(problem.K, noise, constraints, problem.background),
+        "truth": _digest(plan.x),
+        "functional": _digest(plan.H),
+        "methods": {
+            name: _digest(m.name, m.settings()) for name, m in sorted(plan.methods.items())
+        },
+    }
+
+
+def _encode(entry: dict[str, Any]) -> bytes:
+    text = json.dumps(entry, allow_nan=False).encode()
+    return b"%08x %s\n" % (zlib.crc32(text), text)
+
+
+def _decode(line: bytes) -> Any:
+    """The entry, or None if the line is damaged."""
+    text = line[9:].rstrip(b"\r\n")
+    return json.loads(text) if text and line[:9] == b"%08x " % zlib.crc32(text) else None
+
+
+def _encode_trial(number: int, trial: Trial) -> bytes:
+    return _encode(
+        {"trial": number, "results": {name: to_plain(list(r)) for name, r in trial.items()}}
+    )
+
+
+def _decode_record(low: list, high: list, status: list[str], error: str | None) -> Record:
+    low, high = ([np.nan if end is None else float(end) for end in ends] for ends in (low, high))
+    return Record(low, high, status, error)
+
+
+def _first_line(path: Path) -> bytes:
+    if not path.exists():
+        return b""
+    if not path.is_file():
+        raise ValueError(f"checkpoint {path} is not a regular file")
+    with path.open("rb") as file:
+        return file.readline(_MAX_HEADER_BYTES)
+
+
+def stored_seed(path: Path) -> int | None:
+    """The seed of the study in a checkpoint, if there is one."""
+    header = _decode(_first_line(path))
+    return header.get("seed") if isinstance(header, dict) else None
+
+
+class Checkpoint:
+    """The journal of one study. Threads may share it."""
+
+    def __init__(self, path: Path, plan: Plan) -> None:
+        self.path, self._header = path, _header(plan)
+        self._lock, self._synced = threading.Lock(), time.monotonic()
+
+    def resume(self) -> dict[int, Trial]:
+        """The trials so far. Creates or mends the file, and refuses one of another study."""
+        first, trials = _first_line(self.path), {}
+        damaged = int(self._check_header(first))
+        if whole := first.endswith(b"\n"):
+            with self.path.open("rb") as file:
+                file.readline()
+                for line in file:
+                    whole &= line.endswith(b"\n")
+                    if (entry := _decode(line)) is None:
+                        damaged += 1
+                    elif "trial" in entry:
+                        results = entry["results"].items()
+                        trials[entry["trial"]] = {name: _decode_record(*r) for name, r in results}
+        if damaged or not whole:
+            self._rewrite(trials)
+        if damaged:
+            warnings.warn(
+                f"checkpoint {self.path} was cut short or damaged in {damaged} line(s); "
+                f"{len(trials)} trials are intact, and the others will be run again",
+                CheckpointWarning,
+                stacklevel=3,
+            )
+        return trials
+
+    def append(self, trials: dict[int, Trial]) -> None:
+        lines = b"".join(_encode_trial(*item) for item in trials.items())
+        with self._lock, self._writing(), self.path.open("ab") as file:
+            file.write(lines)
+            # Closing is enough to outlive the process; this is for the machine's own crash.
+            if time.monotonic() - self._synced > _SYNC_SECONDS:
+                file.flush()
+                os.fsync(file.fileno())
+                self._synced = time.monotonic()
+
+    def _check_header(self, line: bytes) -> bool:
+        """Refuse any header but this study's. Returns whether it was cut short."""
+        found = _decode(line)
+        # The checksum is left out, because a seed that was drawn afresh changes it.
+        start = _encode({"format": FORMAT})[9:-2]
+        cut = not line.endswith(b"\n") and len(line) < _MAX_HEADER_BYTES
+        begun = all(digit in b"0123456789abcdef" for digit in line[:8]) and line[8:9] in (b"", b" ")
+        if found is None and cut and begun and start.startswith(line[9 : 9 + len(start)]):
+            return bool(line)
+        advice = "It was left as it is: name another file, or delete this one to start afresh"
+        if not isinstance(found, dict) or found.get("format") != FORMAT:
+            raise ValueError(
+                f"{self.path} is not a fastsb checkpoint, or its first line is damaged. {advice}"
+            )
+        if found["version"] != VERSION:
+            raise ValueError(
+                f"checkpoint {self.path} has format version {found['version']}: "
+                "upgrade fastsb to read it"
+            )
+        if different := [key for key, value in self._header.items() if found.get(key) != value]:
+            raise ValueError(
+                f"checkpoint {self.path} belongs to a study that differs in its "
+                f"{' and '.join(different)}. {advice}"
+            )
+        return False
+
+    def _rewrite(self, trials: dict[int, Trial]) -> None:
+        """Replace the file in one step."""
+        path = self.path.resolve()
+        with (
+            self._writing(),
+            tempfile.TemporaryDirectory(dir=path.parent, prefix=".fastsb-") as folder,
+        ):
+            with (draft := Path(folder) / path.name).open("wb") as file:
+                file.write(_encode(self._header))
+                file.writelines(_encode_trial(*item) for item in trials.items())
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise OSError(
+                error.errno,
+                f"cannot write checkpoint {self.path}: {error.strerror}. The trials already in it "
+                "are safe: mend that, and run the study again to resume",
+            ) from None

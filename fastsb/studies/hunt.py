@@ -1,0 +1,186 @@
+"""The hunt for the truths at which a method is most likely to undercover."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..calibration.quantile import check_reach
+from ..calibration.search import Effort, Search
+from ..kernels.jit import Floats
+from ..model.gaussian import Observation
+from ..model.linear_programs import farthest_unseen
+from ..parallel import Pool, run
+from ..problem import Problem, model_of
+from ..streams import Seed, Streams
+from ..validation import as_probability, read_only
+from .coverage import Methods, coverage, named_methods
+from .results import Study, StudySet, at_twin
+from .trials import HUNT, Oracle
+from .yardsticks import length_bounds, true_quantiles
+
+_SIDES = {"low": -1, "high": 1}
+_STARTS = 24
+_DRAWS = 10_000
+# "Nearby" is within the set B of this eta, around the noiseless data.
+_ETA = 0.01
+# Truths this near in the solver's units, which are about standard deviations, are the same.
+_SAME = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """A truth worth a study.
+
+    Attributes
+    ----------
+    x
+        The (p,) truth.
+    value
+        h'x.
+    quantile
+        The llr's quantile there. `osb` undercovers where it exceeds the chi-square quantile.
+    is_twin
+        Whether K x is that of the given truth, so that no data could tell the two apart.
+    """
+
+    x: Floats = field(repr=False)
+    value: float
+    quantile: float
+    is_twin: bool
+
+
+def _twins(observation: Observation, z: Floats, h: Floats) -> dict[str, Floats]:
+    model = observation.model
+    limits = observation.endpoints(h[None], 0.0)[:, 0]
+    return {
+        f"{name} twin": farthest_unseen(side * h[: len(z)], model.feasible.region, model.K, z)
+        for (name, side), limit in zip(_SIDES.items(), limits, strict=True)
+        if np.isfinite(limit)
+    }
+
+
+def _peaks(
+    observation: Observation, h: Floats, mu: float, level: float, streams: Streams
+) -> dict[str, Floats]:
+    model, pool = observation.model, observation.pool
+    if model.is_classical:  # the quantile is the same everywhere
+        return {}
+    check_reach(level, 1 - level)
+    region, effort = observation.berger_boos(_ETA), Effort.default(model, 1 - level, None)
+    headings = model.random_headings(_STARTS, streams[0])
+    pool.begin("hunting", 2 * effort.planned(_STARTS, sliced=False))
+
+    def peak(side: int) -> Any:
+        search = Search(region, h, 1 - level, effort, headings, streams[2 + side])
+        return search.maximum(*sorted([mu, side * np.inf])).truth
+
+    found = pool.branch(peak, _SIDES.values())
+    return {f"{name} peak": z[: model.unknowns] for name, z in zip(_SIDES, found, strict=True)}
+
+
+def hunt(
+    problem: Problem,
+    x: ArrayLike,
+    h: ArrayLike,
+    *,
+    level: float = 0.95,
+    rng: Seed = None,
+    workers: int | None = None,
+    progress: bool | None = None,
+) -> dict[str, Truth]:
+    """Truths that are as plausible as x, and harder to cover.
+
+    Returns
+    -------
+    A dict with "given", and those of the following that exist and differ from the ones before.
+    "low twin" and "high twin" have the same K x as x, and the least and the greatest h'x.
+    "low peak" and "high peak" have the largest quantile of the llr that a search finds on that
+    side of h'x, among the truths that the noiseless data K x do not reject at level 0.99.
+    """
+    model = model_of(problem)
+    x, h = problem._unknowns("x", x), problem._unknowns("h", h)
+    z, (H, _) = model.feasible.locate(x), model.functionals(h[None])
+    level, streams = as_probability("level", level), Streams.of(rng)[HUNT]
+
+    def job(pool: Pool) -> dict[str, Truth]:
+        observation, row = model.nearest_noiseless(x, pool), H[0, : len(z)]
+        candidates = {"given": z} | _twins(observation, z, H[0])
+        candidates |= _peaks(observation, H[0], float(row @ z), level, streams)
+        truths, seen = {}, np.empty((0, model.rank + 1))
+        for name, point in candidates.items():
+            # A study sees a truth only through K x and h'x.
+            signature = np.append(model.K @ (point - z), row @ (point - z))
+            if np.all(np.abs(seen - signature).max(axis=1) > _SAME):
+                seen = np.vstack([seen, signature])
+                (quantile,) = true_quantiles(model, point, H, level, streams[4], pool, _DRAWS)
+                found = read_only(x if point is z else model.to_x(point))
+                is_twin = bool(np.linalg.norm(signature[:-1]) <= _SAME)
+                truths[name] = Truth(found, float(h @ found), quantile, is_twin)
+        return truths
+
+    return run(job, workers, progress)
+
+
+def pratt_bound(
+    problem: Problem, x: ArrayLike, h: ArrayLike, *, level: float = 0.95
+) -> float | Floats:
+    """The least mean length that an interval can have at x if it has the level at every truth.
+
+    h is (p,), or (k, p) for k bounds.
+    """
+    model, level = model_of(problem), as_probability("level", level)
+    x, h = problem._unknowns("x", x), problem._unknowns("h", h, batch=True)
+    model.feasible.locate(x)
+    bounds = run(partial(length_bounds, model, x, model.functionals(np.atleast_2d(h)), level), None)
+    return bounds if h.ndim == 2 else float(bounds[0])
+
+
+def coverage_hunt(
+    problem: Problem,
+    x: ArrayLike,
+    h: ArrayLike,
+    *,
+    methods: Methods,
+    trials: int,
+    level: float = 0.95,
+    rng: Seed = None,
+    workers: int | None = None,
+    progress: bool | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    client: Any = None,
+) -> StudySet:
+    """`coverage` at x, and at each truth that `hunt` finds for each functional.
+
+    Twins share their data sets with x, so they cost next to nothing. Each peak costs a study of
+    its own, whose checkpoint has the peak's name added to that of `checkpoint`.
+    """
+    named = named_methods(methods)
+    shared: dict[str, Any] = {"level": level, "workers": workers, "progress": progress}
+    study: Callable[..., Study] = partial(coverage, problem, trials=trials, **shared)
+    given = study(x, h, methods=named, rng=rng, checkpoint=checkpoint, client=client)
+    h = problem._unknowns("h", h, batch=True)
+    oracles = {name: method for name, method in named.items() if isinstance(method, Oracle)}
+
+    studies = {"given": given}
+    for i, row in enumerate(np.atleast_2d(h)):
+        for name, truth in list(hunt(problem, x, row, rng=given.seed, **shared).items())[1:]:
+            label = f"{name} of h[{i}]" if h.ndim == 2 else name
+            if truth.is_twin:
+                # Only the oracle knows which twin is the truth.
+                own = study(truth.x, row, methods=oracles, rng=given.seed) if oracles else {}
+                studies[label] = at_twin(given, i, truth.x, truth.value, own)
+            else:
+                path = (
+                    checkpoint
+                    and f"{os.fspath(checkpoint)}.{'-'.join(re.findall('[a-z0-9]+', label))}"
+                )
+                studies[label] = study(
+                    truth.x, row, methods=named, rng=given.seed, checkpoint=path, client=client
+                )
+    return StudySet(studies)

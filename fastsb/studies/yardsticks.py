@@ -1,0 +1,55 @@
+"""What a truth allows any method: its own quantile, and a bound on the mean length."""
+
+import math
+
+import numpy as np
+from scipy.special import ndtri
+
+from ..calibration.quantile import check_reach, draw_llr, estimate_quantile
+from ..kernels.jit import Floats
+from ..model.gaussian import Functionals, GaussianModel, chi2_quantile
+from ..model.workspace import pad
+from ..parallel import Pool
+from ..streams import Streams
+
+_DRAWS = 40_000
+_NODES = 48
+
+
+def true_quantiles(
+    model: GaussianModel,
+    z: Floats,
+    H: Floats,
+    level: float,
+    streams: Streams,
+    pool: Pool,
+    draws: int = _DRAWS,
+) -> tuple[float, ...]:
+    """The llr's quantile at the truth z, for each functional."""
+    if model.is_classical:
+        return (chi2_quantile(1, 1 - level),) * len(H)
+    check_reach(level, 1 - level)
+    draws = max(draws, math.ceil(draws / 200 / min(level, 1 - level)))
+    pool.begin("quantiles", draws * len(H))
+    samples = (draw_llr(model.null(pad(z), h, pool), draws, streams, pool) for h in H)
+    return tuple(estimate_quantile(llr, level).value for llr in samples)
+
+
+def length_bounds(
+    model: GaussianModel, x: Floats, functionals: Functionals, level: float, pool: Pool
+) -> Floats:
+    """Pratt's (1961) lower bound on the mean length at x of any interval that has the level.
+
+    The best test of mu against x accepts with probability `Phi(z - sqrt(llr(mu, K x)))`, and the
+    mean length is the integral of that over mu. Slicing by the root of the llr instead makes the
+    integrand a normal density times the width of a pair of endpoints.
+    """
+    observation, z = model.nearest_noiseless(x, pool), ndtri(level)
+    nodes, weights = np.polynomial.legendre.leggauss(_NODES)
+    half_span = (max(z, 0.0) + 6) / 2
+    roots = half_span * (1 + nodes)
+    weights = half_span * weights * np.exp(-((roots - z) ** 2) / 2) / math.sqrt(2 * math.pi)
+    widths = [
+        np.diff(observation.endpoints(functionals.rows, root**2), axis=0)[0] for root in roots
+    ]
+    return np.sum(weights[:, None] * widths, axis=0) * functionals.units
