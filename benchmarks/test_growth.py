@@ -48,9 +48,7 @@ print(status.split("VmHWM:")[1].split()[0])
 """
     output = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parent)
     seconds, kilobytes = map(float, output.split())
-    table.note(
-        f"One interval at p = {p}, {smearing}, all cores: {seconds:.1f} s, {kilobytes / 1024:.0f} MB"
-    )
+    table.note(f"One interval at p = {p}, {smearing}: {seconds:.1f} s, {kilobytes / 1024:.0f} MB")
     assert kilobytes / 1024 < megabytes
 
 

@@ -6,6 +6,7 @@ calls, depending on the threading layer.
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
@@ -110,22 +111,33 @@ class Pool:
     def _run_all(
         self, executor: ThreadPoolExecutor, task: Callable[[Item], Value], items: list[Item]
     ) -> list[Value]:
-        def guarded(item: Item) -> Value:
-            try:
+        values: list[Any] = [None] * len(items)
+        waiting = deque(enumerate(items))
+
+        def drain() -> None:
+            while True:
+                try:
+                    i, item = waiting.popleft()
+                except IndexError:
+                    return
                 self.check()
-                return task(item)
+                values[i] = task(item)
+
+        def guarded() -> None:
+            try:
+                drain()
             except BaseException as error:
                 # The first error stops the other tasks, whose own errors must not hide it.
                 self._errors.append(error)
                 self.stop[0] = 1
-                raise self._errors[0] from self._errors[0].__cause__
 
-        if self.workers > 1 and len(items) > 1:
-            return list(executor.map(guarded, items))
-        values = []
-        for item in items:
-            self.check()
-            values.append(task(item))
+        # One future for each worker, not for each item: every future wakes the waiting thread.
+        if (threads := min(self.workers, len(items))) > 1:
+            wait([executor.submit(guarded) for _ in range(threads)])
+            if self._errors:
+                raise self._errors[0]
+        else:
+            drain()
         return values
 
     def _host(self, job: Callable[["Pool"], Value]) -> Value:

@@ -81,7 +81,7 @@ def test_the_default_workers_respect_omp_num_threads(monkeypatch):
         "fastsb.sample(e.problem, y, 500_000, sampler='vaidya')",
         "fastsb.sample(e.problem, y, 500_000)",
         "fastsb.llr(large, K.sum(axis=1), np.ones(2000), 0)",
-        "import fastsb.cli; sys.argv[1:] = 'example', 'unfolding', '--level=.9999'; fastsb.cli.main()",
+        "import fastsb.cli; sys.argv[1:] = COMMAND; fastsb.cli.main()",
         "fastsb.coverage(e.problem, e.x, e.h, methods=['adaosb'], trials=1000)",
     ],
 )
@@ -90,7 +90,7 @@ def test_ctrl_c_ends_the_process_within_a_second(work):
 import sys, fastsb, numpy as np
 e = fastsb.examples.unfolding()
 y = e.simulate(0)
-work = {work!r}
+work, COMMAND = {work!r}, ["example", "unfolding", "--level=0.9999"]
 if "large" in work:
     K = np.random.default_rng(0).normal(size=(1200, 2000))
     large = fastsb.Problem(K, noise=fastsb.Gaussian(sigma=1), constraints="nonnegative")

@@ -143,11 +143,11 @@ class GaussianModel:
 
     def pinned_llr(self, data: Floats, h: Floats, target: float, pool: Pool) -> Floats:
         """The llr (N,) of reduced data sets that share one value of h'x. This is faster."""
-        solver = self.solver(pool)
-        first = solver.fit(data[0]).move(h, target)
-        if first.status != DONE:
+        centre = data.mean(axis=0)
+        feasible = self.solver(pool).fit(centre).move(h, target)
+        if feasible.status != DONE:
             return np.full(len(data), np.inf)
-        start = solver.fit(data[0], first.fit.x, (h,), reusable=True)
+        start = self._start_for(centre, feasible.fit.x, h, pool)
         tasks = spans(len(data), 2 * self.fits_per_task)
         return np.concatenate(pool.map(lambda span: start.pinned_llr(data[span]).llr, tasks))
 
@@ -157,11 +157,13 @@ class GaussianModel:
 
     def null(self, z: Floats, h: Floats, pool: Pool) -> "NullDistribution":
         expected = self.expected(z)
-        # A fit to typical noisy data is the best start for the others. Any such data will do.
-        typical = expected + _recent_noise(1, self.rank, Streams(0))[0]
-        return NullDistribution(
-            self, self.solver(pool).fit(typical, z, (h,), reusable=True), expected
-        )
+        return NullDistribution(self, self._start_for(expected, z, h, pool), expected)
+
+    def _start_for(self, centre: Floats, z: Floats, h: Floats, pool: Pool) -> Fit:
+        """A fit with h pinned as at z, from which to fit data that scatter around `centre`."""
+        # Some noise, whichever, frees about the same columns as the other fits will need.
+        typical = centre + 0.5 * _recent_noise(1, self.rank, Streams(0))[0]
+        return self.solver(pool).fit(typical, z, (h,), reusable=True)
 
 
 @dataclass(frozen=True)
