@@ -41,7 +41,11 @@ class Table:
 
     def add(self, work, rival, ours, theirs, ratio=None, target=None):
         ratio = ratio or theirs / ours
-        verdict = "" if target is None else f"{target:.3g}" + (" MISSED" if ratio < target else "")
+        verdict = (
+            ""
+            if target is None
+            else f"{round(target, 2):g}" + (" MISSED" if ratio < target else "")
+        )
         ROWS.append(
             [work, rival, duration(ours), duration(theirs), f"{float(f'{ratio:.3g}'):g}", verdict]
         )

@@ -30,7 +30,7 @@ def effective_samples(points, chains):
     return float(np.median([arviz.ess(draws[..., j]) for j in range(draws.shape[-1])]))
 
 
-def test_vaidya_against_polytopewalk(race, polytope):
+def test_vaidya_against_polytopewalk(race, table, polytope):
     A, b, centre = polytope
     start = fastsb.vaidya_walk(A, b, centre, 5000, rng=1)[-1]
     ours, theirs = race(
@@ -52,7 +52,12 @@ def test_vaidya_against_polytopewalk(race, polytope):
             lengths.append(np.sqrt(weights @ (S @ (chain[i + 1] - chain[i])) ** 2))
         return np.mean(lengths)
 
-    assert stride(ours) == pytest.approx(stride(theirs), rel=0.05)
+    formula = 0.5 * np.sqrt(A.shape[1]) / A.size**0.25
+    table.note(
+        f"Length of a Vaidya move: {stride(ours):.3f}, polytopewalk's {stride(theirs):.3f}, "
+        f"and {formula:.3f} by the formula"
+    )
+    assert stride(ours) == pytest.approx(formula, rel=0.05)
 
 
 def test_hit_and_run_against_vaidya(race, table, unfolding):

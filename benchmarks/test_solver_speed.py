@@ -27,7 +27,9 @@ def race_llr(race, setting, work, rival, their_llr, size, target=None, tolerance
         (BATCH, size),
         target,
     )
-    assert ours[:size] == pytest.approx(theirs, abs=tolerance)
+    solved = np.isfinite(theirs)  # a rival that gives up has no answer to compare
+    assert solved.mean() > 0.5
+    assert ours[:size][solved] == pytest.approx(np.array(theirs)[solved], abs=tolerance)
 
 
 def test_llr_against_ecos(race, unfolding):
@@ -86,7 +88,9 @@ def test_llr_against_clarabel(race, unfolding):
         limits = np.append(np.zeros(p), mu)
         free = clarabel.DefaultSolver(gram, -K.T @ y, bounds, limits[:p], cones[:1], settings)
         pinned = clarabel.DefaultSolver(gram, -K.T @ y, rows, limits, cones, settings)
-        return 2 * (pinned.solve().obj_val - free.solve().obj_val)
+        pinned, free = pinned.solve(), free.solve()
+        solved = pinned.status == free.status == clarabel.SolverStatus.Solved
+        return 2 * (pinned.obj_val - free.obj_val) if solved else np.nan
 
     race_llr(race, unfolding, "one llr", "Clarabel, called directly", llr, 20, tolerance=1e-4)
 

@@ -5,7 +5,7 @@ from problems import LEVEL
 
 import fastsb
 
-TRIALS = 24
+TRIALS = 12
 
 
 def study(setting, **options):

@@ -80,21 +80,35 @@ class Pool:
 
     def __init__(self, workers: int, stop: Ints | None = None) -> None:
         self.workers = workers
-        self.stop = np.zeros(1, dtype=np.int64) if stop is None else stop  # kernels poll this
+        # Kernels poll this, so it has a cache line to itself.
+        self.stop = np.zeros(17, dtype=np.int64)[8:9] if stop is None else stop
         self.local = threading.local()  # for what each worker reuses between tasks
         self.stage, self.planned, self.done = "", 0, 0
         self._lock = threading.Lock()
+        self._branching = 0
         self._errors: list[BaseException] = []
-        self._leaves = ThreadPoolExecutor(workers, "fastsb")
-        self._branches = ThreadPoolExecutor(workers, "fastsb")
+        self._leaves = ThreadPoolExecutor(max(workers - 1, 1), "fastsb")
+        self._branches = ThreadPoolExecutor(max(workers - 1, 1), "fastsb")
 
     def map(self, task: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
         """Run short tasks in parallel. They must not call `map` themselves."""
-        return self._run_all(self._leaves, task, list(items))
+        # Hand-overs cost time, so ask for help only from workers that no branch keeps busy.
+        idle = self.workers - max(self._branching, 1)
+        return self._run_all(self._leaves, idle, task, list(items))
 
     def branch(self, task: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
         """Run long tasks side by side, which leave their heavy work to `map`."""
-        return self._run_all(self._branches, task, list(items))
+
+        def counted(item: Item) -> Value:
+            with self._lock:
+                self._branching += 1
+            try:
+                return task(item)
+            finally:
+                with self._lock:
+                    self._branching -= 1
+
+        return self._run_all(self._branches, self.workers - 1, counted, list(items))
 
     def check(self) -> None:
         if self.stop[0]:
@@ -109,7 +123,11 @@ class Pool:
             self.done += units
 
     def _run_all(
-        self, executor: ThreadPoolExecutor, task: Callable[[Item], Value], items: list[Item]
+        self,
+        executor: ThreadPoolExecutor,
+        helpers: int,
+        task: Callable[[Item], Value],
+        items: list[Item],
     ) -> list[Value]:
         values: list[Any] = [None] * len(items)
         waiting = deque(enumerate(items))
@@ -131,9 +149,10 @@ class Pool:
                 self._errors.append(error)
                 self.stop[0] = 1
 
-        # One future for each worker, not for each item: every future wakes the waiting thread.
-        if (threads := min(self.workers, len(items))) > 1:
-            wait([executor.submit(guarded) for _ in range(threads)])
+        if (helpers := min(helpers, len(items) - 1)) > 0:
+            futures = [executor.submit(guarded) for _ in range(helpers)]
+            guarded()
+            wait([future for future in futures if not future.cancel()])
             if self._errors:
                 raise self._errors[0]
         else:

@@ -6,7 +6,6 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from scipy.stats import binomtest
 
 import fastsb
 
@@ -35,11 +34,6 @@ def many_intervals(problem, data, h, **options):
 
 def hits(results, truth):
     return sum(result.low <= truth <= result.high for result in results)
-
-
-def covers_at_least(results, truth, level):
-    test = binomtest(hits(results, truth), len(results), level, alternative="less")
-    return test.pvalue > FALSE_ALARM
 
 
 def run_python(code, cwd=None, **environment):

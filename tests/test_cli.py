@@ -208,3 +208,31 @@ def test_the_progress_bar_goes_to_standard_error(run):
     _, out, err = run("example unfolding --level 0.99 --seed 0 --progress --json")
     assert json.loads(out)["seed"] == 0
     assert any("searching" in line and "%" in line for line in err)
+
+
+def test_a_linear_method_takes_its_pilot(run):
+    out = run(f"interval all.npz --method affine --pilot 1,1 {REST}")[1]
+    expected = fastsb.interval(unit_problem(K), Y, H, method=fastsb.Affine([1, 1]), rng=0)
+    assert json.loads(out) == expected.to_dict()
+    assert "needs --pilot" in run(f"interval all.npz --method po {REST}")[2][0]
+
+
+def test_coverage_hunts_by_default(run, tmp_path):
+    command = f"coverage --K 1,1 --x 3,4 --h 1,0 --methods osb --trials 50 {REST}"
+    expected = fastsb.coverage_hunt(
+        unit_problem([[1, 1]]), [3, 4], [1, 0], methods=["osb"], trials=50, rng=0
+    )
+    assert json.loads(run(f"{command} --out report")[1]) == expected.to_dict()
+    assert (tmp_path / "report" / "table.txt").read_text() == f"{expected}\n"
+    assert "already holds a study" in run(f"{command} --out report")[2][0]
+    assert list(json.loads(run(f"{command} --no-hunt")[1])) == ["given"]
+    code, _, (error,) = run(f"{command} --checkpoint missing/study.ckpt")
+    assert code == 1
+    assert "cannot write checkpoint" in error
+
+
+def test_a_study_writes_its_table_and_figures(run, tmp_path):
+    code, out, _ = run("study two-d --trials 4 --seed 0")
+    assert (code, out) == (0, (tmp_path / "two-d-0.68" / "table.txt").read_text())
+    figures = {path.stem for path in (tmp_path / "two-d-0.68").glob("*.pdf")}
+    assert figures == {"coverage", "llr", "set", "chains"}

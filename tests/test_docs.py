@@ -14,8 +14,11 @@ from fastsb.cli import execute
 ROOT = Path(__file__).resolve().parents[1]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "fastsb/__init__.py"])
-def test_python_examples(page):
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/tutorial.md", "docs/studies.md", "fastsb/__init__.py"]
+)
+def test_python_examples(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     text = (ROOT / page).read_text().replace('\n"""', "\n")
     test = doctest.DocTestParser().get_doctest(text, {}, page, page, 0)
     outcome = doctest.DocTestRunner().run(test)
@@ -37,7 +40,7 @@ def test_the_reference_has_every_public_name_with_its_signature():
     for name in fastsb.__all__:
         assert re.search(rf"`(fastsb\.)?{name}\b", page)
     documented = re.findall(r"^### `(\w+)(\(.*\))`", page, re.M)
-    assert len(documented) == 8
+    assert len(documented) == 14
     for name, written in documented:
         parameters = inspect.signature(getattr(fastsb, name)).parameters.values()
         bare = [parameter.replace(annotation=parameter.empty) for parameter in parameters]

@@ -127,7 +127,8 @@ print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0
 
 def test_importing_loads_nothing_heavy():
     heavy = "{'sklearn', 'highspy', 'scipy.stats', 'scipy.optimize', 'cvxpy', 'click'}"
-    assert run_python(f"import sys, fastsb; print({heavy} & set(sys.modules))") == "set()\n"
+    heavy += " | {'matplotlib', 'dask'}"
+    assert run_python(f"import sys, fastsb; print(({heavy}) & set(sys.modules))") == "set()\n"
 
 
 @pytest.fixture

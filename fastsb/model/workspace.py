@@ -3,6 +3,7 @@
 import math
 from functools import lru_cache
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -42,7 +43,7 @@ def new_system(K: Floats, region: Polyhedron) -> System:
 
 @lru_cache(maxsize=16)
 def _layout(n: int, p: int, m: int, carry_q: bool) -> tuple[list, int]:
-    """Where each array of floats lies in one buffer, and that buffer's length."""
+    """Where each array lies in one buffer, and that buffer's length."""
     width = p + padded(n) * carry_q
     shapes = {
         "factor": (n, width),
@@ -52,10 +53,12 @@ def _layout(n: int, p: int, m: int, carry_q: bool) -> tuple[list, int]:
         **dict.fromkeys(["residual", "spare_column", "misfit"], (padded(n),)),
         **dict.fromkeys(["size", "peak", "gradient", "curvature", "x"], (p,)),
         **dict.fromkeys(
-            ["value", "lower", "upper", "norm", "natural", "margin", "move", "work"],
+            ["value", "lower", "upper", "norm", "natural", "margin", "move", "work", "label"],
             (p + padded(m + FUNCTIONALS),),
         ),
         "cost": (2,),
+        "counters": (COUNTERS,),
+        **dict.fromkeys(["order", "free"], (n,)),
     }
     ends = list(accumulate(map(math.prod, shapes.values()), initial=0))
     return list(zip(shapes, map(slice, ends, ends[1:]), shapes.values(), strict=True)), ends[-1]
@@ -64,12 +67,10 @@ def _layout(n: int, p: int, m: int, carry_q: bool) -> tuple[list, int]:
 def new_tableau(system: System, n: int, stop: Ints, *, carry_q: bool = False) -> Tableau:
     """An empty tableau for a system of n rows."""
     layout, length = _layout(n, len(system.columns), len(system.rows), carry_q)
-    buffer = aligned(length)
-    return Tableau(
-        **{name: buffer[span].reshape(shape) for name, span, shape in layout},
-        label=np.zeros(len(system.lower), np.uint32),
-        order=np.zeros(n, np.uint32),
-        free=np.zeros(n, np.uint32),
-        counters=np.zeros(COUNTERS, np.int64),
-        stop=stop,
-    )
+    # Small arrays of their own could share cache lines with another thread's.
+    buffer = aligned(padded(length))
+    arrays: dict[str, Any] = {name: buffer[span].reshape(shape) for name, span, shape in layout}
+    for name in ("label", "order", "free"):
+        arrays[name] = arrays[name].view(np.uint32)[: len(arrays[name])]
+    arrays["counters"] = arrays["counters"].view(np.int64)
+    return Tableau(**arrays, stop=stop)

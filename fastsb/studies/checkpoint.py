@@ -146,11 +146,11 @@ class Checkpoint:
     def _check_header(self, line: bytes) -> bool:
         """Refuse any header but this study's. Returns whether it was cut short."""
         found = _decode(line)
-        # The checksum is left out, because a seed that was drawn afresh changes it.
+        # A first line that is cut short holds no trial, so nothing is lost by replacing it.
         start = _encode({"format": FORMAT})[9:-2]
         cut = not line.endswith(b"\n") and len(line) < _MAX_HEADER_BYTES
-        begun = all(digit in b"0123456789abcdef" for digit in line[:8]) and line[8:9] in (b"", b" ")
-        if found is None and cut and begun and start.startswith(line[9 : 9 + len(start)]):
+        begun = line[9:].startswith(start) or _encode(self._header).startswith(line)
+        if found is None and cut and begun:
             return bool(line)
         advice = "It was left as it is: name another file, or delete this one to start afresh"
         if not isinstance(found, dict) or found.get("format") != FORMAT:
