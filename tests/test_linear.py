@@ -82,6 +82,16 @@ def test_the_dual_bound_holds_on_all_of_X(seed, response, constraints):
         assert -worst.fun <= unit * bound.constant + 1e-6 * (1 + abs(worst.fun))
 
 
+def test_rounding_in_the_multipliers_of_a_zero_column_is_no_failure():
+    case = random_case(6329, "repeated", "equalities")
+    pilot = np.random.default_rng(6329).normal(size=len(case.h))
+    method = PO(pilot)
+    assert (
+        fastsb.interval(case.problem(), case.K @ case.x, case.h, level=0.8664, method=method).high
+        >= case.h @ case.x
+    )
+
+
 def test_rounding_is_repaired_on_the_safe_side(unfolding):
     model = unfolding.problem._model
     pilot = model.nearest_noiseless(unfolding.pilot, Pool(1)).fit

@@ -79,8 +79,8 @@ def feldman_cousins(y, level):
 def test_feldman_and_cousins(y, table):
     assert feldman_cousins(y, 0.9) == pytest.approx(table, abs=0.015)
     result = fastsb.interval(unit_problem([[1]]), [y], [1], level=0.9, rng=0)
-    # Monte Carlo error in the quantile is binomial error in the level, over 16,000 draws.
-    level, spread = 0.9 + result.eta, SIGMAS * np.sqrt(0.9 * 0.1 / 16_000)
+    # Monte Carlo error in the quantile is binomial error in the level, over 8,000 draws.
+    level, spread = 0.9 + result.eta, SIGMAS * np.sqrt(0.9 * 0.1 / 8_000)
     inner, outer = feldman_cousins(y, level - spread), feldman_cousins(y, level + spread)
     assert outer[0] <= result.low <= inner[0]
     assert inner[1] <= result.high <= outer[1]

@@ -185,11 +185,18 @@ def test_the_hunt_finds_the_peak_of_three_d():
 def test_the_hunt_takes_several_functionals_and_infinite_twins():
     problem = unit_problem([[1, 1, 0]])
     found = fastsb.coverage_hunt(
-        problem, [3, 4, 1], [[1, 0, 0], [0, 0, 1]], methods=["osb", "oracle"], trials=20, rng=0
+        problem,
+        [3, 4, 1],
+        [[1, 0, 0], [0, 0, 1]],
+        methods=["osb", "oracle"],
+        trials=20,
+        peak_trials=5,
+        rng=0,
     )
     assert (found["low twin of h[0]"].truth, found["high twin of h[0]"].truth) == pytest.approx(
         (0, 7)
     )
+    assert {s.trials for name, s in found.items() if "peak" in name} == {5}
     assert "high twin of h[1]" not in found
     assert found["given"].pratt_bound[1] == found["given"]["osb"].mean_length[1] == np.inf
 

@@ -65,16 +65,13 @@ class Explorer:
     def visit(self, fit: Fit, climbers: list[Climber], draws: int, streams: Streams) -> list[Visit]:
         """Evaluate climbers in the slice of a constrained fit, on the same noise. Best first."""
         model, pool = self.region.observation.model, self.region.observation.pool
-
-        def place(climber: Climber) -> tuple[Climber, Floats, NullDistribution]:
-            z = self._place(climber, fit)
-            return climber, z, model.null(z, self.h, pool)
-
+        points = pool.map(lambda climber: self._place(climber, fit), climbers)
         # In a small slice many climbers meet.
-        distinct: dict[bytes, tuple[Climber, Floats, NullDistribution]] = {}
-        for placed in pool.map(place, climbers):
-            key = (np.round(model.expected(placed[1] - fit.x), 6) + 0.0).tobytes()
-            distinct.setdefault(key, placed)
+        distinct: dict[bytes, tuple[Climber, Floats]] = {}
+        keys = np.round(model.expected(np.array(points) - fit.x), 6) + 0.0
+        for key, climber, z in zip(keys, climbers, points, strict=True):
+            distinct.setdefault(key.tobytes(), (climber, z))
+        nulls = pool.map(lambda placed: model.null(placed[1], self.h, pool), distinct.values())
 
         def draw(task: tuple[NullDistribution, slice]) -> tuple[Floats, Floats]:
             null, span = task
@@ -83,9 +80,9 @@ class Explorer:
             return batch.llr, self._gradient(batch.llr, batch.shifts) / draws
 
         parts = spans(draws, max(model.fits_per_task, _LEAST_BATCH))
-        drawn = iter(pool.map(draw, product((null for *_, null in distinct.values()), parts)))
+        drawn = iter(pool.map(draw, product(nulls, parts)))
         visits = []
-        for climber, z, _ in distinct.values():
+        for climber, z in distinct.values():
             llr, gradients = zip(*islice(drawn, len(parts)), strict=True)
             visits.append(
                 Visit(climber, z, *self._summarise(np.concatenate(llr)), np.sum(gradients, 0))

@@ -45,8 +45,8 @@ class Effort:
     @classmethod
     def default(cls, model: GaussianModel, tail: float, final: int | None) -> "Effort":
         rare = min(tail, 1 - tail)
-        cheap = min(max(model.fits_per_task // 64, 1), 8)  # small problems can afford precision
-        glance = max(32 * min(cheap, 4), math.ceil(5 / rare))
+        cheap = min(max(model.fits_per_task // 64, 1), 4)  # small problems can afford precision
+        glance = max(32 * cheap, math.ceil(5 / rare))
         return cls(glance, final or max(2000 * cheap, math.ceil(100 / rare)))
 
     def planned(self, starts: int, sliced: bool) -> int:

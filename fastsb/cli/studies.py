@@ -34,6 +34,12 @@ _study_options = stack(
     ),
     click.option("--trials", type=click.IntRange(1), default=1000, show_default=True, metavar="N"),
     click.option(
+        "--peak-trials",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Trials at each peak of the hunt, if not as many.",
+    ),
+    click.option(
         "--hunt/--no-hunt",
         default=True,
         help="Also study the hardest truths nearby, as is the default.",
@@ -70,6 +76,7 @@ def _run(
     *,
     methods: str | None,
     hunt: bool,
+    peak_trials: int | None,
     scheduler: str | None,
     as_json: bool,
     **options: Any,
@@ -85,7 +92,7 @@ def _run(
     }
     with _connect(scheduler) as options["client"]:
         if hunt:
-            found = studies.coverage_hunt(problem, x, h, **options)
+            found = studies.coverage_hunt(problem, x, h, peak_trials=peak_trials, **options)
         else:
             found = studies.StudySet({"given": studies.coverage(problem, x, h, **options)})
     click.echo(found.to_json() if as_json else found)

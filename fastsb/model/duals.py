@@ -1,5 +1,6 @@
 """Linear bounds on a functional in terms of K x, from the duals of its endpoint problems."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from ..errors import SolverError
 from ..kernels.jit import Floats
 from ..kernels.tableau import BUDGET, RAY
-from .solver import Fit, Move
+from .solver import Fit
 
 # A dual inequality that misses by less than this share of its terms is off by rounding only.
 _ROUNDING = 1e-9
@@ -28,15 +29,15 @@ def _support(coefficients: Floats, lower: Floats, upper: Floats) -> tuple[float,
     return float(terms.sum() + 1e-15 * np.abs(terms).sum()), np.abs(coefficients) * ~finite
 
 
-def _certify(h: Floats, move: Move, margins: Floats) -> tuple[LinearBound, float]:
+def _certify(h: Floats, fit: Fit, margins: Floats) -> tuple[LinearBound, float] | None:
     """The bound that an endpoint's multipliers prove, and the worst miss of a dual inequality."""
-    # Fitting again from the endpoint sheds the rounding error of the way there.
-    fit = move.fit.solver.fit(move.fit.y, move.fit.x, move.fit.pinned)
     system, tableau = fit.solver.system, fit.tableau
     p, m = len(h), len(system.rows)
     gradient = np.zeros(len(system.lower))
     gradient[tableau.label[:p]] = tableau.gradient
     slope = -gradient[p + m]  # of half the chi-square in h'x
+    if not slope > 0:
+        return None
     weights = -tableau.misfit / slope
     multipliers = gradient[p : p + m] / slope + margins[p:]
     lower, upper = system.lower[p : p + m], system.upper[p : p + m]
@@ -50,9 +51,15 @@ def _certify(h: Floats, move: Move, margins: Floats) -> tuple[LinearBound, float
         + system.norms * np.linalg.norm(weights)
         + np.abs(multipliers) @ np.abs(system.rows)
     )
-    if not np.all(misses <= _ROUNDING * terms):
-        raise SolverError("the weights of a linear interval fail their dual inequalities")
+    if not np.all(misses <= _ROUNDING * terms + 1e-15 * np.abs(h).max()):
+        return None
     return LinearBound(weights, constant), float(misses.max())
+
+
+def _proof(h: Floats, endpoint: Fit, margins: Floats) -> tuple[LinearBound, float] | None:
+    # Fitting again from the endpoint sheds the rounding error of the way there.
+    fresh = endpoint.solver.fit(endpoint.y, endpoint.x, endpoint.pinned)
+    return _certify(h, fresh, margins) or _certify(h, endpoint, margins)
 
 
 def upper_bound(pilot: Fit, h: Floats, radius: float) -> LinearBound | None:
@@ -64,7 +71,9 @@ def upper_bound(pilot: Fit, h: Floats, radius: float) -> LinearBound | None:
         return None
     if move.status != BUDGET:  # the constraints alone do better than the data
         return LinearBound(np.zeros_like(pilot.y), move.value)
-    bound, miss = _certify(h, move, np.zeros(variables))
+    if not (proof := _proof(h, move.fit, np.zeros(variables))):
+        raise SolverError("the weights of a linear interval fail their dual inequalities")
+    bound, miss = proof
     if not miss:
         return bound
 
@@ -72,7 +81,10 @@ def upper_bound(pilot: Fit, h: Floats, radius: float) -> LinearBound | None:
     # itself those multipliers are then positive by a margin, which rounding cannot cross.
     outward = np.isfinite(system.upper[:variables]) * 1.0 - np.isfinite(system.lower[:variables])
     outward[:p] *= system.norms > 0
-    margins = 1e3 * miss * outward
-    move = pilot.move(h - margins[:p] - margins[p:] @ system.rows, np.inf, radius**2)
-    # Along a ray that K does not see, the inequalities can only hold as equalities.
-    return _certify(h, move, margins)[0] if move.status == BUDGET else bound
+    margins = max(1e3 * miss, _ROUNDING) * outward
+    with suppress(SolverError):
+        move = pilot.move(h - margins[:p] - margins[p:] @ system.rows, np.inf, radius**2)
+        if move.status == BUDGET and (repaired := _proof(h, move.fit, margins)):
+            return repaired[0]
+    # Along a ray that K does not see, or a hidden equality, there is no room for a margin.
+    return bound

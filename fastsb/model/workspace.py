@@ -69,7 +69,9 @@ def new_tableau(system: System, n: int, stop: Ints, *, carry_q: bool = False) ->
     layout, length = _layout(n, len(system.columns), len(system.rows), carry_q)
     # Small arrays of their own could share cache lines with another thread's.
     buffer = aligned(padded(length))
-    arrays: dict[str, Any] = {name: buffer[span].reshape(shape) for name, span, shape in layout}
+    arrays: dict[str, Any] = {name: buffer[span] for name, span, _ in layout}
+    for name, _, shape in layout[:3]:  # the matrices
+        arrays[name] = arrays[name].reshape(shape)
     for name in ("label", "order", "free"):
         arrays[name] = arrays[name].view(np.uint32)[: len(arrays[name])]
     arrays["counters"] = arrays["counters"].view(np.int64)

@@ -18,7 +18,7 @@ from ..model.linear_programs import farthest_unseen
 from ..parallel import Pool, run
 from ..problem import Problem, model_of
 from ..streams import Seed, Streams
-from ..validation import as_probability, read_only
+from ..validation import as_count, as_probability, read_only
 from .coverage import Methods, coverage, named_methods
 from .results import Study, StudySet, at_twin
 from .trials import HUNT, Oracle
@@ -148,6 +148,7 @@ def coverage_hunt(
     *,
     methods: Methods,
     trials: int,
+    peak_trials: int | None = None,
     level: float = 0.95,
     rng: Seed = None,
     workers: int | None = None,
@@ -158,9 +159,10 @@ def coverage_hunt(
     """`coverage` at x, and at each truth that `hunt` finds for each functional.
 
     Twins share their data sets with x, so they cost next to nothing. Each peak costs a study of
-    its own, whose checkpoint has the peak's name added to that of `checkpoint`.
+    its own, of `peak_trials` if that is given. Its checkpoint has the peak's name added.
     """
     named = named_methods(methods)
+    peak_trials = trials if peak_trials is None else as_count("peak_trials", peak_trials)
     shared: dict[str, Any] = {"level": level, "workers": workers, "progress": progress}
     study: Callable[..., Study] = partial(coverage, problem, trials=trials, **shared)
     given = study(x, h, methods=named, rng=rng, checkpoint=checkpoint, client=client)
@@ -181,6 +183,12 @@ def coverage_hunt(
                     and f"{os.fspath(checkpoint)}.{'-'.join(re.findall('[a-z0-9]+', label))}"
                 )
                 studies[label] = study(
-                    truth.x, row, methods=named, rng=given.seed, checkpoint=path, client=client
+                    truth.x,
+                    row,
+                    methods=named,
+                    rng=given.seed,
+                    checkpoint=path,
+                    trials=peak_trials,
+                    client=client,
                 )
     return StudySet(studies)

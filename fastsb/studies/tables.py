@@ -49,14 +49,14 @@ def _parts(report: Any) -> list[str | list[list[str]]]:
     """Paragraphs and table bodies, in order."""
     studies: dict[str, Study] = {"": report} if isinstance(report, Study) else dict(report)
     first = next(iter(studies.values()))
-    parts: list[Any] = [
-        f"Coverage at level {first.level:.10g}: {first.trials:,} trials, seed {first.seed}"
-    ]
+    parts: list[Any] = [f"Coverage at level {first.level:.10g}, seed {first.seed}"]
     notes, flagged = [], False
     for name, study in studies.items():
         for i, (truth, bound) in enumerate(np.column_stack([study.truth, study.pratt_bound])):
             title = ", ".join(filter(None, [name, f"h[{i}]" * np.ndim(study.truth)]))
-            caption = f"h'x = {truth:.7g}; no valid method has a mean length below {bound:.5g}"
+            caption = (
+                f"h'x = {truth:.7g}, {study.trials:,} trials; least valid mean length {bound:.5g}"
+            )
             parts += [f"{title}: {caption}" if title else caption, _rows(study, i)]
         for method, found in study.items():
             flagged |= bool(np.any(found.coverage_ci[..., 1] < study.level))
