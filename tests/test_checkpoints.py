@@ -78,6 +78,15 @@ def test_a_file_cut_at_any_byte_loses_only_what_was_cut(path, trials_run):
         assert path.read_bytes() == whole
 
 
+def test_lines_that_another_study_appends_never_count(path):
+    expected = study(None)
+    study(other := path.with_name("other"), rng=1)
+    study(path, trials=2)
+    path.write_bytes(path.read_bytes() + other.read_bytes().partition(b"\n")[2])
+    with pytest.warns(fastsb.CheckpointWarning, match="2 trials are intact"):
+        assert study(path) == expected
+
+
 def test_a_changed_digit_is_noticed(path, trials_run):
     expected = study(path)
     path.write_bytes(path.read_bytes().replace(b'"trial": 7,', b'"trial": 8,'))

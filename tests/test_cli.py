@@ -224,7 +224,7 @@ def test_coverage_hunts_by_default(run, tmp_path):
     )
     assert json.loads(run(f"{command} --out report")[1]) == expected.to_dict()
     assert (tmp_path / "report" / "table.txt").read_text() == f"{expected}\n"
-    assert "already holds a study" in run(f"{command} --out report")[2][0]
+    assert "exists already" in run(f"{command} --out report")[2][0]
     assert list(json.loads(run(f"{command} --no-hunt")[1])) == ["given"]
     code, _, (error,) = run(f"{command} --checkpoint missing/study.ckpt")
     assert code == 1

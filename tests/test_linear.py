@@ -119,6 +119,20 @@ def test_infinite_fixed_and_crossed_ends(method):
     )
 
 
+@both
+@pytest.mark.parametrize("sigma", [1e-7, 1e-8, 1e-10])
+def test_a_small_entry_of_h_keeps_the_range_open(method, sigma):
+    constraints = ["nonnegative", LinearConstraint([[1, 0, 1]], ub=100)]
+    problem = fastsb.Problem(
+        np.eye(3), noise=fastsb.Gaussian(sigma=[1, sigma, 1]), constraints=constraints
+    )
+    result = fastsb.interval(problem, [5, 10, 1], [-1, 1, 0], method=method([5, 10, 1]))
+    assert ends(result) == pytest.approx([5 - 1.96, 5 + 1.96], abs=0.01)
+    far_off = fastsb.interval(problem, [5, 10, 1], [-1, 1, 0], method=method([5, 0, 1]))
+    assert far_off.low < 5 - norm.ppf(0.95)
+    assert far_off.high > 5 + norm.ppf(0.95)
+
+
 def test_weights_are_computed_once_for_each_problem_and_functional(monkeypatch):
     calls = []
     monkeypatch.setattr(linear, "upper_bound", lambda *a: calls.append(1) or upper_bound(*a))

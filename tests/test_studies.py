@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from helpers import FALSE_ALARM, unit_problem
 from scipy.integrate import quad
+from scipy.optimize import LinearConstraint
 from scipy.stats import binomtest, norm
 
 import fastsb
@@ -73,6 +74,24 @@ def test_correlated_noise_and_a_background_are_simulated():
     problem = fastsb.Problem([[1, 0], [0, 1], [1, 1]], noise=noise, constraints=None, background=7)
     found = fastsb.coverage(problem, [1, 2], [1, -2], methods=["adaosb"], trials=3000, rng=0)
     assert agrees(found["adaosb"], 0.95)
+
+
+def test_a_truth_a_hair_outside_the_constraints_is_moved_inside():
+    problem = unit_problem(np.eye(4), ["nonnegative", LinearConstraint([[1, 1, 1, 0]], 1, 1)])
+    x, H = [0.3333333333] * 3 + [-1e-10], [[1, 1, 1, 0], [0, 0, 0, 1]]
+    found = fastsb.coverage(problem, x, H, methods=["osb"], trials=50, rng=0)
+    assert found.x == pytest.approx(x, abs=1e-7)
+    assert found["osb"].coverage[0] == 1
+    assert found["osb"].misses_above[1] == np.sum(found["osb"].low[:, 1] > 1e-9) < 50
+    with pytest.raises(ValueError, match="does not meet"):
+        fastsb.coverage(unit_problem(np.eye(2)), [-5, 1e10], [1, 0], methods=["osb"], trials=1)
+
+
+def test_a_hunt_at_five_sigma_keeps_its_twins():
+    found = fastsb.coverage_hunt(
+        unit_problem([[1, 1]]), [3, 4], [1, 0], methods=["ssb"], trials=5, level=1 - 6e-7
+    )
+    assert list(found) == ["given", "low twin", "high twin"]
 
 
 class Flaky(OSB):

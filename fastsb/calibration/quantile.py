@@ -31,9 +31,13 @@ MAX_LEVEL = 0.9999
 NOT_NEEDED = Quantile(math.nan, math.nan)
 
 
+def within_reach(level: float, tail: float) -> bool:
+    return 1e-4 <= level <= MAX_LEVEL and tail >= (1 - MAX_LEVEL) / 2
+
+
 def check_reach(level: float, tail: float) -> None:
     """Refuse a level whose quantile, with this tail, would take too many draws."""
-    if not 1e-4 <= level <= MAX_LEVEL or tail < (1 - MAX_LEVEL) / 2:
+    if not within_reach(level, tail):
         raise ValueError(
             f"level = {level:.10g}, with a tail of {tail:.3g}, is too extreme for the Monte Carlo, "
             f'which serves levels from 0.0001 to {MAX_LEVEL}: "ssb" is proved at any level, and '

@@ -1,5 +1,8 @@
 """The folder of tables and figures that a study writes."""
 
+import io
+import re
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,21 +15,36 @@ from ..examples import Example
 from ..intervals import interval
 from ..studies import StudySet
 
+_PRODUCTS = re.compile(
+    r"table\.txt|study\.json|(coverage(-\d+)?|llr|spectrum|set|chains)\.(png|pdf)"
+)
+
 
 class ReportFolder:
-    """A folder without a study in it, so that no earlier result is overwritten."""
+    """Collects a study's files, and adds them to a folder at the end. It never overwrites."""
 
     def __init__(self, path: Path) -> None:
-        if any((path / name).exists() for name in ("table.txt", "study.json")):
-            raise ValueError(
-                f"{path} already holds a study: delete it, or choose another with --out"
-            )
         path.mkdir(parents=True, exist_ok=True)
-        self.path = path
+        self.path, self._files = path, dict[str, bytes]()
+        self._refuse_clashes()
 
-    def write_study(self, studies: StudySet) -> None:
-        (self.path / "table.txt").write_text(f"{studies}\n", encoding="utf-8")
-        (self.path / "study.json").write_text(studies.to_json(), encoding="utf-8")
+    def save(self) -> None:
+        """Write all the files, or none, so that a failed run can be repeated."""
+        self._refuse_clashes()
+        with tempfile.TemporaryDirectory(dir=self.path, prefix=".fastsb-") as drafts:
+            for name, content in self._files.items():
+                Path(drafts, name).write_bytes(content)
+            for name in self._files:
+                Path(drafts, name).rename(self.path / name)
+
+    def _refuse_clashes(self) -> None:
+        for file in self.path.iterdir():
+            if _PRODUCTS.fullmatch(file.name):
+                raise ValueError(f"{file} exists already: delete it, or choose another --out")
+
+    def add_study(self, studies: StudySet) -> None:
+        self._files["table.txt"] = f"{studies}\n".encode()
+        self._files["study.json"] = studies.to_json().encode()
         several = np.ndim(studies["given"].truth) > 0
         for i in range(np.size(studies["given"].truth)):
             # The truths that were hunted for one functional carry its name.
@@ -39,7 +57,7 @@ class ReportFolder:
                 plot.coverage(own, functional=i, ax=left)
                 plot.lengths(own["given"], functional=i, ax=right)
 
-    def write_illustrations(self, example: Example, seed: int, **options: Any) -> None:
+    def add_illustrations(self, example: Example, seed: int, **options: Any) -> None:
         """Figures of one simulated data set."""
         problem, y, h = example.problem, example.simulate(seed), example.h
         options["rng"] = seed
@@ -70,4 +88,5 @@ class ReportFolder:
         figure = Figure(figsize=(1 + 5 * panels, 4.2), layout="constrained")
         yield figure.subplots(1, panels)
         for suffix in ("png", "pdf"):
-            figure.savefig(self.path / f"{name}.{suffix}", dpi=130)
+            figure.savefig(image := io.BytesIO(), format=suffix, dpi=130)
+            self._files[f"{name}.{suffix}"] = image.getvalue()

@@ -47,7 +47,7 @@ _study_options = stack(
     click.option(
         "--checkpoint",
         type=click.Path(dir_okay=False),
-        help="Save each trial here, and resume from it.",
+        help="Save the trials here, and resume from it.",
     ),
     click.option(
         "--scheduler", metavar="ADDRESS", help="Run the trials on this Dask scheduler's workers."
@@ -117,7 +117,8 @@ def coverage(out: Path | None, **options: Any) -> None:
     folder = out and _open_folder(out)
     found = _run(problem, arrays["x"], arrays["h"], arrays.get("pilot"), **options)
     if folder:
-        folder.write_study(found)
+        folder.add_study(found)
+        folder.save()
 
 
 @click.command()
@@ -134,9 +135,10 @@ def study(name: str, out: Path | None, **options: Any) -> None:
     chosen = examples.load(name)
     folder = _open_folder(out or Path(f"{name}-{options['level']:g}"))
     found = _run(chosen.problem, chosen.x, chosen.h, chosen.pilot, **options)
-    folder.write_study(found)
+    folder.add_study(found)
     shared = {key: options[key] for key in ("level", "workers", "progress")}
-    folder.write_illustrations(chosen, found["given"].seed, **shared)
+    folder.add_illustrations(chosen, found["given"].seed, **shared)
+    folder.save()
     click.echo(f"fastsb: wrote the table and the figures to {folder.path}", err=True)
 
 

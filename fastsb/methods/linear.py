@@ -18,7 +18,6 @@ from ..calibration.quantile import NOT_NEEDED, End
 from ..kernels.jit import Floats
 from ..model.duals import upper_bound
 from ..model.gaussian import GaussianModel, Observation
-from ..model.linear_programs import greatest
 from ..model.solver import Fit
 from ..streams import Streams
 from ..validation import as_floats, as_probability, as_vectors, read_only
@@ -43,14 +42,13 @@ class _Weights(NamedTuple):
 
 
 def _weights(model: GaussianModel, pilot: Fit, h: Floats, radius: float) -> _Weights:
-    weights, constants = np.zeros((2, len(pilot.y))), np.array([-np.inf, np.inf])
+    weights, limits = np.zeros((2, len(pilot.y))), model.limits(h, pilot.solver.pool)
+    constants = limits.copy()  # which stand where the data add nothing
     for side, sign in enumerate((-1.0, 1.0)):
-        if bound := upper_bound(pilot, sign * h, max(radius, _LEAST_RADIUS)):
+        bound = upper_bound(pilot, sign * h, max(radius, _LEAST_RADIUS))
+        if bound and bound.weights.any():
             weights[side], constants[side] = sign * bound.weights, sign * bound.constant
-    limits = [
-        sign * greatest(sign * h[: model.unknowns], model.feasible.region) for sign in (-1, 1)
-    ]
-    return _Weights(weights, constants, np.linalg.norm(weights, axis=1), np.array(limits))
+    return _Weights(weights, constants, np.linalg.norm(weights, axis=1), limits)
 
 
 # By problem, and then by method, pilot, level and functional.

@@ -25,19 +25,25 @@ class FeasibleSet:
     start: Floats
 
     def locate(self, x: Floats) -> Floats:
-        """The coordinates of a user's x, which must lie in the set up to rounding."""
+        """The coordinates of a user's x, moved into the set if it lies a hair outside."""
         z = self.coordinates.from_x(x)
-        size = (
-            np.abs(x).max() * self.coordinates.scale if self.coordinates.order else np.abs(z).max()
-        )
-        slack = 1e-9 * np.broadcast_to(size, z.shape)
+        # In the solver's units, one is about one standard deviation.
+        size = np.abs(x).max() * self.coordinates.scale if self.coordinates.order else np.abs(z)
+        slack = 1e-6 + 1e-9 * size + 1e-14 * np.abs(z).max()
         missed = self.region.violations(z) > np.append(slack, np.abs(self.region.rows) @ slack)
         if missed.any():
             index = int(np.argmax(missed))
             plain = index < len(x) and not self.coordinates.order
             where = f"x[{index}] = {x[index]:g}" if plain else "x"
             raise ValueError(f"{where} does not meet the constraints")
-        return np.clip(z, self.region.lower, self.region.upper)
+        z = np.clip(z, self.region.lower, self.region.upper)
+        nearby = feasible_point(self.region, z)
+        return z if nearby is None else nearby
+
+    def snap(self, x: Floats) -> Floats:
+        """x itself, or the point of the set that stands for it."""
+        z = self.locate(x)
+        return x if np.array_equal(z, self.coordinates.from_x(x)) else self.coordinates.to_x(z)
 
 
 def _flatten(constraints: Any) -> Iterator[Any]:

@@ -64,6 +64,15 @@ def _proof(h: Floats, endpoint: Fit, margins: Floats) -> tuple[LinearBound, floa
 
 def upper_bound(pilot: Fit, h: Floats, radius: float) -> LinearBound | None:
     """The bound that is tightest `radius` standard deviations from the pilot, if any exists."""
+    # Around the pilot, a small weight is not lost in the rounding error of large data.
+    centred = pilot.solver.centred_on(pilot.x).fit(np.zeros_like(pilot.y))
+    if (bound := _centred_bound(centred, h, radius)) is None:
+        return None
+    offset = h @ pilot.x - bound.weights @ (pilot.x @ pilot.solver.system.columns)
+    return LinearBound(bound.weights, bound.constant + float(offset))
+
+
+def _centred_bound(pilot: Fit, h: Floats, radius: float) -> LinearBound | None:
     system = pilot.solver.system
     p, variables = len(h), len(h) + len(system.rows)
     move = pilot.move(h, np.inf, radius**2)
@@ -81,7 +90,7 @@ def upper_bound(pilot: Fit, h: Floats, radius: float) -> LinearBound | None:
     # itself those multipliers are then positive by a margin, which rounding cannot cross.
     outward = np.isfinite(system.upper[:variables]) * 1.0 - np.isfinite(system.lower[:variables])
     outward[:p] *= system.norms > 0
-    margins = max(1e3 * miss, _ROUNDING) * outward
+    margins = 1e3 * miss * outward
     with suppress(SolverError):
         move = pilot.move(h - margins[:p] - margins[p:] @ system.rows, np.inf, radius**2)
         if move.status == BUDGET and (repaired := _proof(h, move.fit, margins)):

@@ -114,6 +114,13 @@ class GaussianModel:
         expected = self.expected(pad(self.feasible.coordinates.from_x(x)))
         return Observation(self, self.expected(self.solver(pool).fit(expected).x), 0.0, pool)
 
+    def limits(self, h: Floats, pool: Pool) -> Floats:
+        """The least and the greatest h'x on X."""
+        # HiGHS's absolute tolerance would overlook a small entry of h that has no limit.
+        system = new_system(self.K[:0], self.feasible.region)
+        anywhere = Solver(system, 0, pad(self.feasible.start), pool).fit(np.empty(0))
+        return np.array([anywhere.move(h, side * np.inf).value for side in (-1, 1)])
+
     def random_headings(self, count: int, streams: Streams) -> Floats:
         """Directions (count, n) in the space of reduced data."""
         return _noise(count, self.rank, streams)

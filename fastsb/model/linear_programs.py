@@ -1,6 +1,6 @@
 """The linear programs, solved by HiGHS."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse
@@ -9,6 +9,8 @@ from ..errors import SolverError
 from ..kernels.jit import Floats
 
 _TOLERANCE = 1e-9
+# How far a point may be moved to meet the rows, in multiples of its violation.
+_REACH = 100.0
 
 
 @dataclass(frozen=True)
@@ -92,17 +94,6 @@ def recedes(objective: Floats, region: Polyhedron, K: Floats) -> bool:
     return direction is not None and objective @ direction > 1e-6 * np.abs(objective).max()
 
 
-def greatest(objective: Floats, region: Polyhedron) -> float:
-    """The supremum of a linear function on a region that is not empty."""
-    if not len(region.rows):
-        used = objective != 0
-        return float(objective[used] @ np.where(objective > 0, region.upper, region.lower)[used])
-    if recedes(objective, region, np.empty((0, len(objective)))):
-        return np.inf
-    point = maximise(objective, region)
-    return np.inf if point is None else float(objective @ point)
-
-
 def farthest_unseen(objective: Floats, region: Polyhedron, K: Floats, x: Floats) -> Floats:
     """The best point of the region with the same K x as its point x. K has full row rank."""
     # Orthonormal rows keep HiGHS's tolerance from letting K's weak directions through.
@@ -119,16 +110,20 @@ def farthest_unseen(objective: Floats, region: Polyhedron, K: Floats, x: Floats)
     return np.clip(x + step, region.lower, region.upper)
 
 
-def feasible_point(region: Polyhedron) -> Floats | None:
+def feasible_point(region: Polyhedron, near: Floats | float = 0.0) -> Floats | None:
     """A point that meets every constraint up to rounding, or None if there is none."""
-    x = np.clip(0.0, region.lower, region.upper)
+    x = np.clip(near, region.lower, region.upper)
     # HiGHS's tolerance is absolute, so each round magnifies what is still violated.
     for _ in range(6):
         missed = region.violations(x)[len(x) :]
-        missed[missed <= 1e-12 * (np.abs(region.rows) @ np.abs(x))] = 0.0
+        missed[missed <= 1e-13 * (np.abs(region.rows) @ np.abs(x))] = 0.0
         if not missed.any():
             return x
-        correction = maximise(np.zeros(len(x)), region.around(x, missed.max()))
+        around = region.around(x, missed.max())
+        if np.ndim(near):  # any vertex will not do: stay close
+            close = np.clip([around.lower, around.upper], -_REACH, _REACH)
+            around = replace(around, lower=close[0], upper=close[1])
+        correction = maximise(np.zeros(len(x)), around)
         if correction is None:
             break
         step = missed.max() * correction

@@ -69,15 +69,30 @@ class Solver:
     def on_face(self, x: Floats) -> "Solver":
         """The same problem, with the constraints that are active at x made equalities."""
         system, p = self.system, len(x)
-        values, rounding = np.zeros((2, len(system.lower)))
+        values, rounding = self._values(x), np.zeros(len(system.lower))
         rows = slice(p, p + len(system.rows))
-        values[:p], values[rows] = x, system.rows @ x
         rounding[rows] = 1e-9 + 1e-14 * (np.abs(system.rows) @ np.abs(x))
         lower = np.where(values >= system.upper - rounding, system.upper, system.lower)
         upper = np.where(values <= system.lower + rounding, system.lower, system.upper)
         return Solver(
             system._replace(lower=np.minimum(lower, upper), upper=upper), self.rows, x, self.pool
         )
+
+    def centred_on(self, x: Floats) -> "Solver":
+        """The same problem for the difference from the feasible point x."""
+        system, values = self.system, self._values(x)
+        lower, upper = np.minimum(system.lower - values, 0), np.maximum(system.upper - values, 0)
+        fixed = system.lower == system.upper
+        lower[fixed] = upper[fixed] = 0.0
+        return Solver(
+            system._replace(lower=lower, upper=upper), self.rows, np.zeros_like(x), self.pool
+        )
+
+    def _values(self, x: Floats) -> Floats:
+        """Every variable at x."""
+        values = np.zeros(len(self.system.lower))
+        values[: len(x) + len(self.system.rows)] = np.append(x, self.system.rows @ x)
+        return values
 
     def recedes(self, h: Floats) -> bool:
         """Whether h'x can grow for ever without a change in K x."""

@@ -64,21 +64,20 @@ def _header(plan: Plan) -> dict[str, Any]:
     }
 
 
-def _encode(entry: dict[str, Any]) -> bytes:
+def _encode(entry: dict[str, Any], salt: int = 0) -> bytes:
     text = json.dumps(entry, allow_nan=False).encode()
-    return b"%08x %s\n" % (zlib.crc32(text), text)
+    return b"%08x %s\n" % (zlib.crc32(text, salt), text)
 
 
-def _decode(line: bytes) -> Any:
+def _decode(line: bytes, salt: int = 0) -> Any:
     """The entry, or None if the line is damaged."""
     text = line[9:].rstrip(b"\r\n")
-    return json.loads(text) if text and line[:9] == b"%08x " % zlib.crc32(text) else None
+    return json.loads(text) if text and line[:9] == b"%08x " % zlib.crc32(text, salt) else None
 
 
-def _encode_trial(number: int, trial: Trial) -> bytes:
-    return _encode(
-        {"trial": number, "results": {name: to_plain(list(r)) for name, r in trial.items()}}
-    )
+def _encode_trial(number: int, trial: Trial, salt: int) -> bytes:
+    results = {name: to_plain(list(record)) for name, record in trial.items()}
+    return _encode({"trial": number, "results": results}, salt)
 
 
 def _decode_record(low: list, high: list, status: list[str], error: str | None) -> Record:
@@ -106,6 +105,8 @@ class Checkpoint:
 
     def __init__(self, path: Path, plan: Plan) -> None:
         self.path, self._header = path, _header(plan)
+        # The trials' checksums start from this, so lines that another study appends never count.
+        self._salt = int(_digest(self._header)[:8], 16)
         self._lock, self._synced = threading.Lock(), time.monotonic()
 
     def resume(self) -> dict[int, Trial]:
@@ -117,7 +118,7 @@ class Checkpoint:
                 file.readline()
                 for line in file:
                     whole &= line.endswith(b"\n")
-                    if (entry := _decode(line)) is None:
+                    if (entry := _decode(line, self._salt)) is None:
                         damaged += 1
                     elif "trial" in entry:
                         results = entry["results"].items()
@@ -134,7 +135,7 @@ class Checkpoint:
         return trials
 
     def append(self, trials: dict[int, Trial]) -> None:
-        lines = b"".join(_encode_trial(*item) for item in trials.items())
+        lines = b"".join(_encode_trial(*item, self._salt) for item in trials.items())
         with self._lock, self._writing(), self.path.open("ab") as file:
             file.write(lines)
             # Closing is enough to outlive the process; this is for the machine's own crash.
@@ -178,7 +179,7 @@ class Checkpoint:
         ):
             with (draft := Path(folder) / path.name).open("wb") as file:
                 file.write(_encode(self._header))
-                file.writelines(_encode_trial(*item) for item in trials.items())
+                file.writelines(_encode_trial(*item, self._salt) for item in trials.items())
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)

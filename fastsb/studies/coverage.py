@@ -69,7 +69,7 @@ def coverage(
     trials
         The number of data sets.
     checkpoint
-        A file that receives each trial as it ends. Run the same call again to resume, or with
+        A file that receives the trials as they end. Run the same call again to resume, or with
         more trials to extend. With `rng=None` the seed is taken from it.
     client
         A Dask `Client`, to run the trials on its workers. The numbers are the same.
@@ -83,6 +83,7 @@ def coverage(
     """
     model = model_of(problem)
     x, h = problem._unknowns("x", x), problem._unknowns("h", h, batch=True)
+    x = model.feasible.snap(x)
     z, H = model.feasible.locate(x), np.atleast_2d(h)
     level, trials, named = (
         as_probability("level", level),

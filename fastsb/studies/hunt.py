@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..calibration.quantile import check_reach
+from ..calibration.quantile import within_reach
 from ..calibration.search import Effort, Search
 from ..kernels.jit import Floats
 from ..model.gaussian import Observation
@@ -69,9 +69,6 @@ def _peaks(
     observation: Observation, h: Floats, mu: float, level: float, streams: Streams
 ) -> dict[str, Floats]:
     model, pool = observation.model, observation.pool
-    if model.is_classical:  # the quantile is the same everywhere
-        return {}
-    check_reach(level, 1 - level)
     region, effort = observation.berger_boos(_ETA), Effort.default(model, 1 - level, None)
     headings = model.random_headings(_STARTS, streams[0])
     pool.begin("hunting", 2 * effort.planned(_STARTS, sliced=False))
@@ -102,6 +99,7 @@ def hunt(
     "low twin" and "high twin" have the same K x as x, and the least and the greatest h'x.
     "low peak" and "high peak" have the largest quantile of the llr that a search finds on that
     side of h'x, among the truths that the noiseless data K x do not reject at level 0.99.
+    Past the levels that Monte Carlo can serve there are no peaks, and the quantiles are NaN.
     """
     model = model_of(problem)
     x, h = problem._unknowns("x", x), problem._unknowns("h", h)
@@ -111,14 +109,18 @@ def hunt(
     def job(pool: Pool) -> dict[str, Truth]:
         observation, row = model.nearest_noiseless(x, pool), H[0, : len(z)]
         candidates = {"given": z} | _twins(observation, z, H[0])
-        candidates |= _peaks(observation, H[0], float(row @ z), level, streams)
+        simulates = within_reach(level, 1 - level)
+        if simulates and not model.is_classical:  # else the quantile is the same everywhere
+            candidates |= _peaks(observation, H[0], float(row @ z), level, streams)
         truths, seen = {}, np.empty((0, model.rank + 1))
         for name, point in candidates.items():
             # A study sees a truth only through K x and h'x.
             signature = np.append(model.K @ (point - z), row @ (point - z))
             if np.all(np.abs(seen - signature).max(axis=1) > _SAME):
                 seen = np.vstack([seen, signature])
-                (quantile,) = true_quantiles(model, point, H, level, streams[4], pool, _DRAWS)
+                quantile = np.nan
+                if simulates:
+                    (quantile,) = true_quantiles(model, point, H, level, streams[4], pool, _DRAWS)
                 found = read_only(x if point is z else model.to_x(point))
                 is_twin = bool(np.linalg.norm(signature[:-1]) <= _SAME)
                 truths[name] = Truth(found, float(h @ found), quantile, is_twin)
@@ -158,7 +160,7 @@ def coverage_hunt(
 ) -> StudySet:
     """`coverage` at x, and at each truth that `hunt` finds for each functional.
 
-    Twins share their data sets with x, so they cost next to nothing. Each peak costs a study of
+    Twins share their data sets with x, so only the oracle runs again. Each peak costs a study of
     its own, of `peak_trials` if that is given. Its checkpoint has the peak's name added.
     """
     named = named_methods(methods)
@@ -175,7 +177,11 @@ def coverage_hunt(
             label = f"{name} of h[{i}]" if h.ndim == 2 else name
             if truth.is_twin:
                 # Only the oracle knows which twin is the truth.
-                own = study(truth.x, row, methods=oracles, rng=given.seed) if oracles else {}
+                own = (
+                    study(truth.x, row, methods=oracles, rng=given.seed, client=client)
+                    if oracles
+                    else {}
+                )
                 studies[label] = at_twin(given, i, truth.x, truth.value, own)
             else:
                 path = (
