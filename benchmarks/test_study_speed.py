@@ -5,7 +5,7 @@ from problems import LEVEL
 
 import fastsb
 
-TRIALS = 12
+TRIALS = 24  # with fewer, the wait for the last trial shows in the ratio
 
 
 def study(setting, **options):

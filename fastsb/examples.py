@@ -63,16 +63,10 @@ def unfolding() -> Example:
     landing = np.diff(ndtr((smeared_edges[:, None, None] - t) / 0.35), axis=0)
     K = np.sum(landing * events, axis=-1) / x
     problem = Problem(K, noise=Gaussian(sigma=np.sqrt(K @ x)), constraints="nonnegative")
-    # The pilot's peaks are misplaced as in Stanley, Patil and Kuusela (2022).
     H = np.repeat(np.eye(10), 8, axis=1)
-    return Example(
-        problem,
-        x,
-        H[6],
-        H,
-        10_000
-        * np.diff(0.3 * ndtr((true_edges + 1.8) / 0.8) + 0.7 * ndtr((true_edges - 1.8) / 1.2)),
-    )
+    # The pilot's peaks are misplaced as in Stanley, Patil and Kuusela (2022).
+    guess = 0.3 * ndtr((true_edges + 1.8) / 0.8) + 0.7 * ndtr((true_edges - 1.8) / 1.2)
+    return Example(problem, x, H[6], H, 10_000 * np.diff(guess))
 
 
 EXAMPLES: dict[str, Callable[[], Example]] = {
