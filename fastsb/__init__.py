@@ -14,7 +14,7 @@ from . import examples
 from .errors import CheckpointWarning, PoorFitWarning, SolverError
 from .intervals import interval
 from .methods import PO, AdaOSB, Affine
-from .noise import Gaussian
+from .noise import Gaussian, Poisson
 from .problem import Problem
 from .results import IntervalResult, Status
 from .samples import sample, vaidya_walk
@@ -30,6 +30,7 @@ __all__ = [
     "CheckpointWarning",
     "Gaussian",
     "IntervalResult",
+    "Poisson",
     "PoorFitWarning",
     "Problem",
     "SolverError",

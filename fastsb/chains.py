@@ -17,7 +17,7 @@ from .calibration.uniform import default_regressor, predicted_quantiles
 from .errors import warn_of_poor_fit
 from .kernels.jit import Floats
 from .methods import AdaOSB
-from .model.gaussian import BergerBoosSet
+from .model.base import BergerBoosSet
 from .parallel import Pool, run
 from .problem import Problem, model_of
 from .sampling import CHAINS, anchors_for, draw_points

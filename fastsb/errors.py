@@ -20,7 +20,7 @@ class CheckpointWarning(UserWarning):
 def warn_of_poor_fit(s2: float, bins: int) -> None:
     """Warn the caller of the public function that calls this."""
     warnings.warn(
-        f"the data reject the model: the best fit has chi-square {s2:.4g} for {bins} bins. "
+        f"the data reject the model: the best fit has s2 = {s2:.4g} for {bins} bins. "
         "Check K, the noise and the constraints",
         PoorFitWarning,
         stacklevel=3,

@@ -7,10 +7,10 @@ from .errors import warn_of_poor_fit
 from .kernels.jit import Floats
 from .methods import Method, as_method
 from .methods.base import Outcome
-from .model.gaussian import Observation
+from .model.base import Model, Observation
 from .parallel import Pool, run
 from .problem import Problem, model_of
-from .results import IntervalResult
+from .results import IntervalResult, Status
 from .streams import Seed, Streams
 from .validation import as_probability, read_only
 
@@ -61,6 +61,23 @@ def interval(
     """
     model = model_of(problem)
     y, h = problem._data(y), problem._unknowns("h", h, batch=True)
+    result = solve(model, y, h, level, method, rng, workers, progress)
+    if np.any(result.status == Status.POOR_FIT):
+        warn_of_poor_fit(result.s2, model.bins)
+    return result
+
+
+def solve(
+    model: Model,
+    y: Floats,
+    h: Floats,
+    level: float,
+    method: str | Method,
+    rng: Seed,
+    workers: int | None,
+    progress: bool | None,
+) -> IntervalResult:
+    """`interval` for arrays that have been checked. The data may be expected values."""
     level, chosen, streams = as_probability("level", level), as_method(method), Streams.of(rng)
     chosen.check(model, level)
     H, units = model.functionals(np.atleast_2d(h))
@@ -71,8 +88,6 @@ def interval(
         return observation, chosen.solve(observation, H, level, streams)
 
     observation, outcome = run(job, workers, progress)
-    if outcome.poor_fit:
-        warn_of_poor_fit(observation.s2, model.bins)
 
     def field(values: ArrayLike) -> Floats:
         array = read_only(np.array(values))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.linalg
@@ -12,9 +12,11 @@ from .kernels.jit import Floats
 from .parallel import run
 from .validation import as_floats, element, read_only
 
+# Past this, a double no longer resolves the noise of a count.
+MAX_COUNT = 1e14
 _EMPTY_BIN = (
-    "An empty bin does not have zero variance: counts need Poisson() noise, which this version "
-    "lacks, or variances taken from the expected counts"
+    "An empty bin does not have zero variance: counts need Poisson() noise, or variances taken "
+    "from the expected counts"
 )
 
 
@@ -85,6 +87,10 @@ class Gaussian:
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(Gaussian, sigma=self.sigma, cov=self.cov), ()
 
+    def describe(self) -> Any:
+        """The noise as the user stated it, by which a checkpoint recognises it."""
+        return self.sigma, self.cov
+
     def simulate(self, expected: Floats, rng: np.random.Generator) -> Floats:
         """One data set (n,)."""
         normals = rng.standard_normal(len(expected))
@@ -104,3 +110,73 @@ class Gaussian:
         if not np.isfinite(white).all():
             raise ValueError("dividing by the noise overflows: check the units of K, y and noise")
         return white
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Poisson:
+    """Independent counts, with means `K x + background`. No x may make a mean negative.
+
+    Parameters
+    ----------
+    auxiliary
+        The noise of the last rows of K and y, which are then Gaussian measurements, as of nuisance
+        parameters. Its `sigma` or `cov` has one entry for each such row.
+    response_sigma
+        For each count, the standard deviation of an independent error in its mean, such as a
+        simulated response has. Each is a nuisance parameter, profiled in closed form.
+    """
+
+    auxiliary: Gaussian | None
+    response_sigma: Floats | None
+
+    def __init__(
+        self, *, auxiliary: Gaussian | None = None, response_sigma: ArrayLike | None = None
+    ) -> None:
+        if auxiliary is not None and not (isinstance(auxiliary, Gaussian) and auxiliary._root.ndim):
+            raise ValueError(
+                "auxiliary must be a Gaussian with an entry for each of its rows, such as "
+                f"Gaussian(sigma=[0.1]), not {auxiliary!r}"
+            )
+        if response_sigma is not None:
+            response_sigma = sigma = read_only(as_floats("response_sigma", response_sigma, 1))
+            if np.any(wrong := (sigma < 0) | (sigma > MAX_COUNT)):
+                i = int(np.argmax(wrong))
+                raise ValueError(
+                    f"response_sigma[{i}] is {sigma[i]:g}, but must lie from 0 to {MAX_COUNT:g}"
+                )
+        vars(self).update(auxiliary=auxiliary, response_sigma=response_sigma)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(Poisson, **vars(self)), ()
+
+    def describe(self) -> Any:
+        return "poisson", self.auxiliary and self.auxiliary.describe(), self.response_sigma
+
+    def counted(self, rows: int) -> int:
+        """How many of K's rows are counts."""
+        counted = rows - (len(self.auxiliary._root) if self.auxiliary else 0)
+        if counted < 1:
+            raise ValueError(f"auxiliary has {rows - counted} rows, but K has only {rows} in all")
+        if self.response_sigma is not None and len(self.response_sigma) != counted:
+            raise ValueError(
+                f"response_sigma has {len(self.response_sigma)} entries, but K has {counted} rows "
+                "of counts"
+            )
+        return counted
+
+    def simulate(self, expected: Floats, rng: np.random.Generator) -> Floats:
+        """One data set (n,), with the response taken as exact."""
+        counts, others = np.split(expected, [self.counted(len(expected))])
+        if self.auxiliary:
+            others = self.auxiliary.simulate(others, rng)
+        return np.append(rng.poisson(np.maximum(counts, 0.0)), others)
+
+    def whiten(self, rows: Floats) -> Floats:
+        """Transform rows (..., n) of data so that the Gaussian entries have unit noise."""
+        if self.auxiliary is None:
+            return rows
+        counts, others = np.split(rows, [self.counted(rows.shape[-1])], axis=-1)
+        return np.concatenate([counts, self.auxiliary.whiten(others)], axis=-1)
+
+
+Noise: TypeAlias = Gaussian | Poisson

@@ -9,11 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .kernels.jit import Floats
-from .model.constraints import feasible_set
+from .model.base import Model
 from .model.gaussian import GaussianModel
-from .noise import Gaussian
+from .model.poisson import PoissonModel
+from .noise import Gaussian, Noise, Poisson
 from .parallel import run
 from .validation import as_floats, as_vectors, check_unknowns, read_only
+
+_MODELS: dict[type, Any] = {Gaussian: GaussianModel, Poisson: PoissonModel}
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -27,7 +30,7 @@ class Problem:
     K
         The (n, p) response, dense or sparse, of any rank.
     noise
-        A noise model, such as `Gaussian(sigma=1.0)`.
+        A noise model, such as `Gaussian(sigma=1.0)` or `Poisson()`.
     constraints
         None, "nonnegative", "decreasing", "increasing", "convex", SciPy's `Bounds` or
         `LinearConstraint`, or a list of these. The shapes compare neighbouring entries of x.
@@ -36,41 +39,36 @@ class Problem:
     """
 
     K: Floats
-    noise: Gaussian
+    noise: Noise
     constraints: Any
     background: Floats
-    _model: GaussianModel
+    _model: Model
 
     def __init__(
         self,
         K: ArrayLike,
         *,
-        noise: Gaussian,
+        noise: Noise,
         constraints: Any,
         background: ArrayLike | None = None,
     ) -> None:
         K = read_only(as_floats("K", K, 2))
         check_unknowns("K", K)
         n = len(K)
-        if not isinstance(noise, Gaussian):
+        if type(noise) not in _MODELS:
             raise ValueError(
-                f"noise must be a noise model, such as Gaussian(sigma=1), not {noise!r}"
+                f"noise must be a model such as Gaussian(sigma=1) or Poisson(), not {noise!r}"
             )
         offset = as_floats("background", 0.0 if background is None else background, 0, 1)
         offset = as_vectors(
             "background", offset if offset.ndim else np.full(n, offset), n, "rows in K"
         )
 
-        def build(_: object) -> GaussianModel:
-            white = noise.whiten(K.T).T
-            feasible = feasible_set(constraints, white)
-            return GaussianModel(feasible.coordinates.rows(white), noise, offset, feasible)
-
         vars(self).update(
             K=K,
             noise=noise,
             background=read_only(offset),
-            _model=run(build, workers=1),
+            _model=run(lambda _: _MODELS[type(noise)](K, noise, offset, constraints), workers=1),
             constraints=copy.deepcopy(constraints),
         )
 
@@ -84,13 +82,15 @@ class Problem:
         return f"<Problem: {n} x {p}, {kind} noise, constraints={self.constraints!r}>"
 
     def _data(self, y: ArrayLike, *, batch: bool = False) -> Floats:
-        return as_vectors("y", y, len(self.K), "rows in K", batch=batch)
+        data = as_vectors("y", y, len(self.K), "rows in K", batch=batch)
+        self._model.check_data(data)
+        return data
 
     def _unknowns(self, name: str, value: ArrayLike, *, batch: bool = False) -> Floats:
         return as_vectors(name, value, self.K.shape[1], "columns in K", batch=batch)
 
 
-def model_of(problem: Problem) -> GaussianModel:
+def model_of(problem: Problem) -> Model:
     """The solver's view of a problem."""
     if not isinstance(problem, Problem):
         raise ValueError(f"problem must be a fastsb.Problem, not {type(problem).__name__}")

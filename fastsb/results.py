@@ -53,7 +53,7 @@ class IntervalResult:
     level, method
         As asked for.
     s2
-        The chi-square of the best fit.
+        The chi-square of the best fit, or for counts its deviance.
     fit
         (p,) A best fit; one of many if K is rank-deficient.
     eta

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from .errors import warn_of_poor_fit
 from .kernels.jit import Floats
-from .model.gaussian import BergerBoosSet
+from .model.base import BergerBoosSet
 from .parallel import Pool, run
 from .problem import Problem, model_of
 from .sampling import SAMPLERS, draw_points

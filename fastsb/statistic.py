@@ -15,7 +15,7 @@ from .validation import as_count, as_floats, as_probability, check_size
 def llr(
     problem: Problem, y: ArrayLike, h: ArrayLike, mu: ArrayLike, *, workers: int | None = None
 ) -> float | Floats:
-    """How much the chi-square of the best fit rises when `h'x` is fixed at mu.
+    """How much the chi-square, or the deviance, of the best fit rises when `h'x` is fixed at mu.
 
     Parameters
     ----------
@@ -37,14 +37,11 @@ def llr(
         raise ValueError(f"y has {len(y)} data sets but mu has {len(mu)} values")
     if not mu.size:
         raise ValueError("mu is empty")
-    targets = np.broadcast_to(mu / unit, len(y) if y.ndim == 2 else mu.size).copy()
 
     def job(pool: Pool) -> Floats:
         if y.ndim == 1:
-            return model.observe(y, pool).llr(H[0], targets)
-        if mu.ndim == 0:
-            return model.pinned_llr(model.reduce(y)[0], H[0], targets[0], pool)
-        return model.llr(model.reduce(y)[0], H, targets[:, None], pool)[:, 0]
+            return model.observe(y, pool).llr(H[0], np.atleast_1d(mu / unit))
+        return model.llr(y, H[0], np.asarray(mu / unit), pool)
 
     values = run(job, workers)
     return values if y.ndim == 2 or mu.ndim == 1 else float(values[0])

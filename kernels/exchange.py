@@ -42,7 +42,7 @@ def natural_size(row: Floats, norms: Floats) -> float:
     size = np.inf
     for j in range(len(row)):
         if row[j] != 0.0:
-            size = min(size, max(norms[j], 1.0) / abs(row[j]))
+            size = min(size, (norms[j] or 1.0) / abs(row[j]))
     return size
 
 

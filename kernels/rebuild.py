@@ -30,7 +30,7 @@ def _lay_out(system: System, t: Tableau, y: Floats, held: Floats) -> None:
         t.norm[j] = 0.0
     for j in range(p):
         t.norm[j] = t.size[j] = t.peak[j] = system.norms[j]
-        t.natural[j] = max(system.norms[j], 1.0)
+        t.natural[j] = system.norms[j] or 1.0
     t.cost[0] = dot(t.residual, t.residual) - t.cost[1]
     t.counters[FREE] = t.counters[MARGINS_VALID] = 0
 

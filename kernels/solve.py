@@ -18,7 +18,7 @@ _OVERSHOOT = 1e-7
 
 
 @glue
-def _solve(system: System, t: Tableau, y: Floats) -> bool:
+def solve_verified(system: System, t: Tableau, y: Floats) -> bool:
     """Optimise and verify. What fails is rebuilt, and goes on from the point that it reached."""
     for _ in range(_ATTEMPTS):
         if not optimise(system, t, y):
@@ -35,11 +35,11 @@ def fit(system: System, t: Tableau, start: Floats, y: Floats, pinned: Floats) ->
     reset(system, t, start, y)
     for slot in range(len(pinned)):
         pin(system, t, pinned[slot])
-    return _solve(system, t, y)
+    return solve_verified(system, t, y)
 
 
 @glue
-def _trace(system: System, t: Tableau, y: Floats, target: float, budget: float) -> int:
+def trace_verified(system: System, t: Tableau, y: Floats, target: float, budget: float) -> int:
     """Trace and verify, in the same way."""
     for _ in range(_ATTEMPTS):
         status = trace(system, t, y, target, budget)
@@ -81,24 +81,23 @@ def move(
         assign(t, base)
         copy(t.x, base.x)
         pin(system, t, functionals[i])
-        status = _trace(system, t, y, targets[i], budget)
-        value, terms = dot_and_magnitude(functionals[i], t.x)
-        if status == WALL:
-            terms += dot_and_magnitude(functionals[i], base.x)[1]
-            terms += _least_effect(functionals[i])
-            status = DONE if abs(value - targets[i]) <= _AT_WALL * terms else WALL
-        values[i] = targets[i] if status in (DONE, RAY) else value
+        status = trace_verified(system, t, y, targets[i], budget)
+        if status == WALL and reaches(functionals[i], t.x, base.x, targets[i]):
+            status = DONE
+        values[i] = targets[i] if status in (DONE, RAY) else dot(functionals[i], t.x)
         rises[i], statuses[i] = max(t.cost[0], 0.0), status
 
 
 @step
-def _least_effect(h: Floats) -> float:
-    """About the least that a standard deviation in one of its unknowns changes h'x."""
-    least = np.inf
+def reaches(h: Floats, x: Floats, origin: Floats, target: float) -> bool:
+    """Whether h'x, on its way from `origin`, has met its target up to rounding."""
+    value, terms = dot_and_magnitude(h, x)
+    terms += dot_and_magnitude(h, origin)[1]
+    least = np.inf  # about the least that a standard deviation in one unknown changes h'x
     for j in range(len(h)):
         if h[j] != 0.0:
             least = min(least, abs(h[j]))
-    return least if least < np.inf else 0.0
+    return abs(value - target) <= _AT_WALL * (terms + (least if least < np.inf else 0.0))
 
 
 @glue
@@ -114,7 +113,7 @@ def _refit(system: System, base: Tableau, t: Tableau, base_y: Floats, y: Floats)
         t.residual[row] += dot(change, base.factor[row, len(t.x) :])
         if i >= t.counters[FREE]:
             t.cost[1] += t.residual[row] ** 2
-    return _solve(system, t, y)
+    return solve_verified(system, t, y)
 
 
 @kernel
@@ -163,6 +162,6 @@ def pinned_llr(
             position = find_functional(t)
             t.lower[position], t.upper[position] = -np.inf, np.inf
             set_origin(t)
-            if _solve(system, t, data[i]):
+            if solve_verified(system, t, data[i]):
                 llr[i] = max(-t.cost[0], 0.0)
                 add_scaled(shifts[i], -1.0, t.misfit)

@@ -13,7 +13,7 @@ Only orthogonal transformations act on the rows of K, so its condition number is
 The noise is whitened, which gives the tolerances their unit.
 
 Vectors of floats are padded to whole groups of lanes. The extra unknowns are fixed at zero.
-The caller scales each column of K that is not zero to a norm of at least one, and not much more.
+The caller scales the unknowns so that the columns of K are not far from size one.
 """
 
 from typing import NamedTuple

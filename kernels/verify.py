@@ -48,7 +48,7 @@ def _rows_agree(system: System, t: Tableau, x: Floats, reach: float) -> bool:
             if not error <= _FEASIBLE * magnitude:
                 # Terms that have fallen to zero leave the rounding error of their past.
                 for j in range(p):
-                    magnitude += 1e-3 * reach * abs(row[j])
+                    magnitude += 1e-3 * reach * abs(row[j]) / min(system.norms[j] or 1.0, 1.0)
                 if not error <= _FEASIBLE * magnitude:
                     return False
     return True

@@ -12,8 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..kernels.jit import Floats
-from ..model.gaussian import TIE, BergerBoosSet, NullDistribution
-from ..model.solver import Fit
+from ..model.base import BergerBoosSet, NullDistribution, Optimum
 from ..parallel import spans
 from ..streams import Streams
 from .quantile import Quantile, draw_llr, estimate_quantile
@@ -61,17 +60,25 @@ class Explorer:
     h: Floats
     tail: float
     draws: int = field(default=0, init=False)
+    sample: Floats = field(init=False)  # the draws behind the latest measurement
 
-    def visit(self, fit: Fit, climbers: list[Climber], draws: int, streams: Streams) -> list[Visit]:
-        """Evaluate climbers in the slice of a constrained fit, on the same noise. Best first."""
+    def place(self, fit: Optimum, climbers: list[Climber]) -> list[tuple[Climber, Floats]]:
+        """The climbers' points in the slice of a constrained fit. Of those that meet, the first."""
         model, pool = self.region.observation.model, self.region.observation.pool
-        points = pool.map(lambda climber: self._place(climber, fit), climbers)
-        # In a small slice many climbers meet.
+        points = pool.map(lambda one: self.region.place(fit, one.heading, one.face), climbers)
         distinct: dict[bytes, tuple[Climber, Floats]] = {}
-        keys = np.round(model.expected(np.array(points) - fit.x), 6) + 0.0
+        keys = np.round(model.image(np.array(points) - fit.x), 6) + 0.0
         for key, climber, z in zip(keys, climbers, points, strict=True):
             distinct.setdefault(key.tobytes(), (climber, z))
-        nulls = pool.map(lambda placed: model.null(placed[1], self.h, pool), distinct.values())
+        return list(distinct.values())
+
+    def visit(
+        self, fit: Optimum, climbers: list[Climber], draws: int, streams: Streams
+    ) -> list[Visit]:
+        """Evaluate climbers in the slice of a constrained fit, on the same noise. Best first."""
+        model, pool = self.region.observation.model, self.region.observation.pool
+        placed = self.place(fit, climbers)
+        nulls = pool.map(lambda pair: model.null(pair[1], self.h, pool), placed)
 
         def draw(task: tuple[NullDistribution, slice]) -> tuple[Floats, Floats]:
             null, span = task
@@ -82,7 +89,7 @@ class Explorer:
         parts = spans(draws, max(model.fits_per_task, _LEAST_BATCH))
         drawn = iter(pool.map(draw, product(nulls, parts)))
         visits = []
-        for climber, z in distinct.values():
+        for climber, z in placed:
             llr, gradients = zip(*islice(drawn, len(parts)), strict=True)
             visits.append(
                 Visit(climber, z, *self._summarise(np.concatenate(llr)), np.sum(gradients, 0))
@@ -94,18 +101,13 @@ class Explorer:
         """The quantile at one truth."""
         model, pool = self.region.observation.model, self.region.observation.pool
         self.draws += draws
-        llr = draw_llr(model.null(truth, self.h, pool), draws, streams, pool)
-        return estimate_quantile(llr, 1 - self.tail)
-
-    def _place(self, climber: Climber, fit: Fit) -> Floats:
-        if climber.face is not None:
-            fit = self.region.within_face(fit, climber.face) or fit
-        return self.region.extreme(fit, climber.heading)
+        self.sample = draw_llr(model.null(truth, self.h, pool), draws, streams, pool)
+        return estimate_quantile(self.sample, 1 - self.tail)
 
     def _gradient(self, llr: Floats, shifts: Floats) -> Floats:
         """The summed gradients of sqrt(llr) over the draws around and beyond the quantile."""
         top = np.argsort(-llr)[: max(round(2 * self.tail * len(llr)), 2)]
-        top = top[llr[top] > TIE]
+        top = top[llr[top] > self.region.observation.model.tie]
         return llr[top] ** -0.5 @ shifts[top]
 
     def _summarise(self, llr: Floats) -> tuple[Quantile, float]:

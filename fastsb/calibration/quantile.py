@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..kernels.jit import Floats
-from ..model.gaussian import NullDistribution
+from ..model.base import NullDistribution
 from ..parallel import Pool, spans
 from ..streams import Streams
 
@@ -41,7 +41,7 @@ def check_reach(level: float, tail: float) -> None:
         raise ValueError(
             f"level = {level:.10g}, with a tail of {tail:.3g}, is too extreme for the Monte Carlo, "
             f'which serves levels from 0.0001 to {MAX_LEVEL}: "ssb" is proved at any level, and '
-            "so are PO(pilot) and Affine(pilot)"
+            "for Gaussian noise so are PO(pilot) and Affine(pilot)"
         )
 
 

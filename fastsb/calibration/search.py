@@ -5,6 +5,8 @@ For one end, in three stages:
 1. Scan inward from a proved outer limit, with few draws, while each mu is clearly rejected.
 2. There, race climbers from many starts, dropping the worse half as the draws double.
 3. Find where the observed llr meets the winner's quantile, on fresh draws.
+
+Where counts are so few that the llr comes in steps, `atoms` then finds the outermost step.
 """
 
 import math
@@ -14,9 +16,9 @@ import numpy as np
 
 from ..kernels.jit import Floats
 from ..kernels.tableau import BUDGET, RAY
-from ..model.gaussian import TIE, BergerBoosSet, GaussianModel
-from ..model.solver import Fit
+from ..model.base import BergerBoosSet, Model, Optimum
 from ..streams import Streams
+from .atoms import Sweep, atom_spacing
 from .climbing import Climber, Explorer, Visit
 from .quantile import NOT_NEEDED, End, Quantile
 
@@ -43,7 +45,7 @@ class Effort:
     final: int  # fresh draws for a critical value
 
     @classmethod
-    def default(cls, model: GaussianModel, tail: float, final: int | None) -> "Effort":
+    def default(cls, model: Model, tail: float, final: int | None) -> "Effort":
         rare = min(tail, 1 - tail)
         cheap = min(max(model.fits_per_task // 64, 1), 4)  # small problems can afford precision
         glance = max(32 * cheap, math.ceil(5 / rare))
@@ -71,17 +73,22 @@ class Search:
         self.explorer = Explorer(region, h, tail)
         self.fit_itself = Climber(np.zeros(headings.shape[1]))
         self.starts = [Climber(heading) for heading in headings]
+        self.tie = self.observation.model.tie
         self.ceiling = self.observation.model.largest_quantile(tail)
         self.scanning, self.racing, self.choosing, self.fresh = (streams[i] for i in range(4))
 
     def end(self, sign: float) -> End:
         """The lower (-1) or upper (+1) end of the sliced interval."""
         outermost = self.observation.endpoint(self.h, sign, self.ceiling)
-        if outermost.status == RAY or outermost.rise <= 2 * TIE:
+        if outermost.status == RAY or outermost.rise <= 2 * self.tie:
             return End(outermost.value, NOT_NEEDED)  # accepted whatever the quantile
         rise, scouts = self._scan(sign, outermost.rise)
-        leaders = self._race(self.observation.endpoint(self.h, sign, rise).fit, scouts)
-        critical, truth = self._locate(sign, rise, leaders)
+        self.leaders = self._race(self.observation.endpoint(self.h, sign, rise).fit, scouts)
+        critical, truth = self._locate(sign, rise)
+        if self.observation.model.is_discrete and (gap := atom_spacing(self.explorer)):
+            climbers = [self.fit_itself, *(visit.stay() for visit in self.leaders)]
+            sweep = Sweep(self.explorer, sign, climbers, self.effort.final, self.fresh)
+            critical, truth = sweep.outermost(critical.value, gap, outermost.rise, truth)
         value = self.observation.endpoint(self.h, sign, critical.value).value
         return End(value, critical, truth, self.explorer.draws)
 
@@ -122,7 +129,7 @@ class Search:
         guess = max(float(np.mean([visit.score for visit in visits[-3:]])), _SCAN_RATIO * rise)
         return min(rise, guess), [scout, *(visit.stay() for visit in visits[1:4])]
 
-    def _race(self, fit: Fit, known: list[Climber]) -> list[Visit]:
+    def _race(self, fit: Optimum, known: list[Climber]) -> list[Visit]:
         """The last visits of the climbers that get highest in one slice."""
         climbers, draws = [*known, self.fit_itself, *self.starts], self.effort.glance
         holder = None
@@ -139,16 +146,15 @@ class Search:
             climbers = [holder, *(visit.next() for visit in visits)]
         return visits
 
-    def _choose(self, fit: Fit, leaders: list[Visit]) -> Visit:
+    def _choose(self, fit: Optimum, leaders: list[Visit]) -> Visit:
         """The best truth of a slice, among the leaders and the constrained fit."""
         climbers = [self.fit_itself, *(visit.stay() for visit in leaders)]
         draws = max(4 * self.effort.glance, self.effort.final // 8, 256)
         return self.explorer.visit(fit, climbers, draws, self.choosing)[0]
 
-    def _locate(
-        self, sign: float, raced_at: float, leaders: list[Visit]
-    ) -> tuple[Quantile, Floats]:
+    def _locate(self, sign: float, raced_at: float) -> tuple[Quantile, Floats]:
         """The largest llr that is at most its own slice's quantile, and the truth that says so."""
+        leaders = self.leaders
         rise = min(leaders[0].score, self.ceiling)
         accepted, rejected, promise, races = 0.0, math.inf, leaders[0].score, 1
         evidence: tuple[Quantile, Floats] | None = None
@@ -160,21 +166,21 @@ class Search:
             far = not 1 / _NEARBY < (rise + 0.1) / (raced_at + 0.1) < _NEARBY
             fallen = best.score < _FALLEN * promise and best.quantile.value < rise
             if (far or fallen) and races < _RACES:
-                leaders = self._race(here.fit, [visit.stay() for visit in leaders])
+                leaders = self.leaders = self._race(here.fit, [one.stay() for one in leaders])
                 best, raced_at, races = self._choose(here.fit, leaders), rise, races + 1
             promise = best.score
             # Spend no fresh draws where these few already show that the end lies elsewhere.
-            if station < 3 and not _settles(best.quantile, rise, at_wall):
+            if station < 3 and not self._settles(best.quantile, rise, at_wall):
                 rise = best.quantile.value
                 continue
             critical = self.explorer.measure(best.truth, self.effort.final, self.fresh)
-            if _settles(critical, rise, at_wall):
+            if self._settles(critical, rise, at_wall):
                 return critical, best.truth
             if critical.value > rise:
                 accepted, evidence = rise, (critical, best.truth)
             else:
                 rejected = rise
-            if evidence and rejected - accepted <= evidence[0].error + TIE:
+            if evidence and rejected - accepted <= evidence[0].error + self.tie:
                 # The quantile drops here, where its truth leaves B. Keep the doubtful stretch.
                 return Quantile(rejected, evidence[0].error), evidence[1]
             rise = (
@@ -187,7 +193,7 @@ class Search:
 
     def _slices(self) -> Floats:
         """Values of mu that span B."""
-        low, high = self.observation.endpoints(self.h[None], self.region.rise)[:, 0]
+        low, high = self.region.extent(self.h[None])[:, 0]
         if np.isfinite(high - low):
             return np.unique(np.linspace(low, high, _GLOBAL_SLICES))
         # In the solver's units, one is about one standard deviation.
@@ -197,9 +203,8 @@ class Search:
         )
         return np.unique(np.clip(centre + np.append(-steps, steps), low, high))
 
-
-def _settles(quantile: Quantile, rise: float, at_wall: bool) -> bool:
-    """Whether the end lies at this llr, as far as the draws can tell."""
-    if at_wall and quantile.value >= rise:
-        return True
-    return abs(quantile.value - rise) <= _CLEAR * quantile.error + 2 * TIE
+    def _settles(self, quantile: Quantile, rise: float, at_wall: bool) -> bool:
+        """Whether the end lies at this llr, as far as the draws can tell."""
+        if at_wall and quantile.value >= rise:
+            return True
+        return abs(quantile.value - rise) <= _CLEAR * quantile.error + 2 * self.tie

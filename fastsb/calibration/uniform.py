@@ -7,7 +7,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..kernels.jit import Floats
-from ..model.gaussian import TIE, BergerBoosSet, Observation
+from ..model.base import BergerBoosSet, Observation
 from ..parallel import spans
 from ..streams import Streams
 from .quantile import NOT_NEEDED, End, Quantile, draw_llr, estimate_quantile
@@ -64,8 +64,7 @@ def predicted_quantiles(
     from sklearn.base import clone
 
     model, pool = observation.model, observation.pool
-    data = model.simulate(model.expected(training), len(training), streams[0])
-    llr = model.llr(data, H, training @ H.T, pool)
+    llr = model.llr_at(training, H, streams[0], pool)
 
     features, queries = model.to_x(training), model.to_x(points)
     settings: dict[str, Any] = dict.fromkeys(quantile_parameters(regressor), level)
@@ -101,7 +100,7 @@ def sliced_ends(region: BergerBoosSet, h: Floats, points: Floats, quantiles: Flo
     """The hull of the fit and of the points whose observed llr is at most their own quantile."""
     observation, mu = region.observation, points @ h
     fitted = float(h @ observation.fit.x)
-    low, high = observation.endpoints(h[None], quantiles[0].max() + TIE)[:, 0]
+    low, high = observation.endpoints(h[None], quantiles[0].max() + observation.model.tie)[:, 0]
     ends = []
     for sign, limit in ((-1.0, low), (1.0, high)):
         end = End(fitted, NOT_NEEDED)
@@ -111,7 +110,7 @@ def sliced_ends(region: BergerBoosSet, h: Floats, points: Floats, quantiles: Flo
         for span in spans(len(order), observation.model.fits_per_task):
             batch = order[span]
             llr = observation.llr(h, mu[batch])
-            if len(accepted := batch[llr <= quantiles[0, batch] + TIE]):
+            if len(accepted := batch[llr <= quantiles[0, batch] + observation.model.tie]):
                 i = accepted[0]
                 end = End(float(mu[i]), Quantile(*map(float, quantiles[:, i])), points[i])
                 break

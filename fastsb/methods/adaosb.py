@@ -10,7 +10,7 @@ from ..calibration import uniform
 from ..calibration.quantile import End, check_draws, check_reach
 from ..calibration.search import STARTS, Effort, Search
 from ..kernels.jit import Floats
-from ..model.gaussian import BergerBoosSet, GaussianModel, Observation, chi2_quantile
+from ..model.base import BergerBoosSet, Model, Observation, chi2_quantile
 from ..sampling import SAMPLERS, anchors_for, draw_points
 from ..streams import Streams
 from ..validation import as_choice, as_count, as_probability
@@ -80,7 +80,7 @@ class AdaOSB(Method):
         variant = ["uniform"] * (self.calibration == "uniform") + ["global"] * (not self.sliced)
         return "-".join(["adaosb", *variant])
 
-    def check(self, model: GaussianModel, level: float) -> None:
+    def check(self, model: Model, level: float) -> None:
         check_eta(self.eta_at(level), level)
         if not model.is_classical:
             check_reach(level, 1 - level - self.eta_at(level))
@@ -110,10 +110,9 @@ class AdaOSB(Method):
         model, pool = observation.model, observation.pool
         starts, effort = self.samples or STARTS, Effort.default(model, tail, self.draws)
         if self.sampler == "auto":
-            headings = model.random_headings(starts, streams[0])
+            headings = region.random_headings(starts, streams[0])
         else:
-            points = draw_points(region, starts, self.sampler, streams[0])
-            headings = model.expected(points - observation.fit.x)
+            headings = region.headings_to(draw_points(region, starts, self.sampler, streams[0]))
 
         def search(task: tuple[Floats, int]) -> End:
             h, side = task

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..calibration.quantile import End, Quantile
 from ..kernels.jit import Floats
-from ..model.gaussian import GaussianModel, Observation
+from ..model.base import Model, Observation
 from ..results import Status
 from ..streams import Streams
 
@@ -46,7 +46,7 @@ class Method(ABC):
         """The options that are set, by which a checkpoint knows the method."""
         return {name: value for name, value in vars(self).items() if value is not None}
 
-    def check(self, model: GaussianModel, level: float) -> None:  # noqa: B027
+    def check(self, model: Model, level: float) -> None:  # noqa: B027
         """Refuse, before any work is done, a problem or a level that the method cannot serve."""
 
     @abstractmethod
@@ -61,8 +61,9 @@ def check_eta(eta: float, level: float) -> None:
 
 def ends_at(observation: Observation, H: Floats, critical: float) -> list[list[End]]:
     """The ends where the llr reaches a critical value that is known exactly."""
-    exact = Quantile(critical, 0.0)
-    return [
-        [End(value, exact) for value in pair]
-        for pair in observation.endpoints(H, critical).T.tolist()
-    ]
+    return exact_ends(observation.endpoints(H, critical), critical)
+
+
+def exact_ends(values: Floats, critical: float) -> list[list[End]]:
+    """Ends (2, k) that owe nothing to Monte Carlo."""
+    return [[End(value, Quantile(critical, 0.0)) for value in pair] for pair in values.T.tolist()]

@@ -16,8 +16,9 @@ from scipy.special import ndtr, ndtri
 
 from ..calibration.quantile import NOT_NEEDED, End
 from ..kernels.jit import Floats
+from ..model.base import Model, Observation
 from ..model.duals import upper_bound
-from ..model.gaussian import GaussianModel, Observation
+from ..model.gaussian import GaussianModel, GaussianObservation
 from ..model.solver import Fit
 from ..streams import Streams
 from ..validation import as_floats, as_probability, as_vectors, read_only
@@ -62,10 +63,16 @@ class _Linear(Method):
     def __init__(self, pilot: ArrayLike) -> None:
         vars(self)["pilot"] = read_only(as_floats("pilot", pilot, 1))
 
-    def check(self, model: GaussianModel, level: float) -> None:
+    def check(self, model: Model, level: float) -> None:
+        if not isinstance(model, GaussianModel):
+            raise ValueError(
+                f"method {self.name!r} is linear in the data, and its proof needs Gaussian noise: "
+                'for counts use "adaosb", or "ssb" for a proof'
+            )
         as_vectors("pilot", self.pilot, model.unknowns, "columns in K")
 
     def solve(self, observation: Observation, H: Floats, level: float, streams: Streams) -> Outcome:
+        assert isinstance(observation, GaussianObservation)
         ends = []
         for h in H:
             found = self._cached_weights(observation, h, level)
@@ -77,11 +84,13 @@ class _Linear(Method):
             ends.append([End(low, NOT_NEEDED), End(high, NOT_NEEDED)])
         return Outcome(ends, eta=self._eta(level))
 
-    def _cached_weights(self, observation: Observation, h: Floats, level: float) -> _Weights:
+    def _cached_weights(
+        self, observation: GaussianObservation, h: Floats, level: float
+    ) -> _Weights:
         model, known = observation.model, _cache.setdefault(observation.model, {})
         key = self.name, self._eta(level), self.pilot.tobytes(), level, h.tobytes()
         if (found := known.get(key)) is None:
-            pilot = model.nearest_noiseless(self.pilot, observation.pool).fit
+            pilot = model.noiseless(self.pilot, observation.pool).fit
             if len(known) >= _CACHED_FUNCTIONALS:
                 known.clear()
             found = known[key] = self._fit_weights(model, pilot, h, level)
@@ -135,7 +144,7 @@ class Affine(_Linear):
         super().__init__(pilot)
         vars(self)["eta"] = None if eta is None else as_probability("eta", eta)
 
-    def check(self, model: GaussianModel, level: float) -> None:
+    def check(self, model: Model, level: float) -> None:
         super().check(model, level)
         check_eta(self._eta(level), level)
 

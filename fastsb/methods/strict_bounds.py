@@ -1,12 +1,9 @@
-"""The two methods whose critical value is a chi-square quantile."""
+"""The two methods that need no Monte Carlo and no pilot."""
 
-import math
-
-from ..calibration.quantile import End, Quantile
 from ..kernels.jit import Floats
-from ..model.gaussian import Observation, chi2_quantile
+from ..model.base import Observation, chi2_quantile
 from ..streams import Streams
-from .base import Method, Outcome, ends_at
+from .base import Method, Outcome, ends_at, exact_ends
 
 
 class SSB(Method):
@@ -15,10 +12,7 @@ class SSB(Method):
     name = "ssb"
 
     def solve(self, observation: Observation, H: Floats, level: float, streams: Streams) -> Outcome:
-        critical = observation.simultaneous_rise(level)
-        if critical < 0:
-            return Outcome([[End(math.nan, Quantile(critical, 0.0))] * 2] * len(H))
-        return Outcome(ends_at(observation, H, critical))
+        return Outcome(exact_ends(*observation.simultaneous(H, level)))
 
 
 class OSB(Method):

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..kernels.jit import Floats
 from ..validation import as_choice, as_floats, check_size
-from .coordinates import Coordinates, binary_scale
+from .coordinates import Coordinates
 from .linear_programs import Polyhedron, feasible_point
 
 NAMES = ("nonnegative", "decreasing", "increasing", "convex")
@@ -46,10 +46,10 @@ class FeasibleSet:
         return x if np.array_equal(z, self.coordinates.from_x(x)) else self.coordinates.to_x(z)
 
 
-def _flatten(constraints: Any) -> Iterator[Any]:
+def flatten(constraints: Any) -> Iterator[Any]:
     if isinstance(constraints, list | tuple):
         for item in constraints:
-            yield from _flatten(item)
+            yield from flatten(item)
     elif isinstance(constraints, str):
         yield as_choice("a name in constraints", constraints, NAMES)
     elif constraints is not None:
@@ -71,7 +71,7 @@ def describe(constraints: Any) -> list[Any]:
             for name in ("A", "lb", "ub")
             if hasattr(item, name)
         ]
-        for item in _flatten(constraints)
+        for item in flatten(constraints)
     ]
 
 
@@ -136,17 +136,14 @@ def _simplify(rows: Floats, limits: Floats) -> Polyhedron:
     return Polyhedron(lower, upper, rows[needed], *limits[:, needed])
 
 
-def _rescale(region: Polyhedron, scale: Floats | float) -> Polyhedron:
-    """The same set for `x * scale`, with rows of about size one."""
-    rows = region.rows / scale
-    sizes = binary_scale(rows)
-    limits = region.row_lower / sizes, region.row_upper / sizes
-    return Polyhedron(region.lower * scale, region.upper * scale, rows / sizes[:, None], *limits)
+def feasible_set(
+    constraints: Any, K: Floats, floors: tuple[Floats, Floats] | None = None
+) -> FeasibleSet:
+    """Check the constraints, and put them in coordinates that suit them and the whitened K.
 
-
-def feasible_set(constraints: Any, K: Floats) -> FeasibleSet:
-    """Check the constraints, and put them in coordinates that suit them and the whitened K."""
-    items, p = list(_flatten(constraints)), K.shape[1]
+    `floors` are rows, with their lower limits, that the noise model adds.
+    """
+    items, p = list(flatten(constraints)), K.shape[1]
     names = {item for item in items if isinstance(item, str)}
     order = 2 if "convex" in names else int(bool(names & {"decreasing", "increasing"}))
     coordinates = Coordinates(order, "increasing" in names)
@@ -154,11 +151,13 @@ def feasible_set(constraints: Any, K: Floats) -> FeasibleSet:
     blocks = [(np.empty((0, p)), np.empty((2, 0)))]
     for i, item in enumerate(items):
         blocks.append(_as_rows(item, f"constraints[{i}]" if len(items) > 1 else "constraints", p))
+    if floors:
+        blocks.append((floors[0], np.array([floors[1], np.full(len(floors[1]), np.inf)])))
     rows = np.concatenate([coordinates.rows(rows) for rows, _ in blocks])
     region = _simplify(rows, np.concatenate([limits for _, limits in blocks], axis=1))
     check_size("the matrix of all constraints", region.rows.shape)
     coordinates = coordinates.scaled_for(K, region.rows)
-    region = _rescale(region, coordinates.scale)
+    region = region.rescaled(coordinates.scale)
     start = feasible_point(region)
     if start is None:
         raise ValueError(f"{_NO_X}: they contradict each other")

@@ -1,16 +1,28 @@
 """The linear programs, solved by HiGHS."""
 
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
+from numpy.typing import NDArray
 
 from ..errors import SolverError
 from ..kernels.jit import Floats
+from .coordinates import binary_scale
 
 _TOLERANCE = 1e-9
 # How far a point may be moved to meet the rows, in multiples of its violation.
 _REACH = 100.0
+_CUTS = 2000
+_STRICT: dict[str, Any] = {
+    "primal_feasibility_tolerance": _TOLERANCE,
+    "dual_feasibility_tolerance": _TOLERANCE,
+    "small_matrix_value": 1e-12,
+}
+_AS_GIVEN = _STRICT | {"presolve": "off", "simplex_scale_strategy": 0}
+# Presolve can misjudge a degenerate program, and far tails in the rows can defeat the simplex.
+_ROUTES = [_STRICT, _STRICT | {"presolve": "off"}, {"solver": "ipm", "run_crossover": "off"}]
 
 
 @dataclass(frozen=True)
@@ -52,11 +64,55 @@ class Polyhedron:
             (self.row_upper - values) / unit,
         )
 
+    def with_rows(self, rows: Floats, lower: Floats, upper: Floats) -> "Polyhedron":
+        limits = np.append(self.row_lower, lower), np.append(self.row_upper, upper)
+        return Polyhedron(self.lower, self.upper, np.vstack([self.rows, rows]), *limits)
 
-def maximise(objective: Floats, region: Polyhedron) -> Floats | None:
-    """A maximiser of a linear function that is bounded on the region; None if that is empty."""
+    def rescaled(self, scale: Floats | float, leading: int | None = None) -> "Polyhedron":
+        """The same set for `x * scale`, with its rows, or the leading ones, of about size one."""
+        rows, sizes = self.rows / scale, np.ones(len(self.rows))
+        sizes[:leading] = binary_scale(rows[:leading])
+        sizes[sizes == 0] = 1.0
+        limits = self.row_lower / sizes, self.row_upper / sizes
+        return Polyhedron(self.lower * scale, self.upper * scale, rows / sizes[:, None], *limits)
+
+
+class Ball(NamedTuple):
+    """`|centre - image @ x|^2 <= radius`, which a solution may exceed by the share `tolerance`."""
+
+    image: Floats
+    centre: Floats
+    radius: float
+    tolerance: float
+
+
+def _cut_towards(highs: Any, ball: Ball, optimal: Any) -> None:
+    """Kelley's cutting planes. They hold the ball, so stopping early overstates the maximum."""
+    columns = np.arange(ball.image.shape[1], dtype=np.int32)
+    for _ in range(_CUTS):
+        if highs.getModelStatus() != optimal:
+            return
+        offset = ball.image @ highs.getSolution().col_value - ball.centre
+        if offset @ offset <= ball.radius * (1 + ball.tolerance):
+            return
+        normal = offset / np.linalg.norm(offset)
+        limit = normal @ ball.centre + ball.radius**0.5
+        highs.addRow(-np.inf, limit, len(columns), columns, normal @ ball.image)
+        highs.run()
+
+
+def maximise(
+    objective: Floats, region: Polyhedron, ball: Ball | None = None, *, scaled: bool = False
+) -> Floats | None:
+    """A maximiser of a linear function that is bounded on the region; None if that is empty.
+
+    A program that is `scaled` already is solved faster, and more surely, if HiGHS leaves it so.
+    """
     import highspy  # most problems never need it, and it is slow to load
 
+    if ball:
+        reach = ball.radius**0.5
+        region = region.with_rows(ball.image, ball.centre - reach, ball.centre + reach)
     matrix = scipy.sparse.csc_array(region.rows)
     program = highspy.HighsLp()
     program.num_row_, program.num_col_ = region.rows.shape
@@ -67,19 +123,23 @@ def maximise(objective: Floats, region: Polyhedron) -> Floats | None:
     program.a_matrix_.value_ = matrix.data
 
     statuses = highspy.HighsModelStatus
-    for presolve in ("on", "off"):  # presolve can misjudge a degenerate program
+    found = []
+    # A cycling simplex method would never return.
+    limits = {"simplex_iteration_limit": 200 * (10 + sum(matrix.shape)), "ipm_iteration_limit": 300}
+    for route in [_AS_GIVEN] * scaled + _ROUTES:
         highs = highspy.Highs()
-        highs.setOptionValue("output_flag", False)
-        highs.setOptionValue("presolve", presolve)
-        highs.setOptionValue("primal_feasibility_tolerance", _TOLERANCE)
-        highs.setOptionValue("small_matrix_value", 1e-12)
+        for name, value in {"output_flag": False, **limits, **route}.items():
+            highs.setOptionValue(name, value)
         highs.passModel(program)
         highs.run()
+        if ball:
+            _cut_towards(highs, ball, statuses.kOptimal)
         status = highs.getModelStatus()
         if status == statuses.kOptimal:
             return np.array(highs.getSolution().col_value)
-    if status in (statuses.kInfeasible, statuses.kUnboundedOrInfeasible):
-        return None
+        found.append(status in (statuses.kInfeasible, statuses.kUnboundedOrInfeasible))
+        if len(found) > 1 and any(found):
+            return None
     raise SolverError(f"HiGHS ended a linear program with: {highs.modelStatusToString(status)}")
 
 
@@ -98,13 +158,7 @@ def farthest_unseen(objective: Floats, region: Polyhedron, K: Floats, x: Floats)
     """The best point of the region with the same K x as its point x. K has full row rank."""
     # Orthonormal rows keep HiGHS's tolerance from letting K's weak directions through.
     seen, around = np.linalg.qr(K.T)[0].T, region.around(x, 1.0)
-    limits = (
-        np.append(around.row_lower, np.zeros(len(K))),
-        np.append(around.row_upper, np.zeros(len(K))),
-    )
-    step = maximise(
-        objective, Polyhedron(around.lower, around.upper, np.vstack([region.rows, seen]), *limits)
-    )
+    step = maximise(objective, around.with_rows(seen, *np.zeros((2, len(K)))))
     if step is None:
         raise SolverError("HiGHS found no point with the same K x, though x itself is one")
     return np.clip(x + step, region.lower, region.upper)
@@ -136,3 +190,36 @@ def feasible_point(region: Polyhedron, near: Floats | float = 0.0) -> Floats | N
     if correction is None:
         return None
     raise SolverError("HiGHS found no point that meets the constraints to full precision")
+
+
+def lift_rows(
+    rows: Floats, offsets: Floats, region: Polyhedron, x: Floats
+) -> tuple[Floats, NDArray[np.bool_]]:
+    """A point at which `rows @ x + offsets` is positive wherever it can be, and where that is.
+
+    None of these is negative on the region, and x is a point of it.
+    """
+
+    def positive(point: Floats) -> NDArray[np.bool_]:
+        return rows @ point + offsets > 1e-12 * (np.abs(rows) @ np.abs(point) + np.abs(offsets))
+
+    inward = np.clip(x + 1.0, region.lower, region.upper)
+    points = [x] if region.violations(inward).any() else [x, inward]
+    sizes = binary_scale(rows)
+    while (flat := ~positive(np.mean(points, axis=0)) & (sizes > 0)).any():
+        # Raise each of the remaining rows by up to one unit.
+        (m, p), k = region.rows.shape, int(flat.sum())
+        around = region.around(x, 1.0)
+        limits = np.append(around.lower, np.zeros(k)), np.append(around.upper, np.ones(k))
+        padded = np.hstack([region.rows, np.zeros((m, k))])
+        program = Polyhedron(*limits, padded, around.row_lower, around.row_upper).with_rows(
+            np.hstack([rows[flat] / sizes[flat, None], -np.eye(k)]), np.zeros(k), np.full(k, np.inf)
+        )
+        step = maximise(np.append(np.zeros(p), np.ones(k)), program)
+        if step is None or step[p:].max() <= 10 * _TOLERANCE:
+            break
+        points.append(np.clip(x + step[:p], region.lower, region.upper))
+        if not positive(np.mean(points, axis=0))[flat].any():
+            break
+    point = np.mean(points, axis=0)
+    return np.clip(point, region.lower, region.upper), positive(point)

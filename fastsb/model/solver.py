@@ -5,7 +5,7 @@ its tableau and goes on. If that is not enough, the solve is repeated here along
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from ..kernels.tableau import DONE, FAILED, ITERATIONS, RAY, ROW_PASSES, System,
 from ..parallel import Pool
 from .linear_programs import Polyhedron, recedes
 from .workspace import new_tableau
+
+AnyFit = TypeVar("AnyFit", covariant=True)
 
 _ATTEMPTS = 3
 _NO_CONVERGENCE = (
@@ -94,28 +96,29 @@ class Solver:
         values[: len(x) + len(self.system.rows)] = np.append(x, self.system.rows @ x)
         return values
 
+    @property
+    def region(self) -> Polyhedron:
+        rows, lower, upper = self.system.rows, self.system.lower, self.system.upper
+        m, p = rows.shape
+        return Polyhedron(lower[:p], upper[:p], rows, lower[p : p + m], upper[p : p + m])
+
     def recedes(self, h: Floats) -> bool:
         """Whether h'x can grow for ever without a change in K x."""
-        p, m = len(h), len(self.system.rows)
-        lower, upper = self.system.lower, self.system.upper
-        region = Polyhedron(
-            lower[:p], upper[:p], self.system.rows, lower[p : p + m], upper[p : p + m]
-        )
-        return recedes(h, region, self.system.columns.T)
+        return recedes(h, self.region, self.system.columns.T)
 
 
-class Move(NamedTuple):
+class Move(NamedTuple, Generic[AnyFit]):
     """Where a functional got to."""
 
     value: float
-    rise: float  # of the chi-square
+    rise: float  # of the chi-square, or the deviance
     status: int  # of `kernels.tracing.trace`
-    fit: "Fit"
+    fit: AnyFit
 
 
 class Draws(NamedTuple):
     llr: Floats  # (N,)
-    shifts: Floats  # (N, n) K times the free fit less the constrained fit
+    shifts: Floats  # (N, n) the constrained fit's scores less the free fit's
     iterations: int
     row_passes: int  # over the factor, each a multiply-add for every unknown
 
@@ -137,7 +140,7 @@ class Fit:
     def chi2(self) -> float:
         return float(self.tableau.misfit @ self.tableau.misfit)
 
-    def move(self, h: Floats, target: float, budget: float = np.inf) -> Move:
+    def move(self, h: Floats, target: float, budget: float = np.inf) -> Move["Fit"]:
         """Pin h, and move it as near `target` as the constraints and the chi-square budget let."""
         base, tableau = self, self.solver.tableau()
         for _ in range(_ATTEMPTS):

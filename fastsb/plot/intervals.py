@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from ..calibration.uniform import simulated_quantiles
 from ..kernels.jit import Floats
 from ..methods import AdaOSB
-from ..model.gaussian import Observation
+from ..model.base import BergerBoosSet
 from ..model.workspace import pad
 from ..parallel import Pool, run
 from ..problem import Problem, model_of
@@ -150,7 +150,7 @@ def berger_boos(
         points = draw_points(region, size, "auto", streams[0])
         draws = max(4000, round(100 / (1 - level)))
         quantiles = simulated_quantiles(observation, points, H, level + eta, draws, streams[1])
-        outline = _outline(observation, region.rise)
+        outline = _outline(region)
         return *map(model.to_x, (outline, points, observation.fit.x)), quantiles[0, :, 0]
 
     outline, points, fit, quantiles = run(job, workers)
@@ -164,8 +164,8 @@ def berger_boos(
     return ax
 
 
-def _outline(observation: Observation, rise: float) -> Floats:
+def _outline(region: BergerBoosSet) -> Floats:
     """The extreme points of B, in directions all the way round."""
     angles = np.linspace(0, 2 * np.pi, 361) + 1e-3
     directions = pad(np.column_stack([np.cos(angles), np.sin(angles)]))
-    return np.array([observation.endpoint(h, 1.0, rise).fit.x for h in directions])
+    return np.array([region.farthest(h) for h in directions])

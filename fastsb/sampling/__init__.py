@@ -3,7 +3,8 @@
 import numpy as np
 
 from ..kernels.jit import Floats
-from ..model.gaussian import BergerBoosSet
+from ..model.base import BergerBoosSet
+from ..model.gaussian import ChiSquareSet
 from ..model.workspace import pad
 from ..streams import Streams
 from . import hit_and_run, polytope
@@ -14,8 +15,10 @@ SAMPLERS = ("auto", "vgs", "hit-and-run", "vaidya")
 CHAINS = {"vaidya": polytope.CHAINS, "hit-and-run": hit_and_run.CHAINS}
 
 
-def anchors_for(region: BergerBoosSet, H: Floats, level: float) -> Floats:
+def anchors_for(region: BergerBoosSet, H: Floats, level: float) -> Floats | None:
     """The points behind the ends of the `ssb` intervals, or of B if that is smaller."""
+    if not isinstance(region, ChiSquareSet):
+        return None  # B is its own polytope, and the chains are burnt in
     observation = region.observation
     ssb = observation.simultaneous_rise(level)
     rise = min(ssb, region.rise) if ssb > 0 else region.rise
@@ -51,6 +54,8 @@ def draw_points(
     elif ellipsoid is not None:
         points = ellipsoid.sample(size, streams[1], pool)
     else:
-        raise ValueError('sampler "vgs" needs K to have full column rank: use "hit-and-run"')
+        raise ValueError(
+            'sampler "vgs" needs Gaussian noise, and K of full column rank: use "hit-and-run"'
+        )
     bounds = region.observation.model.feasible.region
     return pad(np.clip(body.to_z(points), bounds.lower, bounds.upper))  # rounding only

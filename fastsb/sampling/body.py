@@ -7,7 +7,7 @@ import scipy.linalg
 from numpy.typing import NDArray
 
 from ..kernels.jit import Floats
-from ..model.gaussian import BergerBoosSet
+from ..model.base import BergerBoosSet
 from ..model.linear_programs import Polyhedron, maximise
 from ..parallel import Pool
 
@@ -126,9 +126,7 @@ def rounded(body: Body, pool: Pool) -> Body:
 
 def body_of(region: BergerBoosSet) -> Body:
     """Raises ValueError if B is unbounded."""
-    observation = region.observation
-    model, X = observation.model, observation.model.feasible.region
-    z = observation.fit.x[: model.unknowns]
+    X, z, image, misfit, radius = region.outline()
     rows = np.vstack([np.eye(len(z)), X.rows])
     faces, limits = np.vstack([rows, -rows]), np.append(X.all_upper, -X.all_lower)
     faces, limits = faces[np.isfinite(limits)], limits[np.isfinite(limits)]
@@ -144,16 +142,12 @@ def body_of(region: BergerBoosSet) -> Body:
     basis = scipy.linalg.null_space(flat, rcond=1e-10) if len(flat) else np.eye(len(z))
     faces = faces @ basis
     kept = np.linalg.norm(faces, axis=1) > 1e-10
-    misfit = observation.fit.tableau.misfit[: model.rank]
-    body = Body(
-        z, basis, faces[kept], slack[kept], model.K @ basis, misfit, region.radius or 1.0
-    )  # K = 0: any
+    # An ellipsoid of no rows may have any radius.
+    body = Body(z, basis, faces[kept], slack[kept], image @ basis, misfit, radius or 1.0)
     if not body.dimension:
         return body
-    if not _is_bounded(body, 1e-13 * np.linalg.norm(model.K)):
+    if not _is_bounded(body, 1e-13 * np.linalg.norm(image)):
         raise ValueError(_UNBOUNDED)
-    if region.rise <= 0 and model.rank:
-        raise ValueError("the set B holds only the best fits, so it has no volume to sample")
     if opens.any():
         body = body.shifted(inward @ basis * body.reach(inward @ basis) / 2)
-    return rounded(body, observation.pool)
+    return rounded(body, region.observation.pool)

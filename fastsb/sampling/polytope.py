@@ -4,7 +4,8 @@ import numpy as np
 
 from ..errors import SolverError
 from ..kernels.jit import Floats
-from ..model.gaussian import BergerBoosSet
+from ..model.base import BergerBoosSet
+from ..model.gaussian import ChiSquareSet
 from ..model.linear_programs import Polyhedron, maximise
 from ..streams import Streams
 from .body import Body
@@ -18,13 +19,16 @@ _BURN_IN_STEPS = 500
 
 def bounding_polytope(region: BergerBoosSet, body: Body, streams: Streams) -> tuple[Floats, Floats]:
     """Faces `A w <= b` that touch B along the axes of x, those of K'K, and random directions."""
-    observation = region.observation
-    model, p = observation.model, observation.model.unknowns
+    if not isinstance(region, ChiSquareSet):  # it has its own, but for the Gaussian rows
+        limits = np.sqrt(body.radius) + np.append(body.misfit, -body.misfit)
+        A, b = np.vstack([body.faces, body.image, -body.image]), np.append(body.slack, limits)
+        return A[A.any(axis=1)], b[A.any(axis=1)]
+    model, p = region.observation.model, region.observation.model.unknowns
     K = model.K @ model.feasible.coordinates.from_x(np.eye(p)).T
     paired = np.vstack([np.eye(p), np.linalg.svd(K)[2]])
     directions = np.vstack([paired, streams.generator().standard_normal((_RANDOM_FACES, p))])
     rows = model.functionals(directions).rows
-    low, high = observation.endpoints(rows, region.rise) - rows[:, :p] @ body.origin
+    low, high = region.extent(rows) - rows[:, :p] @ body.origin
     faces = rows[:, :p] @ body.basis
     # Equalities leave some directions no extent.
     extends = high - low > 1e-9 + 1e-14 * (np.abs(rows[:, :p]) @ np.abs(body.origin))

@@ -49,7 +49,7 @@ def _digest(*parts: Any) -> str:
 def _header(plan: Plan) -> dict[str, Any]:
     """The study as the user stated it. Nothing derived enters, so later versions can match it."""
     problem = plan.problem
-    noise, constraints = (problem.noise.sigma, problem.noise.cov), describe(problem.constraints)
+    noise, constraints = problem.noise.describe(), describe(problem.constraints)
     return {
         "format": FORMAT,
         "version": VERSION,

@@ -13,8 +13,9 @@ from numpy.typing import ArrayLike
 from ..calibration.quantile import within_reach
 from ..calibration.search import Effort, Search
 from ..kernels.jit import Floats
-from ..model.gaussian import Observation
+from ..model.base import Observation, range_basis
 from ..model.linear_programs import farthest_unseen
+from ..noise import Gaussian
 from ..parallel import Pool, run
 from ..problem import Problem, model_of
 from ..streams import Seed, Streams
@@ -57,9 +58,9 @@ class Truth:
 
 def _twins(observation: Observation, z: Floats, h: Floats) -> dict[str, Floats]:
     model = observation.model
-    limits = observation.endpoints(h[None], 0.0)[:, 0]
+    limits, seen = observation.endpoints(h[None], 0.0)[:, 0], range_basis(model.K)[1]
     return {
-        f"{name} twin": farthest_unseen(side * h[: len(z)], model.feasible.region, model.K, z)
+        f"{name} twin": farthest_unseen(side * h[: len(z)], model.feasible.region, seen, z)
         for (name, side), limit in zip(_SIDES.items(), limits, strict=True)
         if np.isfinite(limit)
     }
@@ -70,7 +71,7 @@ def _peaks(
 ) -> dict[str, Floats]:
     model, pool = observation.model, observation.pool
     region, effort = observation.berger_boos(_ETA), Effort.default(model, 1 - level, None)
-    headings = model.random_headings(_STARTS, streams[0])
+    headings = region.random_headings(_STARTS, streams[0])
     pool.begin("hunting", 2 * effort.planned(_STARTS, sliced=False))
 
     def peak(side: int) -> Any:
@@ -107,12 +108,12 @@ def hunt(
     level, streams = as_probability("level", level), Streams.of(rng)[HUNT]
 
     def job(pool: Pool) -> dict[str, Truth]:
-        observation, row = model.nearest_noiseless(x, pool), H[0, : len(z)]
+        observation, row = model.noiseless(x, pool), H[0, : len(z)]
         candidates = {"given": z} | _twins(observation, z, H[0])
         simulates = within_reach(level, 1 - level)
         if simulates and not model.is_classical:  # else the quantile is the same everywhere
             candidates |= _peaks(observation, H[0], float(row @ z), level, streams)
-        truths, seen = {}, np.empty((0, model.rank + 1))
+        truths, seen = {}, np.empty((0, len(model.K) + 1))
         for name, point in candidates.items():
             # A study sees a truth only through K x and h'x.
             signature = np.append(model.K @ (point - z), row @ (point - z))
@@ -137,6 +138,8 @@ def pratt_bound(
     h is (p,), or (k, p) for k bounds.
     """
     model, level = model_of(problem), as_probability("level", level)
+    if not isinstance(problem.noise, Gaussian):
+        raise ValueError("pratt_bound needs Gaussian noise")
     x, h = problem._unknowns("x", x), problem._unknowns("h", h, batch=True)
     model.feasible.locate(x)
     bounds = run(partial(length_bounds, model, x, model.functionals(np.atleast_2d(h)), level), None)

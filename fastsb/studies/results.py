@@ -141,7 +141,8 @@ class _Report(Mapping[str, Item], Generic[Item]):
 class Study(_Report[MethodCoverage]):
     """The study of one truth: a mapping from each method's name to its `MethodCoverage`.
 
-    `truth` is h'x. `pratt_bound` is the least mean length that any valid method can have here.
+    `truth` is h'x. `pratt_bound` is the least mean length that any valid method can have here,
+    or NaN if the noise is not Gaussian.
     """
 
     _items: dict[str, MethodCoverage]

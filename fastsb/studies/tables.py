@@ -54,9 +54,9 @@ def _parts(report: Any) -> list[str | list[list[str]]]:
     for name, study in studies.items():
         for i, (truth, bound) in enumerate(np.column_stack([study.truth, study.pratt_bound])):
             title = ", ".join(filter(None, [name, f"h[{i}]" * np.ndim(study.truth)]))
-            caption = (
-                f"h'x = {truth:.7g}, {study.trials:,} trials; least valid mean length {bound:.5g}"
-            )
+            caption = f"h'x = {truth:.7g}, {study.trials:,} trials"
+            if not np.isnan(bound):
+                caption += f"; least valid mean length {bound:.5g}"
             parts += [f"{title}: {caption}" if title else caption, _rows(study, i)]
         for method, found in study.items():
             flagged |= bool(np.any(found.coverage_ci[..., 1] < study.level))

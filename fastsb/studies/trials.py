@@ -9,7 +9,7 @@ import numpy as np
 from ..kernels.jit import Floats
 from ..methods import AdaOSB, Method
 from ..methods.base import Outcome, ends_at
-from ..model.gaussian import Functionals, Observation
+from ..model.base import Functionals, Observation
 from ..parallel import Pool
 from ..problem import Problem, model_of
 from ..streams import Streams
@@ -79,8 +79,8 @@ class Plan:
         """Run some trials on this thread."""
         pool, trials = Pool(1, parent.stop), {}
         for number in numbers:
-            y = self.problem.noise.simulate(self._expected, self.streams[DATA][number].generator())
-            observation = model_of(self.problem).observe(y, pool)
+            rng = self.streams[DATA][number].generator()
+            observation = model_of(self.problem).experiment(self._expected, rng, pool)
             trials[number] = {
                 name: self._apply(method, observation, number)
                 for name, method in self.methods.items()

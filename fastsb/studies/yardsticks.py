@@ -7,7 +7,8 @@ from scipy.special import ndtri
 
 from ..calibration.quantile import check_reach, draw_llr, estimate_quantile
 from ..kernels.jit import Floats
-from ..model.gaussian import Functionals, GaussianModel, chi2_quantile
+from ..model.base import Functionals, Model, chi2_quantile
+from ..model.gaussian import GaussianModel
 from ..model.workspace import pad
 from ..parallel import Pool
 from ..streams import Streams
@@ -17,7 +18,7 @@ _NODES = 48
 
 
 def true_quantiles(
-    model: GaussianModel,
+    model: Model,
     z: Floats,
     H: Floats,
     level: float,
@@ -36,15 +37,19 @@ def true_quantiles(
 
 
 def length_bounds(
-    model: GaussianModel, x: Floats, functionals: Functionals, level: float, pool: Pool
+    model: Model, x: Floats, functionals: Functionals, level: float, pool: Pool
 ) -> Floats:
     """Pratt's (1961) lower bound on the mean length at x of any interval that has the level.
 
     The best test of mu against x accepts with probability `Phi(z - sqrt(llr(mu, K x)))`, and the
     mean length is the integral of that over mu. Slicing by the root of the llr instead makes the
     integrand a normal density times the width of a pair of endpoints.
+
+    NaN unless the noise is Gaussian.
     """
-    observation, z = model.nearest_noiseless(x, pool), ndtri(level)
+    if not isinstance(model, GaussianModel):
+        return np.full(len(functionals.rows), np.nan)
+    observation, z = model.noiseless(x, pool), ndtri(level)
     nodes, weights = np.polynomial.legendre.leggauss(_NODES)
     half_span = (max(z, 0.0) + 6) / 2
     roots = half_span * (1 + nodes)

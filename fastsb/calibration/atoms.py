@@ -1,0 +1,85 @@
+"""The end of an interval where the llr comes in steps, as it does for a few counts.
+
+The observed llr is then itself one of the steps, so it equals the quantile over whole ranges of
+mu, and the accepted values of mu need not be connected. The end is where the p-value last exceeds
+the tail. A stretch too short for the sweep to meet is one where it does so only just.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..kernels.jit import Floats
+from ..streams import Streams
+from .climbing import Climber, Explorer
+from .quantile import Quantile
+
+# Of the range of a smooth sample, the largest twentieth of the gaps hold about a quarter.
+_LARGEST_GAPS, _LUMPY = 0.05, 0.45
+# The sweep starts this many gaps out. All distances are in the root of the llr.
+_REACH = 1.5
+_STATIONS_PER_GAP = 8
+_BISECTIONS = 4
+_CLEAR = 3.0
+
+
+def atom_spacing(explorer: Explorer) -> float:
+    """The widest gap between the latest draws around their quantile; zero if they are smooth."""
+    tail, ordered = explorer.tail, np.sort(explorer.sample)
+    first, last = max(1 - 2 * tail, (1 - tail) / 2), 1 - tail / 4
+    window = ordered[round(first * len(ordered)) : round(last * len(ordered))]
+    gaps = np.sort(np.diff(np.sqrt(window[window > explorer.region.observation.model.tie])))
+    if gaps.sum() < 0.01:  # one step fills the window
+        return 1.0
+    largest = gaps[-math.ceil(_LARGEST_GAPS * len(gaps)) :]
+    return min(float(gaps[-1]), 1.0) if largest.sum() > _LUMPY * gaps.sum() else 0.0
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Tests slices on one side, each at the truths of a few climbers, and on the same noise."""
+
+    explorer: Explorer
+    sign: float
+    climbers: list[Climber]
+    draws: int
+    streams: Streams
+
+    def outermost(
+        self, guess: float, gap: float, limit: float, truth: Floats
+    ) -> tuple[Quantile, Floats]:
+        """The llr at the end, which is near `guess` and at most `limit`, and the truth there."""
+        stride, top = gap / _STATIONS_PER_GAP, math.sqrt(limit)
+        rejected = min(math.sqrt(guess) + _REACH * gap, top)
+        while (witness := self._accepts(rejected)) is not None:
+            if rejected == top:
+                return Quantile(limit, math.nan), witness
+            rejected = min(rejected + _REACH * gap, top)
+        while (accepted := rejected - stride) > 0 and (witness := self._accepts(accepted)) is None:
+            rejected = accepted
+        truth, accepted = truth if witness is None else witness, max(accepted, 0.0)
+        for _ in range(_BISECTIONS):
+            middle = (accepted + rejected) / 2
+            if (witness := self._accepts(middle)) is None:
+                rejected = middle
+            else:
+                accepted, truth = middle, witness
+        return Quantile(rejected**2, math.nan), truth
+
+    def _accepts(self, root: float) -> Floats | None:
+        """A truth of that slice whose quantile reaches the observed llr, if any does."""
+        explorer, region = self.explorer, self.explorer.region
+        here = region.observation.endpoint(explorer.h, self.sign, root**2)
+        observed, tail = here.rise - region.observation.model.tie, explorer.tail
+        few = max(self.draws // 8, math.ceil(1 / min(tail, 1 - tail)))
+        margin = _CLEAR * math.sqrt(tail * (1 - tail) / few)
+        for _, truth in explorer.place(here.fit, self.climbers):
+            explorer.measure(truth, few, self.streams)
+            excess = np.mean(explorer.sample >= observed) - tail
+            if excess > margin or (
+                excess > -margin
+                and explorer.measure(truth, self.draws, self.streams).value >= observed
+            ):
+                return truth
+        return None

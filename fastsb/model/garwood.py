@@ -1,0 +1,157 @@
+"""The confidence set for counts: a box on their means, and a ball on the Gaussian rows."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.special import gammainccinv, gammaincinv, ndtri
+
+from ..errors import SolverError
+from ..kernels.jit import Floats
+from ..streams import Streams
+from .base import BergerBoosSet, Outline, chi2_quantile
+from .coordinates import binary_scale
+from .count_solver import CountFit
+from .linear_programs import Ball, Polyhedron, maximise
+from .workspace import pad
+
+if TYPE_CHECKING:
+    from .poisson import PoissonObservation
+
+# How far beyond the ball a solution may lie: for an end, and for a truth that is only to be tried.
+_EXACT, _ROUGH = 1e-6, 0.02
+
+
+def garwood_limits(counts: Floats, blur: Floats, tail: float) -> Floats:
+    """Garwood's (1936) limits (2, n) on Poisson means, which each miss with at most tail / 2.
+
+    The error of an uncertain mean is added in quadrature, which is approximate.
+    """
+    lower = np.where(counts > 0, gammaincinv(np.maximum(counts, 1e-3), tail / 2), 0.0)
+    reach = np.array([counts - lower, gammainccinv(counts + 1, tail / 2) - counts])
+    return counts + np.hypot(reach, ndtri(tail / 2) * np.sqrt(blur)) * [[-1], [1]]
+
+
+@dataclass(frozen=True)
+class GarwoodSet(BergerBoosSet):
+    """The x in X whose means lie within `limits`, and whose Gaussian rows lie within `radius`.
+
+    HiGHS's tolerances are absolute, so it works in standard deviations from the best fit.
+    """
+
+    observation: "PoissonObservation"
+    limits: Floats  # (2, counted)
+    radius: float
+    sigma: Floats  # (n,) about the noise of each row
+    scale: Floats  # (p,) standard deviations in one unit of each unknown
+    poor_fit: bool = False
+
+    @classmethod
+    def around(cls, observation: "PoissonObservation", tail: float) -> "GarwoodSet":
+        """The set that misses the truth with probability `tail`, shared equally among the rows."""
+        model, share = observation.model, tail / observation.model.bins
+        counts, blur = observation.data[0, : model.counted], model.blur[: model.counted]
+        others = model.bins - model.counted
+        sigma = np.ones(len(model.blur))
+        sigma[: model.counted] = np.sqrt(1 + counts + blur)
+        scale = binary_scale(model.system.columns / sigma)
+        scale[scale == 0] = scale.max() or 1.0
+        radius = chi2_quantile(others, others * share)
+        return cls(observation, garwood_limits(counts, blur, share), radius, sigma, scale)
+
+    def widened(self, tail: float) -> "GarwoodSet":
+        """A set that also holds what would be plausible if the data were the best fit's."""
+        model, misfit = self.observation.model, self._misfit
+        means, blur = np.maximum(self._means, 0.0), model.blur[: model.counted]
+        lower, upper = garwood_limits(means, blur, tail / model.bins)
+        limits = np.array([np.minimum(lower, self.limits[0]), np.maximum(upper, self.limits[1])])
+        return replace(self, limits=limits, radius=self.radius + float(misfit @ misfit))
+
+    def point(self) -> Floats | None:
+        """A point of the set, strictly inside the ball; None if there is none."""
+        means, misfit = self._means, self._misfit
+        within = np.all(np.where(self.limits[0] > 0, self.limits[0], -np.inf) <= means)
+        if (
+            within
+            and np.all(means <= self.limits[1])
+            and misfit @ misfit <= (1 - 2 * _EXACT) * self.radius
+        ):
+            return self.observation.fit.x
+        smaller = replace(self, radius=(1 - 2 * _EXACT) * self.radius)
+        return smaller._maximise(np.zeros(len(self.scale)), self._X, _EXACT)
+
+    def place(self, fit: CountFit, heading: Floats, face: Floats | None) -> Floats:
+        if not heading.any() or (h := fit.pinned) is None:
+            return fit.x
+        linear, value = fit.solver.linear, np.array([h @ fit.x])
+        objective = self.observation.model.system.columns @ heading
+        for X in [self._X] if face is None else [linear.on_face(face).region, self._X]:
+            with suppress(SolverError):  # one proposal among many, which toys have yet to judge
+                z = self._maximise(objective, X.with_rows(h[None], value, value), _ROUGH)
+                if z is not None:
+                    return z
+        return fit.x
+
+    def random_headings(self, count: int, streams: Streams) -> Floats:
+        normals = streams.generator().standard_normal((count, self.observation.model.bins))
+        return pad(normals) / self.sigma
+
+    def headings_to(self, points: Floats) -> Floats:
+        return self.observation.model.image(points - self.observation.fit.x) / self.sigma**2
+
+    def extent(self, H: Floats) -> Floats:
+        """NaN if the set is empty."""
+        observation = self.observation
+        if self.point() is None:
+            return np.full((2, len(H)), np.nan)
+
+        def greatest(h: Floats) -> float:
+            return np.inf if observation.recedes(h) else float(h @ self.farthest(h))
+
+        return np.reshape(observation.pool.map(greatest, [*-H, *H]), (2, -1)) * [[-1], [1]]
+
+    def farthest(self, h: Floats) -> Floats:
+        if (z := self._maximise(h, self._X, _EXACT)) is None:
+            raise SolverError("HiGHS found no end of the box on the means, though there is one")
+        return z
+
+    def outline(self) -> Outline:
+        model, z = self.observation.model, self.point()
+        assert z is not None  # an empty set has been widened
+        image = model.K[model.counted :]
+        misfit = self._misfit - image @ (z - self.observation.fit.x)[: model.unknowns]
+        region = self._boxed(model.feasible.region, model.K)
+        return Outline(region, z[: model.unknowns], image, misfit, self.radius)
+
+    @property
+    def _X(self) -> Polyhedron:
+        return self.observation.fit.solver.linear.region
+
+    @property
+    def _means(self) -> Floats:
+        return self.observation.fit.state.mean[: self.observation.model.counted]
+
+    @property
+    def _misfit(self) -> Floats:
+        """The best fit's residuals in the Gaussian rows."""
+        model = self.observation.model
+        return self.observation.fit.state.score[model.counted : model.bins]
+
+    def _boxed(self, X: Polyhedron, K: Floats) -> Polyhedron:
+        known = self.observation.data[1, : self.limits.shape[1]]
+        lower, upper = np.where(self.limits == 0, -np.inf, self.limits) - known  # X has the zeros
+        rows = K[: len(known)]
+        kept = rows.any(axis=1) | (lower > 0) | (upper < 0)
+        sigma = self.sigma[: len(known)][kept]
+        return X.with_rows(rows[kept] / sigma[:, None], lower[kept] / sigma, upper[kept] / sigma)
+
+    def _maximise(self, objective: Floats, X: Polyhedron, tolerance: float) -> Floats | None:
+        model, centre = self.observation.model, self.observation.fit.x
+        K = model.system.columns.T
+        program = self._boxed(X, K).around(centre, 1.0).rescaled(self.scale, len(X.rows))
+        image = K[model.counted : model.bins] / self.scale
+        ball = Ball(image, self._misfit, self.radius, tolerance) if len(image) else None
+        objective = objective / self.scale
+        step = maximise(objective / (np.abs(objective).max() or 1.0), program, ball, scaled=True)
+        return None if step is None else np.clip(centre + step / self.scale, X.lower, X.upper)
