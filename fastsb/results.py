@@ -1,13 +1,14 @@
 """What `interval` returns."""
 
-import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
 import numpy as np
 
 from .kernels.jit import Floats
+from .reporting import Report, Table
+from .tables import HEADERS, rows
 
 
 class Status(StrEnum):
@@ -19,21 +20,8 @@ class Status(StrEnum):
     EMPTY = "empty"  # the method accepts no point, and the ends are NaN
 
 
-def to_plain(value: Any) -> Any:
-    """Nested values as strict JSON can hold them: NaN as null, infinity as "inf" or "-inf"."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {str(key): to_plain(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [to_plain(item) for item in value]
-    if isinstance(value, float) and not np.isfinite(value):
-        return None if np.isnan(value) else str(value)
-    return value
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class IntervalResult:
+class IntervalResult(Report):
     """Confidence intervals and the evidence for them.
 
     The shapes are for one functional. With k of them, the first six fields gain a first axis.
@@ -78,20 +66,10 @@ class IntervalResult:
     draws: int
     seed: int
 
-    def to_dict(self) -> dict[str, Any]:
-        """The fields as plain values, with NaN as None and infinity as "inf" or "-inf"."""
-        return {field.name: to_plain(getattr(self, field.name)) for field in fields(self)}
-
-    def to_json(self) -> str:
-        """`to_dict` as strict JSON."""
-        return json.dumps(self.to_dict(), allow_nan=False)
-
-    def __repr__(self) -> str:
-        from .tables import as_text
-
-        return as_text(self)
-
-    def _repr_html_(self) -> str:
-        from .tables import as_html
-
-        return as_html(self)
+    def _parts(self) -> list[str | Table]:
+        caption = f"{self.method} at level {self.level:.10g}, s2 = {round(self.s2, 9):.4g}"
+        caption += f", {self.draws:,} draws, seed {self.seed}" if self.draws else ""
+        if np.ndim(self.low) == 0:
+            return [caption, Table(rows(self), HEADERS)]
+        numbered = [[str(i), *row] for i, row in enumerate(rows(self))]
+        return [caption, Table(numbered, ["h", *HEADERS])]

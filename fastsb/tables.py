@@ -1,12 +1,10 @@
-"""Results as tables, for terminals and notebooks."""
+"""Intervals as the cells of a table."""
 
-import html
 import math
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from typing import TYPE_CHECKING
 
 import numpy as np
-from tabulate import tabulate
 
 if TYPE_CHECKING:
     from .results import IntervalResult
@@ -47,27 +45,3 @@ def rows(result: "IntervalResult") -> list[list[str]]:
         [*format_ends(low, high), str(status), *map(_format_critical, critical, error)]
         for low, high, status, critical, error in zip(*columns, strict=True)
     ]
-
-
-def render(body: list[list[str]], headers: list[str], style: str = "simple") -> str:
-    alignment = ["right" if name in ("low", "high") else "left" for name in headers]
-    return tabulate(body, headers, style, disable_numparse=True, colalign=alignment)
-
-
-def _table(result: "IntervalResult", style: str) -> str:
-    if np.ndim(result.low) == 0:
-        return render(rows(result), HEADERS, style)
-    return render([[str(i), *row] for i, row in enumerate(rows(result))], ["h", *HEADERS], style)
-
-
-def _caption(result: "IntervalResult") -> str:
-    caption = f"{result.method} at level {result.level:.10g}, s2 = {round(result.s2, 9):.4g}"
-    return caption + (f", {result.draws:,} draws, seed {result.seed}" if result.draws else "")
-
-
-def as_text(result: "IntervalResult") -> str:
-    return f"{_caption(result)}\n{_table(result, 'simple')}"
-
-
-def as_html(result: "IntervalResult") -> str:
-    return f"<p>{html.escape(_caption(result))}</p>\n{_table(result, 'html')}"

@@ -2,12 +2,14 @@
 
 import math
 import numbers
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse
 
 from .kernels.jit import Floats
+
+Array = TypeVar("Array", bound=np.ndarray)
 
 MAX_UNKNOWNS = 5_000
 MAX_ENTRIES = 50_000_000
@@ -49,7 +51,8 @@ def as_floats(name: str, value: Any, *ndims: int, infinite: bool = False) -> Flo
         raise ValueError(f"{name} must be an array of real numbers: {error}") from None
     check_size(name, array.shape)
     if array.ndim not in ndims:
-        kinds = " or ".join(("a number", "a vector", "a matrix")[ndim] for ndim in ndims)
+        words = dict(enumerate(["a number", "a vector", "a matrix"]))
+        kinds = " or ".join(words.get(ndim, f"{ndim}-dimensional") for ndim in ndims)
         raise ValueError(f"{name} must be {kinds}, but has shape {array.shape}")
     bad = np.isnan(array) if infinite else ~np.isfinite(array)
     if bad.any():
@@ -90,6 +93,6 @@ def as_choice(name: str, value: Any, choices: Any) -> str:
     return value.lower()
 
 
-def read_only(array: Floats) -> Floats:
+def read_only(array: Array) -> Array:
     array.flags.writeable = False
     return array

@@ -1,7 +1,6 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
+from helpers import shared
 from hypothesis import settings
 
 import fastsb
@@ -9,14 +8,9 @@ import fastsb
 settings.register_profile("fastsb", derandomize=True, deadline=None, database=None)
 settings.load_profile("fastsb")
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
-
 
 def _published(name):
-    path = DATA / name / f"{name}.npz"
-    if not path.exists():
-        pytest.skip(f"the published data {name} are not in ../shared/data")
-    with np.load(path) as arrays:
+    with np.load(shared(name) / f"{name}.npz") as arrays:
         return dict(arrays)
 
 

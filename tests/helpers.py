@@ -4,14 +4,24 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
+import pytest
 
 import fastsb
 
 # A correct program fails one statistical check this rarely, whatever the seed.
 FALSE_ALARM = 1e-3
 SIGMAS = 4
+
+
+def shared(name):
+    """The folder of a public data set. The test is skipped without it."""
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data" / name
+    if not folder.exists():
+        pytest.skip(f"the published data {name} are not in ../shared/data")
+    return folder
 
 
 def unit_problem(K, constraints="nonnegative"):

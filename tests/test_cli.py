@@ -10,7 +10,7 @@ from scipy.optimize import LinearConstraint
 
 import fastsb
 from fastsb.cli import execute
-from fastsb.cli.tabular import read_table
+from fastsb.cli.tabular import read_named_table
 
 K, Y, H = np.array([[2, 0.5], [1, 1500], [-0.25, 1]]), np.array([3.5, 40, 1]), np.array([1.0, -1])
 REST = "--sigma 1 --constraints nonnegative --seed 0 --json"
@@ -100,7 +100,7 @@ def test_covariance_background_rows_and_several_functionals(run):
 )
 def test_a_csv_as_people_save_it(tmp_path, text):
     (tmp_path / "K.csv").write_bytes(text.encode())
-    np.testing.assert_array_equal(read_table(tmp_path / "K.csv"), K)
+    np.testing.assert_array_equal(read_named_table(tmp_path / "K.csv")[1], K)
 
 
 def test_a_single_column_with_decimal_commas(run, tmp_path):
@@ -155,9 +155,9 @@ def test_a_named_column_is_the_right_one_or_is_refused(tmp_path, text, outcome):
     (path := tmp_path / "bins.csv").write_text(text)
     if isinstance(outcome, str):
         with pytest.raises(ValueError, match=outcome):
-            read_table(path, "count")
+            read_named_table(path, "count")
     else:
-        assert read_table(path, "count").ravel().tolist() == outcome
+        assert read_named_table(path, "count")[1].ravel().tolist() == outcome
 
 
 class Trap:

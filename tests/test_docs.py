@@ -15,7 +15,15 @@ ROOT = Path(__file__).resolve().parents[1]
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/tutorial.md", "docs/studies.md", "fastsb/__init__.py"]
+    "page",
+    [
+        "README.md",
+        "docs/tutorial.md",
+        "docs/studies.md",
+        "docs/unfolding.md",
+        "fastsb/__init__.py",
+        "fastsb/hep/__init__.py",
+    ],
 )
 def test_python_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -24,6 +32,8 @@ def test_python_examples(page, tmp_path, monkeypatch):
     outcome = doctest.DocTestRunner().run(test)
     assert outcome.attempted > 0
     assert outcome.failed == 0
+    for command in re.findall(r"^\$ fastsb ((?:.*\\\n)*.*)", text, re.M):
+        assert execute(command.replace("\\\n", " ").split()) == 0
 
 
 def test_command_line_examples(tmp_path, monkeypatch):
@@ -40,7 +50,7 @@ def test_the_reference_has_every_public_name_with_its_signature():
     for name in fastsb.__all__:
         assert re.search(rf"`(fastsb\.)?{name}\b", page)
     documented = re.findall(r"^### `(\w+)(\(.*\))`", page, re.M)
-    assert len(documented) == 14
+    assert len(documented) == 15
     for name, written in documented:
         parameters = inspect.signature(getattr(fastsb, name)).parameters.values()
         bare = [parameter.replace(annotation=parameter.empty) for parameter in parameters]

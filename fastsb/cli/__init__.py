@@ -13,10 +13,12 @@ from tqdm import tqdm
 
 from .. import __version__
 from ..errors import SolverError
-from . import intervals, studies
+from . import intervals, studies, unfold
 
 
-@click.group(commands=[intervals.example, intervals.interval, studies.coverage, studies.study])
+@click.group(
+    commands=[intervals.example, intervals.interval, studies.coverage, studies.study, unfold.unfold]
+)
 @click.version_option(__version__, prog_name="fastsb")
 def fastsb() -> None:
     """Confidence intervals for h'x, where y = K x + noise and x is constrained."""

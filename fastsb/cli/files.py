@@ -1,7 +1,10 @@
 """Arrays from the files that users name. Nothing is ever unpickled."""
 
+import os
 import zipfile
 import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -10,7 +13,7 @@ import numpy as np
 
 from ..kernels.jit import Floats
 from ..validation import MAX_ENTRIES, as_floats, check_size
-from .tabular import read_table
+from .tabular import read_named_table
 
 _MAX_TEXT_BYTES = 30 * MAX_ENTRIES
 
@@ -65,27 +68,43 @@ def roles_in(path: Path, roles: list[str]) -> dict[str, str]:
     return {role: f"{path}:{name}" for role, name in found.items()}
 
 
+def split_source(source: str) -> tuple[Path, str | None]:
+    """FILE:NAME as its parts. Either may hold colons, so the file's existence decides."""
+    for end in [len(source), *(i for i in reversed(range(len(source))) if source[i] == ":")]:
+        if os.path.isfile(source[:end]):
+            return Path(source[:end]), source[end + 1 :] or None
+    return Path(source), None
+
+
+@contextmanager
+def named_faults(source: str) -> Iterator[None]:
+    """Say which source it was that could not be read."""
+    try:
+        yield
+    except OSError as error:
+        raise ValueError(f"{source}: {error.strerror or error}") from None
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise ValueError(f"{source}: {error}") from None
+
+
+def check_text_size(path: Path) -> None:
+    if path.stat().st_size > _MAX_TEXT_BYTES:
+        raise ValueError(f"the file is past the limit of {_MAX_TEXT_BYTES:,} bytes for text")
+
+
 @dataclass(frozen=True)
 class Reader:
     """Reads a source: FILE, FILE:NAME for an array or a column, or numbers such as 1,0,-1."""
 
     decimal: str | None = None
 
-    def array(self, source: str, role: str) -> Floats:
-        path, name = Path(source), None
-        if not path.exists():
-            try:
+    def array(self, source: str, role: str, ndims: Iterable[int] = (0, 1, 2)) -> Floats:
+        path, name = split_source(source)
+        if not os.path.exists(path):
+            with suppress(ValueError):
                 return np.array([float(number) for number in source.rstrip(",").split(",")])
-            except ValueError:
-                if Path(source.rpartition(":")[0]).is_file():
-                    file, _, name = source.rpartition(":")
-                    path = Path(file)
-        try:
-            return as_floats(role, self._load(path, name, role), 0, 1, 2, infinite=True)
-        except OSError as error:
-            raise ValueError(f"{source}: {error.strerror or error}") from None
-        except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-            raise ValueError(f"{source}: {error}") from None
+        with named_faults(source):
+            return as_floats(role, self._load(path, name, role), *ndims, infinite=True)
 
     def matrix(self, source: str, role: str) -> Floats:
         return np.atleast_2d(self.array(source, role))
@@ -106,9 +125,8 @@ class Reader:
         if suffix == ".npy":
             with path.open("rb") as stream:
                 return _read_npy(stream)
-        if path.stat().st_size > _MAX_TEXT_BYTES:
-            raise ValueError(f"the file is past the limit of {_MAX_TEXT_BYTES:,} bytes for text")
-        return read_table(path, name, self.decimal)
+        check_text_size(path)
+        return read_named_table(path, name, self.decimal)[1]
 
 
 def misshapen(source: str, role: str, array: Floats, wanted: str) -> str:

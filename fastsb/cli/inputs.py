@@ -6,23 +6,27 @@ from typing import Any
 import numpy as np
 
 from ..kernels.jit import Floats
-from ..noise import Gaussian
+from ..noise import Gaussian, Poisson
 from ..problem import Problem
 from .files import Reader, misshapen, roles_in
+from .options import constraint_names
 
 
-def _gather(bundle: Path | None, options: dict[str, str | None]) -> dict[str, str]:
+def _gather(bundle: Path | None, options: dict[str, str | None], poisson: bool) -> dict[str, str]:
     """The source of each role. An option wins over the bundle."""
     given = {role: source for role, source in options.items() if source is not None}
     sources = roles_in(bundle, list(options)) if bundle else {}
-    if given.keys() & {"sigma", "cov"}:
+    if poisson or given.keys() & {"sigma", "cov"}:
         sources = {role: source for role, source in sources.items() if role not in ("sigma", "cov")}
     sources |= given
     for role in ("K", "y", "x", "h"):
         if role in options and role not in sources:
             raise ValueError(f"{role} is missing: pass --{role}, or an .npz file that holds it")
-    if ("sigma" in sources) == ("cov" in sources):
-        raise ValueError("give the noise by one of --sigma and --cov; whitened data have --sigma 1")
+    if ("sigma" in sources) + ("cov" in sources) + poisson != 1:
+        raise ValueError(
+            "give the noise by one of --sigma and --cov, or as --poisson for counts; whitened "
+            "data have --sigma 1"
+        )
     if ("A" in sources) != ("b" in sources):
         raise ValueError("the constraints A x <= b need both --A and --b")
     return sources
@@ -31,14 +35,7 @@ def _gather(bundle: Path | None, options: dict[str, str | None]) -> dict[str, st
 def _constraints(
     reader: Reader, sources: dict[str, str], names: tuple[str, ...], p: int
 ) -> list[Any]:
-    words = [word.strip().lower() for name in names for word in name.split(",")]
-    if not words and "A" not in sources:
-        raise ValueError(
-            "name the constraints: --constraints nonnegative, say, or --constraints none"
-        )
-    if "none" in words and (len(words) > 1 or "A" in sources):
-        raise ValueError("--constraints none contradicts the other constraints that are given")
-    constraints: list[Any] = [word for word in words if word != "none"]
+    constraints: list[Any] = [*constraint_names(names, "A" in sources)]
     if "A" in sources:
         from scipy.optimize import LinearConstraint
 
@@ -52,10 +49,14 @@ def _constraints(
 
 
 def load_inputs(
-    bundle: Path | None, options: dict[str, str | None], names: tuple[str, ...], decimal: str | None
+    bundle: Path | None,
+    options: dict[str, str | None],
+    names: tuple[str, ...],
+    decimal: str | None,
+    poisson: bool,
 ) -> tuple[Problem, dict[str, Floats]]:
     """The problem, and those of y, x, pilot and h that the command takes."""
-    sources, reader = _gather(bundle, options), Reader(decimal)
+    sources, reader = _gather(bundle, options, poisson), Reader(decimal)
     K = reader.matrix(sources["K"], "K")
     n, p = K.shape
     constraints = _constraints(reader, sources, names, p)
@@ -82,6 +83,6 @@ def load_inputs(
             misshapen(sources["h"], "h", np.squeeze(h), f"rows as long as those of K, {p}")
         )
     cov = reader.matrix(sources["cov"], "cov") if "cov" in sources else None
-    noise = Gaussian(sigma=per_bin("sigma"), cov=cov)
+    noise = Poisson() if poisson else Gaussian(sigma=per_bin("sigma"), cov=cov)
     problem = Problem(K, noise=noise, constraints=constraints, background=per_bin("background"))
     return problem, arrays | {"h": h}

@@ -7,11 +7,12 @@ import click
 
 from .. import examples, intervals, tables
 from ..methods import METHODS
+from ..reporting import Table
 from ..streams import Streams
 from .inputs import load_inputs
 from .options import (
-    METHOD_NAMES,
     example_name,
+    method_option,
     named_method,
     problem_options,
     run_options,
@@ -40,17 +41,12 @@ def example(name: str, as_json: bool, **options: Any) -> None:
         for method, result in results.items()
     ]
     click.echo(f"{name} at level {options['level']:g}, seed {seed}\ntrue value: {truth:.7g}\n")
-    click.echo(tables.render(body, ["method", *tables.HEADERS, "covers"]))
+    click.echo(Table(body, ["method", *tables.HEADERS, "covers"]).render())
 
 
 @click.command()
 @problem_options(without="x")
-@click.option(
-    "--method",
-    type=click.Choice(METHOD_NAMES, case_sensitive=False),
-    default="adaosb",
-    show_default=True,
-)
+@method_option(linear=True)
 @run_options(level=0.95)
 def interval(method: str, as_json: bool, **options: Any) -> None:
     """Intervals for your own files.

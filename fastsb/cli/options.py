@@ -38,6 +38,30 @@ _SOURCES = {
 example_name = click.argument(
     "name", type=click.Choice(list(examples.EXAMPLES), case_sensitive=False)
 )
+decimal_option = click.option(
+    "--decimal",
+    type=click.Choice(["point", "comma"]),
+    help="The decimal mark of text files, where that is ambiguous.",
+)
+
+
+def method_option(linear: bool) -> Decorator:
+    names = click.Choice(METHOD_NAMES if linear else list(_READY), case_sensitive=False)
+    return click.option("--method", type=names, default="adaosb", show_default=True)
+
+
+def constraint_names(given: tuple[str, ...], others: bool = False) -> list[str]:
+    """The names that --constraints lists. `others` says whether rows are given too."""
+    words = [word.strip() for names in given for word in names.split(",")]
+    if not words and not others:
+        raise ValueError(
+            "name the constraints: --constraints nonnegative, say, or --constraints none"
+        )
+    if "none" not in map(str.lower, words):
+        return words
+    if len(words) > 1 or others:
+        raise ValueError("--constraints none contradicts the other constraints that are given")
+    return []
 
 
 def named_method(name: str, pilot: Floats | None) -> Method:
@@ -92,15 +116,12 @@ def problem_options(without: str) -> Decorator:
             metavar="NAMES",
             help=f"Any of {', '.join(NAMES)}, joined by commas; or none.",
         ),
-        click.option(
-            "--decimal",
-            type=click.Choice(["point", "comma"]),
-            help="The decimal mark of text files, where that is ambiguous.",
-        ),
+        click.option("--poisson", is_flag=True, help="The data are counts, in place of --sigma."),
+        decimal_option,
     )
 
 
 def take_sources(options: dict[str, Any]) -> tuple[Any, ...]:
     """Remove the problem's options, as the arguments of `load_inputs`."""
     sources = {role: options.pop(role) for role in _SOURCES if role in options}
-    return options.pop("bundle"), sources, options.pop("constraints"), options.pop("decimal")
+    return options.pop("bundle"), sources, *map(options.pop, ("constraints", "decimal", "poisson"))

@@ -10,6 +10,7 @@ import click
 from .. import examples, studies
 from ..errors import needs_extra
 from ..kernels.jit import Floats
+from ..noise import Gaussian
 from ..problem import Problem
 from ..validation import as_choice
 from .inputs import load_inputs
@@ -82,7 +83,8 @@ def _run(
     **options: Any,
 ) -> studies.StudySet:
     """Run a study and print it."""
-    default = "adaosb,osb,ssb,oracle" if pilot is None else "adaosb,affine,po,osb,ssb,oracle"
+    linear = pilot is not None and isinstance(problem.noise, Gaussian)
+    default = "adaosb,affine,po,osb,ssb,oracle" if linear else "adaosb,osb,ssb,oracle"
     names = [
         as_choice("--methods", name.strip(), [*METHOD_NAMES, "oracle"])
         for name in (methods or default).split(",")

@@ -93,8 +93,10 @@ def _counts(cells: list[str]) -> bool:
     return any(cells == [str(i) for i in range(first, first + len(cells))] for first in (0, 1))
 
 
-def read_table(path: Path, column: str | None = None, decimal: str | None = None) -> Floats:
-    """The matrix in a file, or the column with a given header.
+def read_named_table(
+    path: Path, column: str | None = None, decimal: str | None = None
+) -> tuple[list[str], Floats]:
+    """The headers and the matrix in a file, or just the column with a given header.
 
     Titles, a header, comments, blank lines, and columns of text or of nothing are passed over.
     """
@@ -132,7 +134,8 @@ def read_table(path: Path, column: str | None = None, decimal: str | None = None
     for row in data:
         if row.cells[0].lower().rstrip(":") in _TOTALS:
             raise ValueError(f"line {row.line} is a row of totals: delete it")
-    return np.array([[_number(row, j, mark) for j in columns] for row in data])
+    headers = [header[j] if header else "" for j in columns]
+    return headers, np.array([[_number(row, j, mark) for j in columns] for row in data])
 
 
 def _named(name: str, header: list[str] | None) -> int:

@@ -46,11 +46,11 @@ class FeasibleSet:
         return x if np.array_equal(z, self.coordinates.from_x(x)) else self.coordinates.to_x(z)
 
 
-def flatten(constraints: Any) -> Iterator[Any]:
+def flatten(constraints: Any, check: bool = True) -> Iterator[Any]:
     if isinstance(constraints, list | tuple):
         for item in constraints:
-            yield from flatten(item)
-    elif isinstance(constraints, str):
+            yield from flatten(item, check)
+    elif isinstance(constraints, str) and check:
         yield as_choice("a name in constraints", constraints, NAMES)
     elif constraints is not None:
         yield constraints
@@ -93,7 +93,7 @@ def _limits(item: Any, name: str, count: int) -> Floats:
     return np.array([lower, upper])
 
 
-def _as_rows(item: Any, name: str, p: int) -> tuple[Floats, Floats]:
+def as_rows(item: Any, name: str, p: int) -> tuple[Floats, Floats]:
     """One constraint as rows (m, p) over x, and their limits (2, m)."""
     if isinstance(item, str):
         order = {"nonnegative": 0, "convex": 2}.get(item, 1)
@@ -150,7 +150,7 @@ def feasible_set(
 
     blocks = [(np.empty((0, p)), np.empty((2, 0)))]
     for i, item in enumerate(items):
-        blocks.append(_as_rows(item, f"constraints[{i}]" if len(items) > 1 else "constraints", p))
+        blocks.append(as_rows(item, f"constraints[{i}]" if len(items) > 1 else "constraints", p))
     if floors:
         blocks.append((floors[0], np.array([floors[1], np.full(len(floors[1]), np.inf)])))
     rows = np.concatenate([coordinates.rows(rows) for rows, _ in blocks])

@@ -8,6 +8,7 @@ with needs_extra("plot"):
 from .chains import largest_quantile, traces
 from .intervals import berger_boos, llr_curve, spectrum
 from .studies import coverage, lengths
+from .unfolding import unfolded
 
 __all__ = [
     "berger_boos",
@@ -17,4 +18,5 @@ __all__ = [
     "llr_curve",
     "spectrum",
     "traces",
+    "unfolded",
 ]

@@ -2,6 +2,8 @@
 
 from matplotlib.axes import Axes
 
+from ..reporting import printable
+
 MARKERS = "osD^vP*X"
 
 
@@ -15,4 +17,4 @@ def axes_or_new(ax: Axes | None) -> Axes:
 
 def literal(label: str) -> str:
     """A user's label that matplotlib shows as it is, neither as mathematics nor hidden."""
-    return ("\N{ZERO WIDTH SPACE}" * label.startswith("_") + label).replace("$", r"\$")
+    return ("\N{ZERO WIDTH SPACE}" * label.startswith("_") + printable(label)).replace("$", r"\$")

@@ -22,7 +22,7 @@ import numpy as np
 
 from ..errors import CheckpointWarning
 from ..model.constraints import describe
-from ..results import to_plain
+from ..reporting import to_plain
 from .trials import Plan, Record, Trial
 
 FORMAT, VERSION = "fastsb checkpoint", 1

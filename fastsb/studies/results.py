@@ -1,6 +1,5 @@
 """What a study returns."""
 
-import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Generic, TypeVar
@@ -9,7 +8,8 @@ import numpy as np
 from scipy.special import betaincinv
 
 from ..kernels.jit import Floats
-from ..results import Status, to_plain
+from ..reporting import Report, Table, to_plain
+from ..results import Status
 from ..validation import read_only
 from .trials import FAILED, Trial
 
@@ -91,11 +91,14 @@ class MethodCoverage:
         return {name: to_plain(getattr(self, name)) for name in names}
 
     @property
+    def covered(self) -> Any:
+        """Whether each interval holds the truth."""
+        truth, rounding = self.truth, self._rounding
+        return (self.low <= truth + rounding) & (self.high >= truth - rounding)
+
+    @property
     def _hits(self) -> Any:
-        inside = (self.low <= self.truth + self._rounding) & (
-            self.high >= self.truth - self._rounding
-        )
-        return inside.sum(axis=0)
+        return self.covered.sum(axis=0)
 
     def _of_lengths(self, statistic: Any) -> Any:
         if len(self.errors) == len(self.low):
@@ -103,10 +106,11 @@ class MethodCoverage:
         return _by_functional(statistic(self.lengths, axis=0))
 
 
-class _Report(Mapping[str, Item], Generic[Item]):
+class _Report(Report, Mapping[str, Item], Generic[Item]):
     """A mapping that prints as a table and converts to JSON."""
 
     _items: dict[str, Item]
+    _separator = "\n\n"
 
     def __getitem__(self, name: str) -> Item:
         if name not in self._items:
@@ -120,21 +124,12 @@ class _Report(Mapping[str, Item], Generic[Item]):
         return len(self._items)
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain values, with NaN as None and infinity as "inf" or "-inf"."""
-        return {name: item.to_dict() for name, item in self._items.items()}  # type: ignore[attr-defined]
+        return to_plain(self._items)
 
-    def to_json(self) -> str:
-        return json.dumps(self.to_dict(), allow_nan=False)
+    def _parts(self) -> list[str | Table]:
+        from .tables import parts
 
-    def __repr__(self) -> str:
-        from .tables import as_text
-
-        return as_text(self)
-
-    def _repr_html_(self) -> str:
-        from .tables import as_html
-
-        return as_html(self)
+        return parts(self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

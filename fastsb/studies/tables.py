@@ -1,11 +1,10 @@
 """Studies as tables."""
 
-import html
 from typing import Any
 
 import numpy as np
 
-from ..tables import render
+from ..reporting import Table
 from .results import Study
 
 _HEADERS = [
@@ -45,11 +44,11 @@ def _rows(study: Study, i: int) -> list[list[str]]:
     return rows
 
 
-def _parts(report: Any) -> list[str | list[list[str]]]:
-    """Paragraphs and table bodies, in order."""
+def parts(report: Any) -> list[str | Table]:
+    """The paragraphs and tables of a study, or of a set of them."""
     studies: dict[str, Study] = {"": report} if isinstance(report, Study) else dict(report)
     first = next(iter(studies.values()))
-    parts: list[Any] = [f"Coverage at level {first.level:.10g}, seed {first.seed}"]
+    shown: list[Any] = [f"Coverage at level {first.level:.10g}, seed {first.seed}"]
     notes, flagged = [], False
     for name, study in studies.items():
         for i, (truth, bound) in enumerate(np.column_stack([study.truth, study.pratt_bound])):
@@ -57,7 +56,7 @@ def _parts(report: Any) -> list[str | list[list[str]]]:
             caption = f"h'x = {truth:.7g}, {study.trials:,} trials"
             if not np.isnan(bound):
                 caption += f"; least valid mean length {bound:.5g}"
-            parts += [f"{title}: {caption}" if title else caption, _rows(study, i)]
+            shown += [f"{title}: {caption}" if title else caption, Table(_rows(study, i), _HEADERS)]
         for method, found in study.items():
             flagged |= bool(np.any(found.coverage_ci[..., 1] < study.level))
             if found.errors:
@@ -66,17 +65,4 @@ def _parts(report: Any) -> list[str | list[list[str]]]:
                     f"{method} failed in {len(found.errors)} trials, which count as misses. "
                     f"Trial {number}: {error}"
                 )
-    return parts + ["* The upper limit is below the level."] * flagged + list(dict.fromkeys(notes))
-
-
-def as_text(report: Any) -> str:
-    return "\n\n".join(
-        part if isinstance(part, str) else render(part, _HEADERS) for part in _parts(report)
-    )
-
-
-def as_html(report: Any) -> str:
-    return "\n".join(
-        f"<p>{html.escape(part)}</p>" if isinstance(part, str) else render(part, _HEADERS, "html")
-        for part in _parts(report)
-    )
+    return shown + ["* The upper limit is below the level."] * flagged + list(dict.fromkeys(notes))

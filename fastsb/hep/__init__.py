@@ -1,0 +1,14 @@
+"""Unfolding from histograms. Only the writing of ROOT, HEPData and figures needs `fastsb[hep]`.
+
+>>> import fastsb
+>>> result = fastsb.hep.unfold([90, 35], [[80, 10], [20, 40]], truth_axis=1, method="ssb")
+>>> result.noise, result.low.shape
+('poisson', (2,))
+"""
+
+from .histograms import Histogram
+from .results import Closure, Source, Unfolding
+from .unfolding import closure, unfold
+from .writers import write
+
+__all__ = ["Closure", "Histogram", "Source", "Unfolding", "closure", "unfold", "write"]

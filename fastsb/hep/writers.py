@@ -1,0 +1,142 @@
+"""An unfolding as a file."""
+
+import csv
+import os
+import tarfile
+import tempfile
+import warnings
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import needs_extra
+from ..tables import format_ends
+from .results import Unfolding
+
+
+def _library(name: str) -> Any:
+    with needs_extra("hep"), warnings.catch_warnings():  # hepdata_lib sets a filter of its own
+        return import_module(name)
+
+
+def _description(result: Unfolding) -> str:
+    sources = "; ".join(f"{one.name} ({one.treatment}: {one.detail})" for one in result.sources)
+    return " ".join(
+        [
+            f"Confidence intervals for the contents of true bins, from fastsb: {result.caption}.",
+            f"Uncertainties: {sources}.",
+            *result.notes,
+        ]
+    )
+
+
+def _write_json(result: Unfolding, path: Path) -> None:
+    path.write_text(result.to_json(), encoding="utf-8")
+
+
+def _write_csv(result: Unfolding, path: Path) -> None:
+    # A spreadsheet would run a label that starts like a formula.
+    names = ["'" * name.startswith(tuple("=+-@\t\r")) + name for name in result.axis_names]
+    header = [f"{name} {side}" for name in names for side in ("from", "to")]
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow([*header, "low", "high", "status", "level", "kind", "method"])
+        for i, ranges in result.cells():
+            ends = format_ends(result.low[i], result.high[i])
+            settings = result.level, result.kind, result.method
+            writer.writerow([*np.ravel(ranges).tolist(), *ends, result.status[i], *settings])
+
+
+def _write_root(result: Unfolding, path: Path) -> None:
+    uproot, hist = _library("uproot"), _library("hist")
+    pairs = zip(result.axis_edges, result.labels, strict=True)
+    axes = [hist.axis.Variable(edges, label=label) for edges, label in pairs]
+    # uproot takes moments of the contents, which may be infinite.
+    with path.open("w+b") as stream, uproot.recreate(stream) as file, np.errstate(invalid="ignore"):
+        for name in ("low", "high", "simulation"):
+            histogram = hist.Hist(*axes, storage=hist.storage.Weight(), label=result.caption)
+            histogram.view().value = getattr(result, name)
+            file[name] = histogram
+        file["result"] = result.to_json()
+
+
+def _write_figure(result: Unfolding, path: Path) -> None:
+    mplhep, style = _library("mplhep"), _library("matplotlib.style")
+    with style.context([mplhep.style.ROOT, {"font.size": 14}]):
+        figure = _library("matplotlib.figure").Figure(figsize=(8, 6), layout="constrained")
+        _library("fastsb.plot").unfolded(result, ax=figure.subplots())
+        figure.savefig(path, dpi=130)
+
+
+def _write_hepdata(result: Unfolding, path: Path) -> None:
+    hepdata, cells = _library("hepdata_lib"), list(result.cells())
+    table = hepdata.Table("Unfolded intervals")
+    table.description, table.location = _description(result), "Unfolded with fastsb"
+    table.keywords["observables"] = ["N"]
+
+    def add(name: str, values: Sequence[Any], **kind: bool) -> None:
+        variable = hepdata.Variable(name, values=values, **kind)
+        variable.digits = 15  # its own rounding is to the nearest
+        if not variable.is_independent:
+            variable.add_qualifier("Confidence level", result.level)
+            variable.add_qualifier("Coverage", result.kind)
+        table.add_variable(variable)
+
+    for axis, name in enumerate(result.axis_names):
+        add(name, [ranges[axis] for _, ranges in cells])
+    ends = zip(*(format_ends(result.low[i], result.high[i]) for i, _ in cells), strict=True)
+    for name, texts in zip(("Lower limit", "Upper limit"), ends, strict=True):
+        words = {"nan": "-", "inf": "inf", "-inf": "-inf"}
+        values = [words.get(text) or float(text) for text in texts]
+        add(name, values, is_independent=False, is_binned=False)
+    add("Status", [str(result.status[i]) for i, _ in cells], is_independent=False, is_binned=False)
+
+    # `Submission.create_files` would overwrite an archive in the working directory.
+    (folder := path.with_name("submission")).mkdir()
+    table.write_yaml(str(folder))
+    with tarfile.open(path, "w:gz") as archive:
+        for file in sorted(folder.iterdir()):
+            archive.add(file, file.name)
+
+
+_FIGURE = _write_figure, ["mplhep"]
+# By suffix: the writer, and the libraries that it needs.
+_FORMATS: dict[str, tuple[Callable[[Unfolding, Path], None], list[str]]] = {
+    ".csv": (_write_csv, []),
+    ".json": (_write_json, []),
+    ".root": (_write_root, ["uproot", "hist"]),
+    ".tar.gz": (_write_hepdata, ["hepdata_lib"]),
+    **dict.fromkeys([".png", ".pdf", ".svg"], _FIGURE),
+}
+
+
+def writer_for(path: Path, overwrite: bool) -> Callable[[Unfolding, Path], None]:
+    """The writer of a path's format. It refuses now whatever would stop it later."""
+    suffix = next((suffix for suffix in _FORMATS if path.name.lower().endswith(suffix)), None)
+    if suffix is None:
+        raise ValueError(f"{path} must end in one of {', '.join(_FORMATS)}")
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"the folder of {path} does not exist")
+    if path.is_dir() or (os.path.lexists(path) and not overwrite):
+        raise FileExistsError(f"{path} exists already: choose another name, or ask to overwrite it")
+    writer, libraries = _FORMATS[suffix]
+    for name in libraries:
+        _library(name)
+    return writer
+
+
+def write(result: Unfolding, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    """Save an unfolding, whole or not at all, in the format that the path's suffix names.
+
+    The suffixes are .root, .csv, .json, .png, .pdf, .svg, and .tar.gz for a HEPData submission.
+    """
+    if not isinstance(result, Unfolding):
+        raise ValueError(f"result must be an Unfolding, not {type(result).__name__}")
+    path = Path(path)
+    writer = writer_for(path, overwrite)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".fastsb-") as folder:
+        writer(result, draft := Path(folder) / path.name)
+        draft.replace(path)

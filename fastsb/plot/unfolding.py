@@ -1,0 +1,39 @@
+"""The figure of an unfolded spectrum."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from .canvas import literal
+from .intervals import spectrum
+
+if TYPE_CHECKING:
+    from ..hep import Unfolding
+
+
+def unfolded(result: "Unfolding", *, ax: Axes | None = None) -> Axes:
+    """The intervals as boxes, over the simulation's spectrum.
+
+    Uneven bins show as densities. Several axes, or flow bins, show as one row of contents.
+    """
+    edges, *others = result.axis_edges
+    in_a_row = bool(others) or not np.isfinite(edges).all()
+    uneven = not in_a_row and not np.allclose(np.diff(edges), edges[1] - edges[0], atol=0)
+    widths = np.diff(edges) if uneven else 1.0
+    low, high, simulation = (
+        values.ravel() / widths for values in (result.low, result.high, result.simulation)
+    )
+    if in_a_row:
+        edges = np.arange(len(low) + 1, dtype=float) - 0.5
+    ax = spectrum(replace(result.intervals, low=low, high=high), edges, ax=ax)
+    ax.containers[-1].set_label(f"{result.method}, level {result.level:g}, {result.kind}")
+    ax.stairs(simulation, edges, baseline=None, color="0.15", label="simulation", zorder=3)
+    if in_a_row and len(low) <= 30:
+        ticks = [" ".join(f"[{a:g}, {b:g})" for a, b in ranges) for _, ranges in result.cells()]
+        ax.set_xticks(np.arange(len(low)), ticks, rotation=90, fontsize="x-small")
+    ax.set_xlabel(literal(", ".join(result.axis_names)))
+    ax.set_ylabel("content / width" if uneven else "content")
+    ax.legend(fontsize="small")
+    return ax
