@@ -49,6 +49,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in ("chains", "hep", "plot"):  # slow to load, and plot needs an extra
+    if name in ("chains", "gof", "hep", "plot"):  # slow to load, and plot needs an extra
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -15,7 +15,7 @@ PANEL = 64
 
 
 @inlined
-def _block(left: Floats, right: Floats, i: int, j: int, start: int, stop: int) -> Any:
+def block_product(left: Floats, right: Floats, i: int, j: int, start: int, stop: int) -> Any:
     """Four rows, from i, and one group of columns, from j, of `left[k].T @ right[k]`."""
     a = b = c = d = spread(0.0)
     i = max(i, 0)  # spares Numba's test for negative indices, as below
@@ -37,7 +37,7 @@ def add_weighted_gram(out: Floats, rows: Floats, weights: Floats, panel: Floats)
                 store(panel[k], j, weights[start + k] * load(part[k], j))
         for j in range(0, width, LANES):
             for i in range(0, j + LANES, 4):
-                sums = _block(panel, part, i, j, 0, len(part))
+                sums = block_product(panel, part, i, j, 0, len(part))
                 for row in range(4):
                     store(out[i + row], j, load(out[i + row], j) + sums[row])
 
@@ -48,7 +48,7 @@ def squared_norms(columns: Floats, upper: Floats, out: Floats) -> None:
     for j in range(0, columns.shape[1], LANES):
         norms = spread(0.0)
         for i in range(0, len(upper), 4):
-            a, b, c, d = _block(upper, columns, i, j, 0, i + 4)
+            a, b, c, d = block_product(upper, columns, i, j, 0, i + 4)
             norms = norms + (a * a + b * b) + (c * c + d * d)
         store(out, j, norms)
 
@@ -71,7 +71,7 @@ def cholesky(matrix: Floats) -> float:
     log_determinant = 0.0
     for top in range(0, len(matrix), 4):
         for j in range(top - top % LANES, len(matrix), LANES):
-            sums = _block(matrix, matrix, top, j, 0, top)
+            sums = block_product(matrix, matrix, top, j, 0, top)
             for row in range(4):
                 store(matrix[top + row], j, load(matrix[top + row], j) - sums[row])
         for i in range(top, top + 4):
@@ -91,7 +91,7 @@ def invert_triangle(upper: Floats, out: Floats) -> None:
         fill(out[i], 0.0)
     for top in range(0, len(upper), 4):
         for j in range(0, top, LANES):
-            sums = _block(upper, out, top, j, j, top)
+            sums = block_product(upper, out, top, j, j, top)
             for row in range(4):
                 store(out[top + row], j, 0.0 - sums[row])
         for i in range(top, top + 4):

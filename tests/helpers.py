@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
+from scipy.stats import binom
 
 import fastsb
 
@@ -44,6 +46,15 @@ def many_intervals(problem, data, h, **options):
 
 def hits(results, truth):
     return sum(result.low <= truth <= result.high for result in results)
+
+
+def holds_its_size(rejections, size=0.05):
+    """Whether so many rejections are plausible for a test of at most this size."""
+    return binom.sf(np.sum(rejections) - 1, len(rejections), size) > FALSE_ALARM
+
+
+def new_axes():
+    return Figure().subplots()
 
 
 def run_python(code, cwd=None, **environment):

@@ -10,7 +10,7 @@ from scipy.optimize import LinearConstraint
 
 import fastsb
 from fastsb.cli import execute
-from fastsb.cli.tabular import read_named_table
+from fastsb.cli.tabular import read_table
 
 K, Y, H = np.array([[2, 0.5], [1, 1500], [-0.25, 1]]), np.array([3.5, 40, 1]), np.array([1.0, -1])
 REST = "--sigma 1 --constraints nonnegative --seed 0 --json"
@@ -27,6 +27,12 @@ def run(capsys, tmp_path, monkeypatch):
         return code, out, [line for line in err.splitlines() if "compiling" not in line]
 
     return run
+
+
+def intervals_in(out):
+    report = json.loads(out)
+    assert 0 < report.pop("check")["pvalue"] <= 1
+    return report
 
 
 @pytest.mark.parametrize("name", fastsb.examples.EXAMPLES)
@@ -60,7 +66,7 @@ def test_files_give_what_the_library_gives(run, tmp_path, sources):
     np.savetxt("y.csv", Y)
     (tmp_path / "bins.csv").write_text("energy,count\n10,3.5\n20,40\n30,1\n")
     code, out, _ = run(f"interval {sources} {REST}")
-    assert (code, json.loads(out)) == (0, fastsb.interval(unit_problem(K), Y, H, rng=0).to_dict())
+    assert (code, intervals_in(out)) == (0, fastsb.interval(unit_problem(K), Y, H, rng=0).to_dict())
 
 
 def test_covariance_background_rows_and_several_functionals(run):
@@ -74,7 +80,9 @@ def test_covariance_background_rows_and_several_functionals(run):
     problem = fastsb.Problem(
         K, noise=fastsb.Gaussian(cov=cov), constraints=constraints, background=0.5
     )
-    assert json.loads(out) == fastsb.interval(problem, Y, np.eye(2), method="osb", rng=0).to_dict()
+    assert (
+        intervals_in(out) == fastsb.interval(problem, Y, np.eye(2), method="osb", rng=0).to_dict()
+    )
 
 
 @pytest.mark.parametrize(
@@ -100,7 +108,7 @@ def test_covariance_background_rows_and_several_functionals(run):
 )
 def test_a_csv_as_people_save_it(tmp_path, text):
     (tmp_path / "K.csv").write_bytes(text.encode())
-    np.testing.assert_array_equal(read_named_table(tmp_path / "K.csv")[1], K)
+    np.testing.assert_array_equal(read_table(tmp_path / "K.csv").values, K)
 
 
 def test_a_single_column_with_decimal_commas(run, tmp_path):
@@ -155,9 +163,9 @@ def test_a_named_column_is_the_right_one_or_is_refused(tmp_path, text, outcome):
     (path := tmp_path / "bins.csv").write_text(text)
     if isinstance(outcome, str):
         with pytest.raises(ValueError, match=outcome):
-            read_named_table(path, "count")
+            read_table(path, "count")
     else:
-        assert read_named_table(path, "count")[1].ravel().tolist() == outcome
+        assert read_table(path, "count").values.ravel().tolist() == outcome
 
 
 class Trap:
@@ -213,7 +221,7 @@ def test_the_progress_bar_goes_to_standard_error(run):
 def test_a_linear_method_takes_its_pilot(run):
     out = run(f"interval all.npz --method affine --pilot 1,1 {REST}")[1]
     expected = fastsb.interval(unit_problem(K), Y, H, method=fastsb.Affine([1, 1]), rng=0)
-    assert json.loads(out) == expected.to_dict()
+    assert intervals_in(out) == expected.to_dict()
     assert "needs --pilot" in run(f"interval all.npz --method po {REST}")[2][0]
 
 

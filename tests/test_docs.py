@@ -21,6 +21,7 @@ ROOT = Path(__file__).resolve().parents[1]
         "docs/tutorial.md",
         "docs/studies.md",
         "docs/unfolding.md",
+        "docs/goodness-of-fit.md",
         "fastsb/__init__.py",
         "fastsb/hep/__init__.py",
     ],

@@ -13,11 +13,18 @@ from tqdm import tqdm
 
 from .. import __version__
 from ..errors import SolverError
-from . import intervals, studies, unfold
+from . import gof, intervals, studies, unfold
 
 
 @click.group(
-    commands=[intervals.example, intervals.interval, studies.coverage, studies.study, unfold.unfold]
+    commands=[
+        intervals.example,
+        intervals.interval,
+        studies.coverage,
+        studies.study,
+        unfold.unfold,
+        gof.gof,
+    ]
 )
 @click.version_option(__version__, prog_name="fastsb")
 def fastsb() -> None:

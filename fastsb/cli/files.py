@@ -13,7 +13,7 @@ import numpy as np
 
 from ..kernels.jit import Floats
 from ..validation import MAX_ENTRIES, as_floats, check_size
-from .tabular import read_named_table
+from .tabular import read_table
 
 _MAX_TEXT_BYTES = 30 * MAX_ENTRIES
 
@@ -126,7 +126,7 @@ class Reader:
             with path.open("rb") as stream:
                 return _read_npy(stream)
         check_text_size(path)
-        return read_named_table(path, name, self.decimal)[1]
+        return read_table(path, name, self.decimal).values
 
 
 def misshapen(source: str, role: str, array: Floats, wanted: str) -> str:

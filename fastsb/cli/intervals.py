@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from .. import examples, intervals, tables
+from .. import examples, gof, intervals, tables
 from ..methods import METHODS
 from ..reporting import Table
 from ..streams import Streams
@@ -32,15 +32,18 @@ def example(name: str, as_json: bool, **options: Any) -> None:
         method: intervals.interval(chosen.problem, y, chosen.h, method=method, **options)
         for method in METHODS
     }
+    check = gof.check(chosen.problem, y, rng=seed, workers=options["workers"])
     if as_json:
         report = {"example": name, "truth": truth, "seed": seed, "y": y.tolist()}
+        report["check"] = check.to_dict()
         click.echo(json.dumps(report | {"results": {m: r.to_dict() for m, r in results.items()}}))
         return
     body = [
         [method, *tables.rows(result)[0], "yes" if result.low <= truth <= result.high else "no"]
         for method, result in results.items()
     ]
-    click.echo(f"{name} at level {options['level']:g}, seed {seed}\ntrue value: {truth:.7g}\n")
+    click.echo(f"{name} at level {options['level']:g}, seed {seed}\ntrue value: {truth:.7g}")
+    click.echo(f"{check.verdict}\n")
     click.echo(Table(body, ["method", *tables.HEADERS, "covers"]).render())
 
 
@@ -57,4 +60,6 @@ def interval(method: str, as_json: bool, **options: Any) -> None:
     problem, arrays = load_inputs(*take_sources(options))
     chosen = named_method(method, arrays.get("pilot"))
     result = intervals.interval(problem, arrays["y"], arrays["h"], method=chosen, **options)
-    click.echo(result.to_json() if as_json else result)
+    check = gof.check(problem, arrays["y"], rng=result.seed, workers=options["workers"])
+    report = result.to_dict() | {"check": check.to_dict()}
+    click.echo(json.dumps(report) if as_json else f"{check.verdict}\n{result}")

@@ -81,7 +81,7 @@ def stack(*decorators: Decorator) -> Decorator:
     return decorate
 
 
-def run_options(level: float) -> Decorator:
+def run_options(level: float, progress: bool = True) -> Decorator:
     """These reach a command as `as_json`, and as the library's own keywords."""
     return stack(
         click.option("--level", default=level, show_default=True, help="The confidence level."),
@@ -96,7 +96,8 @@ def run_options(level: float) -> Decorator:
             "--workers", type=click.IntRange(1), metavar="N", help="Threads; all cores by default."
         ),
         click.option("--json", "as_json", is_flag=True, help="Print JSON, with full precision."),
-        click.option("--progress/--no-progress", default=None, help="By default on a terminal."),
+        *[click.option("--progress/--no-progress", default=None, help="By default on a terminal.")]
+        * progress,
     )
 
 

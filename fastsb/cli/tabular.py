@@ -4,6 +4,7 @@ import csv
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,12 +13,18 @@ from ..kernels.jit import Floats
 _NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)([ed][+-]?\d+)?|inf|infinity|nan)", re.IGNORECASE)
 # A cell that starts like a number or a spreadsheet's error is damaged data, not a label.
 _DAMAGED = re.compile(
-    r"[+\-(]?[$€£]?[\d.,' ]*\d[\d.,' ]*[%)$€£]?|[+-]?[\d.]+/[\d.]+|#[A-Z/0]+[!?]?|N/?A|NULL|-",
+    r"[+\-(]?[$€£]?[\d.,'\s]*\d[\d.,'\s]*[%)$€£]?|[+-]?[\d.]+/[\d.]+|#[A-Z/0]+[!?]?|N/?A|NULL|-",
     re.IGNORECASE,
 )
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _TOTALS = ("total", "totals", "sum")
 _INDEX_NAMES = ("", "index", "idx", "i", "bin", "row", "unnamed: 0")
+
+
+class TextTable(NamedTuple):
+    headers: list[str]
+    values: Floats
+    passed_over: list[str]  # the headers of the other columns
 
 
 @dataclass
@@ -93,10 +100,8 @@ def _counts(cells: list[str]) -> bool:
     return any(cells == [str(i) for i in range(first, first + len(cells))] for first in (0, 1))
 
 
-def read_named_table(
-    path: Path, column: str | None = None, decimal: str | None = None
-) -> tuple[list[str], Floats]:
-    """The headers and the matrix in a file, or just the column with a given header.
+def read_table(path: Path, column: str | None = None, decimal: str | None = None) -> TextTable:
+    """The matrix in a file, or just the column with a given header or number.
 
     Titles, a header, comments, blank lines, and columns of text or of nothing are passed over.
     """
@@ -119,7 +124,11 @@ def read_named_table(
     # R leaves its index without a cell in the header.
     if header and 1 < names == columns[-1] and _counts([row.cells[0] for row in data]):
         header, names = ["", *header], names + 1
-    if column is not None:
+    if column is not None and column.isdecimal() and column not in (header or []):
+        if int(column) - 1 not in columns:
+            raise ValueError(f"column {column}, counting from 1, holds no numbers")
+        columns = [int(column) - 1]
+    elif column is not None:
         filled = max(row.written for row in data)
         if header and not columns[-1] < names <= filled:
             raise ValueError(
@@ -135,7 +144,10 @@ def read_named_table(
         if row.cells[0].lower().rstrip(":") in _TOTALS:
             raise ValueError(f"line {row.line} is a row of totals: delete it")
     headers = [header[j] if header else "" for j in columns]
-    return headers, np.array([[_number(row, j, mark) for j in columns] for row in data])
+    others = [cell for j, cell in enumerate(header or []) if j not in columns]
+    return TextTable(
+        headers, np.array([[_number(row, j, mark) for j in columns] for row in data]), others
+    )
 
 
 def _named(name: str, header: list[str] | None) -> int:

@@ -46,7 +46,7 @@ class GaussianModel(Model):
         self.noise, self.background = noise, background
         self.feasible = feasible_set(constraints, white)
         self.bins, self.unknowns = K.shape
-        self._basis, self.K = range_basis(self.feasible.coordinates.rows(white))
+        self.basis, self.K = range_basis(self.feasible.coordinates.rows(white))
         self.rank = len(self.K)
         self.system = new_system(self.K, self.feasible.region)
         self.fits_per_task = self.task_size()
@@ -58,10 +58,10 @@ class GaussianModel(Model):
     def reduce(self, y: Floats) -> tuple[Floats, Floats]:
         """Whiten data (..., n). Returns their part in K's range, and the rest's chi-square."""
         check_signal(white := self.noise.whiten(y - self.background))
-        if self._basis is None:
+        if self.basis is None:
             return pad(white), np.zeros(white.shape[:-1])
-        reduced = white @ self._basis
-        return pad(reduced), np.sum((white - reduced @ self._basis.T) ** 2, axis=-1)
+        reduced = white @ self.basis
+        return pad(reduced), np.sum((white - reduced @ self.basis.T) ** 2, axis=-1)
 
     def observe(self, y: Floats, pool: Pool) -> "GaussianObservation":
         reduced, outside = self.reduce(y)
