@@ -145,8 +145,9 @@ def test_a_covariance_and_no_constraints_match_matrix_inversion():
 
 def test_weighted_data_get_gaussian_noise_and_every_source_adds_variance():
     background, shifted = np.array([30.0, 20, 10]), COUNTS * [[1.02], [1], [0.97]]
+    y = (scale := 0.4) * COUNTS.sum(axis=1) + background
     result = unfold(
-        filled(Y, variances=2 * Y),
+        filled(y, variances=2 * y),
         filled(COUNTS, variances=0.5 * COUNTS),
         truth_axis=1,
         truth=TRUTH,
@@ -155,12 +156,11 @@ def test_weighted_data_get_gaussian_noise_and_every_source_adds_variance():
         shifts={"scale": shifted},
         constraints=None,
     )
-    scale = (Y - background).sum() / COUNTS.sum()
     shift, inverse = scale * (shifted - COUNTS).sum(axis=1), np.linalg.inv(K)
-    cov = np.diag(2 * Y + 0.1 * background + 0.5 * scale**2 * COUNTS.sum(axis=1))
+    cov = np.diag(2 * y + 0.1 * background + 0.5 * scale**2 * COUNTS.sum(axis=1))
     cov += 0.04 * np.outer(background, background) + np.outer(shift, shift)
     errors = np.sqrt(np.diag(inverse @ cov @ inverse.T))
-    same(result, (inverse @ (Y - background))[:, None] + Z * np.outer(errors, [-1, 1]))
+    same(result, (inverse @ (y - background))[:, None] + Z * np.outer(errors, [-1, 1]))
     assert result.noise == "gaussian"
     assert {source.name: source.treatment for source in result.sources} == {
         "data": "exact",
@@ -174,18 +174,54 @@ def test_weighted_data_get_gaussian_noise_and_every_source_adds_variance():
 def test_nuisances_stand_beside_the_counts():
     background, shifted = np.array([30.0, 20, 10]), COUNTS * [[1.02], [1], [0.97]]
     options = {"backgrounds": {"b": background}, "background_errors": 0.5, "shifts": {"s": shifted}}
-    result = unfold(Y, filled(COUNTS), truth_axis=1, truth=TRUTH, method="osb", **options)
-    scale = (Y - background).sum() / COUNTS.sum()
+    y = (scale := 0.4) * COUNTS.sum(axis=1) + background
+    result = unfold(y, filled(COUNTS), truth_axis=1, truth=TRUTH, method="osb", **options)
     effects = np.column_stack([background, scale * (shifted - COUNTS).sum(axis=1)])
     expected = by_hand(
         np.block([[K, effects], [np.zeros((2, 3)), np.eye(2)]]),
-        [*Y, 1, 0],
+        [*y, 1, 0],
         np.eye(3, 5),
         Bounds([0, 0, 0, 0, -np.inf]),
         auxiliary=fastsb.Gaussian(sigma=[0.5, 1]),
         response_sigma=scale * np.sqrt(COUNTS.sum(axis=1)),
     )
     same(result, expected)
+
+
+def test_nuisances_are_sized_at_the_data_when_the_simulation_has_another_shape():
+    y, P = [80_000, 800], filled(0.8 * np.eye(2), [0, 1, 2], [0, 1, 2])
+    options = {"truth": [1, 1], "shifts": {"efficiency": 0.88 * np.eye(2)}, "method": "osb"}
+    result = unfold(y, P, truth_axis=1, **options)
+    assert ends(result)[0] == pytest.approx(1e5 * (1 + 0.1 * Z * np.array([-1, 1])), rel=1e-3)
+    assert result.sources[1].treatment == "left out"  # probabilities are not their own variances
+
+
+def test_a_shift_of_the_fakes_counts():
+    cells, more = np.pad(COUNTS, 1), np.pad(COUNTS, 1)
+    cells[3, 4], more[3, 4] = 100, 300
+    options = {"truth": TRUTH, "true_flow": "fakes", "cov": np.eye(3), "response_error": False}
+    options |= {"shifts": {"feed": filled(more, flow=True)}, "method": "osb"}
+    result = unfold(cells[1:-1].sum(axis=1), filled(cells, flow=True), truth_axis=1, **options)
+    np.testing.assert_allclose(np.diag(result.problem.noise.cov), [1, 1, 1 + 200**2])
+
+
+def test_categories_must_agree_and_are_named():
+    data = hist.Hist(hist.axis.StrCategory(["mu", "e"]), data=[100.0, 900])
+    flavours = [hist.axis.StrCategory(["e", "mu"]) for _ in range(2)]
+    response = hist.Hist(*flavours, data=1000 * np.eye(2))
+    with pytest.raises(ValueError, match=r"the categories \['mu', 'e'\], but"):
+        unfold(data, response, truth_axis=1)
+    assert "categories e, mu" in repr(unfold([900, 100], response, truth_axis=1, method="osb"))
+
+
+def test_histograms_that_only_repeat_their_values_as_variances():
+    cov, background = np.diag(Y) - 3, [40.5, 30.5, 20.5]
+    options = {"truth_axis": 1, "method": "osb"}
+    expected = unfold(Y, COUNTS, cov=cov, backgrounds={"b": background}, **options)
+    same(
+        unfold(Y, COUNTS, cov=filled(cov), backgrounds={"b": filled(background)}, **options),
+        ends(expected),
+    )
 
 
 def test_an_empty_true_bin_is_unbounded_and_named():
@@ -245,6 +281,24 @@ def weighted_without_variances(*axes):
         ({"backgrounds": {"a": Y}, "background_errors": {"b": 0.1}}, "names 'b'"),
         ({"backgrounds": {"a": Y}, "background_errors": 10}, "for 10% write 0.1"),
         ({"shifts": {"up": COUNTS[:, :2]}}, r"shifts\['up'\] has 2 bins"),
+        ({"shifts": {"efficiency": 1.1 * COUNTS}}, "same probabilities as the response"),
+        ({"shifts": {"both": (COUNTS, COUNTS)}}, "one shifted response"),
+        ({"response": K}, "If those are efficiencies"),
+        (
+            {
+                "response": filled(
+                    np.pad(COUNTS, ((1, 1), (1, 1)), "edge") * [[0], [1], [1], [1], [0]], flow=True
+                ),
+                "truth": TRUTH,
+                "bins": [0, np.inf],
+            },
+            "pass it with its flow bins",
+        ),
+        ({"cov": filled(np.eye(3), *[[5, 7, 9, 11]] * 2)}, "cov has an edge at 5"),
+        (
+            {"response": COUNTS, "backgrounds": {"a": filled(Y), "b": filled(Y, [0, 1, 2, 3])}},
+            "has an edge at 3",
+        ),
         ({"cov": np.eye(2)}, "cov has shape"),
         ({"cov": np.ones((3, 3))}, "cov is singular"),
         ({"method": fastsb.PO(TRUTH)}, "needs Gaussian noise"),

@@ -28,10 +28,13 @@ def files(tmp_path, monkeypatch):
         file["dir/y"], file["R"], file["T"] = filled(Y), filled(COUNTS), filled(TRUTH)
     np.savez("in.npz", y=Y, R=COUNTS, R_edges_1=EDGES, T=TRUTH)
     np.savetxt("R.csv", COUNTS, delimiter=",")
+    np.savetxt(
+        "edged.csv", np.c_[EDGES[:-1], EDGES[1:], COUNTS], header="low high a b c", comments=""
+    )
     Path("y.csv").write_text("low,high,count,error\n0,1,380,19.5\n1,2,420,20.5\n2,4,260,16.1\n")
     Path("T.csv").write_text("Generated\n\nX Min;X Max;Events\n0;1;1000\n1;2;1000\n2;4;800\n")
     bins = [{"low": a, "high": b} for a, b in pairwise(EDGES)]
-    errors = [{"asymerror": {"minus": -20.0, "plus": 19.7}}]
+    errors = [{"asymerror": {"minus": -20.5, "plus": 19.7}}]
     write_table(
         "y.yaml",
         [bins],
@@ -62,6 +65,7 @@ def unfold(capsys, arguments):
         "--data in.root:dir/y --response in.root:R --truth in.root:T --no-response-error",
         "--data in.npz:y --response in.npz:R --truth in.npz:T",
         "--data y.csv --response R.csv --truth T.csv",
+        "--data y.csv --response edged.csv --truth T.csv",
         "--data y.csv:count --response R.yaml --truth 1000,1000,800",
         "--data y.yaml:events --response R.yaml:0 --truth T.csv",
     ],
@@ -73,14 +77,24 @@ def test_every_format_gives_the_same_answer(capsys, sources):
     assert (found["noise"], found["edges"]) == ("poisson", [0, 2, 4])
 
 
+def test_errors_that_are_not_poissons_are_used(capsys):
+    Path("errors.csv").write_text("count,count_err\n4,3.8\n9,4.8\n1,2.8\n")
+    found = unfold(capsys, "--data errors.csv --response R.csv")
+    expected = hep.unfold(
+        [4, 9, 1], COUNTS, truth_axis=1, cov=np.diag([3.8, 4.8, 2.8]) ** 2, method="osb"
+    )
+    np.testing.assert_allclose(found["high"], expected.high)
+
+
 def test_uncertainties_from_files(capsys):
+    np.savetxt("up.csv", COUNTS + 9, delimiter=",")
     found = unfold(
         capsys,
-        "--data y.csv --response R.csv --response-variances R.csv --shift up=R.yaml "
+        "--data y.csv --response R.csv --response-variances R.csv --shift up=up.csv "
         "--background a=9,8,7 --background-error a=10%",
     )
     options = {"backgrounds": {"a": [9, 8, 7]}, "background_errors": 0.1, "method": "osb"}
-    expected = hep.unfold(Y, filled(COUNTS), truth_axis=1, shifts={"up": COUNTS}, **options)
+    expected = hep.unfold(Y, filled(COUNTS), truth_axis=1, shifts={"up": COUNTS + 9}, **options)
     np.testing.assert_allclose(found["high"], expected.high)
 
 
@@ -96,6 +110,10 @@ def test_uncertainties_from_files(capsys):
         ("list.yaml", "not a HEPData table"),
         ("parts.yaml", "variances of data are unknown"),
         ("gap.csv", "a bin ends at 1, but the next starts at 1.5"),
+        ("syst.yaml", "variances of data are unknown"),
+        ("grouped.csv", "is not a plain number"),
+        ("blank.csv", "the column 'count' holds no numbers"),
+        ("low.csv", "one column named low and one named high"),
         ("two.csv", "2 columns (mc, data) may be data"),
     ],
 )
@@ -103,6 +121,10 @@ def test_bad_files_are_named(capsys, data, message):
     Path("cut.root").write_bytes(Path("in.root").read_bytes()[:300])
     Path("list.yaml").write_text("- 1\n")
     write_table("parts.yaml", [], [{"value": 9, "errors": [{"symerror": 3}, {"symerror": 1}]}] * 3)
+    write_table("syst.yaml", [], [{"value": 9, "errors": [{"symerror": 1, "label": "Syst"}]}] * 3)
+    Path("grouped.csv").write_text("energy;count\n1;12\xa0000\n2;5\xa0000\n3;1\xa0100\n")
+    Path("blank.csv").write_text("pt;count\n1;\n2;\n3;\n")
+    Path("low.csv").write_text("low,count\n0,5\n1,6\n2,7\n")
     Path("gap.csv").write_text("low,high,n\n0,1,5\n1.5,2,6\n2,4,7\n")
     Path("two.csv").write_text("mc,data\n4,5\n5,6\n6,7\n")
     assert message in unfold(capsys, f"--data {data} --response R.csv")
@@ -112,6 +134,8 @@ def test_no_file_is_overwritten_unasked_and_no_input_ever(capsys):
     command = "--data y.csv --response R.csv --out"
     assert "exists already" in unfold(capsys, f"{command} T.csv")
     assert "is an input" in unfold(capsys, f"{command} y.csv --overwrite")
+    Path("edges.csv").write_text("0\n1\n3\n")
+    assert "is an input" in unfold(capsys, f"{command} edges.csv --bins edges.csv --overwrite")
     assert "must end in" in unfold(capsys, f"{command} out.xls")
     assert Path("T.csv").read_text().startswith("Generated")
     unfold(capsys, f"{command} T.csv --overwrite")

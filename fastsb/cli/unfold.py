@@ -126,6 +126,7 @@ def unfold(out: tuple[Path, ...], overwrite: bool, as_json: bool, **options: Any
         for role in ("data", "response", "truth", "measured", "cov", "response_variances")
     ]
     sources += [item.partition("=")[2] for item in options["background"] + options["shift"]]
+    sources += options["bins"]
     inputs = {split_source(source)[0].resolve() for source in sources if source}
     for path in out:
         if path.resolve() in inputs:

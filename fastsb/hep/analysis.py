@@ -6,7 +6,7 @@ nuisances are added to the covariance instead, which gives the same llr.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +15,18 @@ from ..kernels.jit import Floats, Ints
 from ..noise import Gaussian, Poisson
 from ..problem import Problem
 from ..validation import as_choice, check_unknowns
-from .histograms import Binned, as_binned, name_of_bin, unrolled
-from .migration import fakes_in, on_measured_bins, read_migration
+from .histograms import Axis, Binned, as_binned, common_axes, name_of_bin, unrolled
+from .migration import fakes_in, read_migration
 from .results import Source
 from .spectrum import constraints_on, wide_bins
-from .uncertainties import EXACT, Uncertainties, read_backgrounds, read_shifts
+from .uncertainties import (
+    EXACT,
+    Pilot,
+    Uncertainties,
+    read_backgrounds,
+    read_shifts,
+    reweight_to_data,
+)
 
 
 class Posed(NamedTuple):
@@ -40,28 +47,32 @@ class Measurement:
     detail: str
 
 
-def read_covariance(cov: Any, n: int) -> Floats:
-    binned = as_binned("cov", cov)
+def read_covariance(cov: Any, axes: tuple[Axis, ...]) -> Floats:
+    binned, n = as_binned("cov", cov), math.prod(axis.size for axis in axes)
     if binned.shape != (n, n):
         raise ValueError(f"cov has shape {binned.shape}, but there are {n} measured bins in range")
+    for axis in binned.axes:
+        if len(axes) == 1 and np.any(np.diff(axis.edges) != 1):  # else it may just number the bins
+            common_axes("cov", [axis], "the measured spectrum", axes)
     Gaussian(cov=(matrix := binned.values[1:-1, 1:-1]))  # nuisances must not hide its faults
     return matrix
 
 
-def read_measurement(data: Binned, cov: Any) -> Measurement:
+def read_measurement(data: Binned, cov: Any, axes: tuple[Axis, ...]) -> Measurement:
     values = unrolled(data.values)
     if cov is not None:
-        return Measurement(values, read_covariance(cov, len(values)), "Gaussian, with cov")
+        return Measurement(values, read_covariance(cov, axes), "Gaussian, with cov")
     if data.lost_variances:
         raise ValueError(
-            "the variances of data are unknown, as after weighted fills of plain storage: use "
-            "Weight storage, or pass cov"
+            "the variances of data are unknown, as after weighted fills of plain storage, or with "
+            "systematic errors in a table: use Weight storage, or pass cov"
         )
     variances = values if data.variances is None else unrolled(data.variances)
     if not np.allclose(variances, values, rtol=1e-5, atol=0):
         return Measurement(values, variances, "Gaussian, with the weighted histogram's variances")
     counts = np.round(values)
-    if np.any(wrong := (counts < 0) | (np.abs(values - counts) > 1e-9)):
+    rounding = np.clip(1e-6 * counts, 1e-9, 0.01)  # as when a density is turned back into counts
+    if np.any(wrong := (counts < 0) | (np.abs(values - counts) > rounding)):
         i = int(np.argmax(wrong))
         raise ValueError(
             f"data has {values[i]:.10g} in {name_of_bin(data.axes, i)}, which is not a count, and "
@@ -90,23 +101,35 @@ class Analysis:
         bins: Any = None,
         constraints: Any = "nonnegative",
     ) -> None:
-        self.migration = migration = read_migration("response", response, truth_axis, truth, data)
-        self.backgrounds = read_backgrounds(backgrounds, background_errors, migration)
-        self.shifts = read_shifts(shifts, migration, truth_axis, truth, data)
+        self.backgrounds = read_backgrounds(backgrounds, background_errors)
+        simulated = None if measured is None else as_binned("measured", measured)
+        spectra = [data, simulated, *(binned for binned, _ in self.backgrounds.values())]
+        given = [one for one in spectra if one is not None]
+        first = given[0] if given else None
+        migration = read_migration("response", response, truth_axis, truth, first)
+        for one in given[1:]:
+            axes = common_axes(one.name, one.axes, "the measured spectrum", migration.measured_axes)
+            migration = replace(migration, measured_axes=axes)
+        self.migration = migration
+        self.shifts = read_shifts(shifts, migration, truth_axis, truth, first)
         self.response_error, self.constraints = response_error, constraints
         self.edges, H = wide_bins(migration.true_axes, bins)
 
         inside, K = migration.inside, migration.probabilities
         as_fakes = as_choice("true_flow", true_flow, ("unknown", "fakes")) == "fakes"
         flows = np.flatnonzero(~inside & (H.any(axis=0) | (K.any(axis=0) & (not as_fakes))))
+        if truth is not None and np.any(H.any(axis=0) & ~migration.has_misses):
+            raise ValueError(
+                "bins reaches into a true flow bin, but truth does not say how many events were "
+                "generated there: pass it with its flow bins"
+            )
         self.cells, self.flows = np.append(np.flatnonzero(inside), flows), len(flows)
         self.K, self.H = K[:, self.cells], H[:, self.cells]
         check_unknowns("the response", self.K)
         self.simulated = migration.generated[self.cells]
         self.unmatched = np.zeros(len(K))
-        if measured is not None:
-            spectrum = on_measured_bins("measured", measured, migration.measured_axes)
-            self.unmatched = fakes_in(migration, spectrum)
+        if simulated is not None:
+            self.unmatched = fakes_in(migration, simulated)
         self.fakes = self.unmatched + np.delete(migration.counts, self.cells, axis=1).sum(axis=1)
         self.signal = migration.counts[:, self.cells].sum()
         if self.signal <= 0:
@@ -128,7 +151,9 @@ class Analysis:
         # Where the signal is lost in the noise, the noise is its likely size.
         noise = math.sqrt(y.sum() + 1 if cov is None else cov.sum())
         scale = max(np.sum(y - self.background), noise) / np.sum(self.K @ self.simulated)
-        terms = self._uncertainties(scale)
+        factors = np.full(len(self.migration.inside), scale)
+        factors[self.cells] *= reweight_to_data(self.K, scale * self.simulated, y, self.background)
+        terms = self._uncertainties(Pilot(scale, factors))
         effects = np.reshape([one.effect for one in terms.nuisances], (-1, len(y))).T
         sources = (Source("data", EXACT, measurement.detail), *terms.sources)
         axes = self.migration.true_axes
@@ -159,13 +184,13 @@ class Analysis:
         H = np.pad(self.H, ((0, 0), (0, k)))
         return Posed(problem, np.pad(y, (0, k)), H, scale, sources, rows)
 
-    def _uncertainties(self, scale: float) -> Uncertainties:
+    def _uncertainties(self, pilot: Pilot) -> Uncertainties:
         terms = Uncertainties(np.zeros(len(self.K)))
-        terms.add_response_statistics(self.migration, self.unmatched, scale, self.response_error)
+        terms.add_response_statistics(self.migration, self.unmatched, pilot, self.response_error)
         for name, (binned, error) in self.backgrounds.items():
             terms.add_background(name, binned, error, self.response_error)
         for name, shifted in self.shifts.items():
-            terms.add_shift(name, self.migration, shifted, scale)
+            terms.add_shift(name, self.migration, shifted, pilot, self.cells)
         return terms
 
     def _bin(self, where: Any) -> str:
@@ -214,6 +239,13 @@ class Analysis:
                 "bins. They are unknowns too, which widens the intervals beside them. To trust the "
                 'simulation for them, set true_flow to "fakes".'
             )
+        if not migration.has_misses.any():
+            notes.append("Neither truth nor the response holds misses, so the efficiency is 1.")
+        notes += [
+            f"The bins of true axis {i} are the categories {', '.join(axis.categories)}."
+            for i, axis in enumerate(migration.true_axes)
+            if axis.categories and axis.known_edges is None
+        ]
         if self.fakes.any():
             share = 100 * self.fakes.sum() / self.signal
             notes.append(f"Fakes are fixed at {share:.3g}% of the measured signal, as simulated.")

@@ -40,6 +40,7 @@ class Axis(NamedTuple):
     size: int
     known_edges: Floats | None = None
     label: str = ""
+    categories: tuple[str, ...] = ()
 
     @property
     def edges(self) -> Floats:
@@ -74,6 +75,11 @@ class Binned:
     @property
     def flow_content(self) -> float:
         return float(np.abs(self.values[~in_range(self.axes)]).sum())
+
+    @property
+    def repeats_values(self) -> bool:
+        """Whether the variances are the values, as a histogram that kept none reports them."""
+        return self.variances is not None and np.array_equal(self.variances, self.values)
 
     def transposed(self, order: Sequence[int]) -> "Binned":
         variances = None if self.variances is None else self.variances.transpose(order)
@@ -112,6 +118,11 @@ def common_axes(
         )
     merged = []
     for axis, other in zip(axes, others, strict=True):
+        if axis.categories and other.categories and axis.categories != other.categories:
+            raise ValueError(
+                f"{name} has the categories {list(axis.categories)}, but {other_name} has "
+                f"{list(other.categories)}: give both the same ones, in the same order"
+            )
         if axis.known_edges is not None and other.known_edges is not None:
             index, close = other.nearest_edges(axis.edges)
             if not (same := close & (index == np.arange(axis.size + 1))).all():
@@ -121,7 +132,9 @@ def common_axes(
                     f"{other.edges[i]:.9g}: check the binning, and truth_axis"
                 )
         edges = other.known_edges if axis.known_edges is None else axis.known_edges
-        merged.append(Axis(axis.size, edges, axis.label or other.label))
+        merged.append(
+            Axis(axis.size, edges, axis.label or other.label, axis.categories or other.categories)
+        )
     return tuple(merged)
 
 
@@ -137,11 +150,12 @@ def _from_arrays(name: str, given: Histogram) -> Binned:
     if not values.size:
         raise ValueError(f"{name} has no bins")
     all_edges = [None] * values.ndim if given.edges is None else given.edges
-    if all(np.isscalar(edge) for edge in all_edges):
+    if np.isscalar(all_edges) or all(np.isscalar(edge) for edge in all_edges):
         all_edges = [all_edges]
     if len(all_edges) != values.ndim:
         raise ValueError(f"{name} has {values.ndim} axes, but edges for {len(all_edges)}")
-    axes, labels = [], [*given.labels, *[""] * values.ndim]
+    labels = [given.labels] if isinstance(given.labels, str) else list(given.labels)
+    axes, labels = [], labels + [""] * values.ndim
     for size, edges, label in zip(values.shape, all_edges, labels, strict=False):
         edges = None if edges is None else as_edges(f"the edges of {name}", edges)
         if edges is not None and len(edges) != size + 1:
@@ -153,20 +167,23 @@ def _from_arrays(name: str, given: Histogram) -> Binned:
     return Binned(name, np.pad(values, 1), variances, tuple(axes))
 
 
-def _uhi_axis(axis: Any) -> Axis:
+def _uhi_axis(name: str, axis: Any) -> Axis:
     label = axis.member("fTitle") if hasattr(axis, "member") else getattr(axis, "label", "")
     bins, label = [axis[i] for i in range(len(axis))], str(label or "").strip()
-    if all(isinstance(value, int | np.integer) for value in bins) and np.all(np.diff(bins) == 1):
-        return Axis(len(bins), np.append(bins, bins[-1] + 1.0), label)
-    if np.ndim(bins) == 1:  # categories
-        return Axis(len(bins), None, label)
-    return Axis(len(bins), np.append(np.array(bins, float)[:, 0], bins[-1][1]), label)
+    if np.ndim(bins) == 2:
+        edges = np.append(np.array(bins, float)[:, 0], bins[-1][1])
+        return Axis(len(bins), as_edges(f"the edges of {name}", edges), label)
+    counts = all(isinstance(value, int | np.integer) for value in bins) and np.all(
+        np.diff(bins) == 1
+    )
+    known = np.append(bins, bins[-1] + 1.0) if counts and bins else None
+    return Axis(len(bins), known, label, tuple(map(str, bins)))
 
 
 def _from_uhi(name: str, given: Any) -> Binned:
     if getattr(given.kind, "value", given.kind) != "COUNT":
         raise ValueError(f"{name} is a profile, which holds means: pass a histogram of counts")
-    axes = tuple(map(_uhi_axis, given.axes))
+    axes = tuple(_uhi_axis(name, axis) for axis in given.axes)
     # Flow bins are not part of the protocol.
     options = {"flow": True} if "flow" in inspect.signature(given.values).parameters else {}
     values, variances = as_floats(name, given.values(**options), *_DIMENSIONS), None
@@ -198,6 +215,8 @@ def as_binned(name: str, given: Any) -> Binned:
         binned = _from_arrays(name, Histogram(given[0], edges))
     else:
         binned = _from_arrays(name, given if isinstance(given, Histogram) else Histogram(given))
+    if binned.values.min() < 0 and binned.repeats_values:  # they cannot be variances
+        binned = replace(binned, variances=None)
     if binned.variances is not None:
         if binned.variances.shape != binned.values.shape:
             raise ValueError(f"the variances of {name} differ in shape from its values")

@@ -27,6 +27,7 @@ class Migration:
     measured_axes: tuple[Axis, ...]
     true_axes: tuple[Axis, ...]
     lost_variances: bool
+    has_misses: NDArray[np.bool_]  # (cells,) whether `generated` can count them
     notes: tuple[str, ...]
 
     @property
@@ -83,6 +84,8 @@ def read_migration(
     generated = None if truth is None else as_binned("truth", truth)
     if data is not None:
         dimensions = len(data.axes)
+    elif generated is None and len(given.axes) % 2:
+        raise ValueError(f"{name} has {len(given.axes)} axes: pass truth, to show which are true")
     else:
         dimensions = len(given.axes) - (len(generated.axes) if generated else len(given.axes) // 2)
     binned, split = _measured_first(given, truth_axis, max(dimensions, 1))
@@ -110,8 +113,11 @@ def read_migration(
         measured_axes,
         true_axes,
         binned.lost_variances,
+        np.full(len(inside), counts[~rows].any()),
         tuple(notes),
     )
+    if np.all(migration.generated <= 1 + _ROUNDING) and np.any(counts % 1):
+        migration = _as_probabilities(migration, binned, generated)
     if generated is not None:
         migration = _with_truth(migration, generated)
     if np.any(wrong := (migration.generated <= 0) & migration.counts.any(axis=0)):
@@ -121,6 +127,17 @@ def read_migration(
             f"{migration.generated[cell]:g}: merge that bin with a neighbour"
         )
     return migration
+
+
+def _as_probabilities(migration: Migration, response: Binned, truth: Binned | None) -> Migration:
+    """A response whose columns sum to one or less holds no counts."""
+    totals = migration.generated[migration.generated > 0]
+    if truth is None and not migration.has_misses.any() and np.any(totals < 0.99):
+        raise ValueError(
+            f"the columns of {migration.name} sum to less than 1. If those are efficiencies, pass "
+            "truth as ones; if not, pass the generated spectrum, or scale the columns up"
+        )
+    return replace(migration, variances=None) if response.repeats_values else migration
 
 
 def _with_truth(migration: Migration, truth: Binned) -> Migration:
@@ -133,14 +150,9 @@ def _with_truth(migration: Migration, truth: Binned) -> Migration:
             f"but truth has only {generated[cell]:g}: check truth_axis, and that both come from "
             "one simulation"
         )
-    return replace(migration, generated=np.where(inside, generated, np.maximum(generated, seen)))
-
-
-def on_measured_bins(name: str, given: Any, axes: tuple[Axis, ...]) -> Binned:
-    """A histogram that must have the data's binning."""
-    binned = as_binned(name, given)
-    common_axes(name, binned.axes, "the data", axes)
-    return binned
+    given = inside | (generated >= (1 - _ROUNDING) * seen)
+    known = given | migration.has_misses
+    return replace(migration, generated=np.where(given, generated, seen), has_misses=known)
 
 
 def fakes_in(migration: Migration, measured: Binned) -> Floats:

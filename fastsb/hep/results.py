@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..gof import Check
 from ..kernels.jit import Floats
 from ..problem import Problem
 from ..reporting import Report, Table
@@ -45,6 +46,8 @@ class Unfolding(Report):
         The indices of the fine true bins that have a zero column.
     sources, notes
         How each uncertainty was treated, and what became of flow bins and fakes.
+    check
+        The `gof.Check` of the model against the data. None for expected data.
     intervals
         The `IntervalResult`, with its evidence, for the wide bins unrolled.
     problem, y, H
@@ -66,6 +69,7 @@ class Unfolding(Report):
     empty_bins: Any
     sources: tuple[Source, ...]
     notes: tuple[str, ...]
+    check: Check | None
     intervals: IntervalResult
     problem: Problem = field(repr=False)
     y: Floats = field(repr=False)
@@ -111,7 +115,7 @@ class Unfolding(Report):
 
     def _remarks(self) -> list[str | Table]:
         sources = Table([list(one) for one in self.sources], ["source", "treatment", "detail"])
-        return [sources, *self.notes]
+        return [*([self.check.verdict] if self.check else []), sources, *self.notes]
 
     def _parts(self) -> list[str | Table]:
         return [self.caption, self.table(), *self._remarks()]

@@ -9,12 +9,31 @@ import numpy as np
 
 from ..kernels.jit import Floats
 from ..validation import as_floats
-from .histograms import Binned, common_axes, unrolled
-from .migration import Migration, on_measured_bins, read_migration
+from .histograms import Binned, as_binned, common_axes, unrolled
+from .migration import Migration, read_migration
 from .results import Source
 
 EXACT, APPROXIMATE, LEFT_OUT = "exact", "approximate", "left out"
 _LARGEST_ERROR = 3.0
+_BY_BIN = "a nuisance in each bin"
+_PILOT_STEPS = 20
+
+
+class Pilot(NamedTuple):
+    """The simulation reweighted to the data. It only sets the sizes of the nuisances' effects."""
+
+    scale: float  # of the whole
+    factors: Floats  # of each cell
+
+
+def reweight_to_data(K: Floats, x: Floats, y: Floats, background: Floats) -> Floats:
+    """Factors for x from a few steps of D'Agostini's iteration, which keep its finer shape."""
+    K, y, background, factors = K.clip(0) * x, y.clip(0), background.clip(0), np.ones(len(x))
+    for _ in range(_PILOT_STEPS):
+        means = K @ factors + background
+        ratios = np.divide(y, means, out=np.ones(len(y)), where=means > 0)
+        factors *= np.divide(ratios @ K, K.sum(axis=0), out=np.ones(len(x)), where=K.any(axis=0))
+    return factors
 
 
 class Nuisance(NamedTuple):
@@ -38,19 +57,19 @@ class Uncertainties:
             self.nuisances.append(Nuisance(error * values, -1 / error))
         detail = f"normalisation +- {100 * error:g}%" if error else "normalisation fixed"
         self.sources.append(Source(f"background {name}", EXACT, detail))
-        if statistics and binned.variances is not None:
-            self.variance += unrolled(binned.variances)
-            self.sources.append(
-                Source(f"statistics of {name}", APPROXIMATE, "a nuisance in each bin")
-            )
+        # Fractions cannot be their own variances: such a histogram is a prediction.
+        variances = None if binned.repeats_values and np.any(values % 1) else binned.variances
+        if statistics and variances is not None:
+            self.variance += unrolled(variances)
+            self.sources.append(Source(f"statistics of {name}", APPROXIMATE, _BY_BIN))
         elif binned.lost_variances or binned.variances is not None:
             detail = "response_error is off" if not statistics else "its variances are unknown"
             self.sources.append(Source(f"statistics of {name}", LEFT_OUT, detail))
 
     def add_response_statistics(
-        self, migration: Migration, fakes: Floats, scale: float, wanted: bool
+        self, migration: Migration, fakes: Floats, pilot: Pilot, wanted: bool
     ) -> None:
-        """`sum_j x_j^2 var(K_ij)` at `scale` times the simulation's truth.
+        """`sum_j x_j^2 var(K_ij)` at the pilot.
 
         The counts are taken as independent. Their real correlations only make the error smaller.
         """
@@ -66,21 +85,31 @@ class Uncertainties:
             return
         weight = variances.sum() / np.abs(migration.counts).sum()
         # A bin that no simulated event reached is uncertain by about one of them.
-        by_bin = np.where(variances.any(axis=1), variances.sum(axis=1), weight**2)
-        self.variance += scale**2 * (by_bin + weight * fakes)
-        detail = "a nuisance in each bin, sized at the simulated spectrum"
-        self.sources.append(Source(name, APPROXIMATE, detail))
+        others = weight * fakes + weight**2 * ~variances.any(axis=1)
+        self.variance += variances @ pilot.factors**2 + pilot.scale**2 * others
+        self.sources.append(Source(name, APPROXIMATE, _BY_BIN))
 
-    def add_shift(self, name: str, nominal: Migration, shifted: Migration, scale: float) -> None:
-        change = (shifted.probabilities - nominal.probabilities) * (shifted.generated > 0)
-        effect = change @ (scale * nominal.generated)
+    def add_shift(
+        self, name: str, nominal: Migration, shifted: Migration, pilot: Pilot, unknown: Any
+    ) -> None:
+        """`unknown` lists the cells that are fitted. The others are fakes, whose number matters."""
+        inside = nominal.inside
+        counts = shifted.counts * nominal.generated[inside].sum() / shifted.generated[inside].sum()
+        alike = np.where(
+            shifted.generated > 0, shifted.probabilities * nominal.generated, nominal.counts
+        )
+        counts[:, unknown] = alike[:, unknown]
+        effect = (counts - nominal.counts) @ pilot.factors
+        if np.all(np.abs(effect) <= 1e-9 * (np.abs(nominal.counts) @ pilot.factors)):
+            raise ValueError(
+                f"shifts[{name!r}] gives the same probabilities as the response. For a change of "
+                "efficiency to show, pass truth, or fill the misses into the flow bins"
+            )
         # A mean that x cannot raise would forbid the parameter one of its signs.
         unreached = ~nominal.counts.any(axis=1)
         self.variance += effect**2 * unreached
         self.nuisances.append(Nuisance(effect * ~unreached, -np.inf))
-        self.sources.append(
-            Source(f"shift {name}", APPROXIMATE, "linear, at the simulated spectrum")
-        )
+        self.sources.append(Source(f"shift {name}", APPROXIMATE, "linear in its parameter"))
 
 
 def _named(argument: str, given: Any) -> Mapping[Any, Any]:
@@ -89,9 +118,7 @@ def _named(argument: str, given: Any) -> Mapping[Any, Any]:
     return given or {}
 
 
-def read_backgrounds(
-    backgrounds: Any, errors: Any, migration: Migration
-) -> dict[str, tuple[Binned, float]]:
+def read_backgrounds(backgrounds: Any, errors: Any) -> dict[str, tuple[Binned, float]]:
     """Each background with its relative normalisation error."""
     named = _named("backgrounds", backgrounds)
     if isinstance(errors, numbers.Real):
@@ -112,8 +139,7 @@ def read_backgrounds(
                 f"background_errors[{name!r}] is {error:g}, but must be a relative error from 0 to "
                 f"{_LARGEST_ERROR:g}; for 10% write 0.1"
             )
-        binned = on_measured_bins(f"backgrounds[{name!r}]", given, migration.measured_axes)
-        found[str(name)] = binned, error
+        found[str(name)] = as_binned(f"backgrounds[{name!r}]", given), error
     return found
 
 
@@ -126,6 +152,13 @@ def read_shifts(
             f"shifts[{name!r}]",
             given if isinstance(given, Mapping) else {"response": given},
         )
+        if (
+            isinstance(given, tuple)
+            and len(given) == 2
+            and np.ndim(given[1]) != 1
+            and not isinstance(given[1], list)
+        ):
+            raise ValueError(f"{label} must be one shifted response: of a pair, pass the larger")
         if "response" not in own or not set(own) <= {"response", "truth"}:
             raise ValueError(f'{label} must be a response, or a dict with "response" and "truth"')
         shifted = read_migration(label, own["response"], truth_axis, own.get("truth", truth), data)

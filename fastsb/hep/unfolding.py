@@ -1,11 +1,13 @@
 """Unfolding and its closure test, each in one call."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .. import gof
 from ..errors import warn_of_poor_fit
 from ..intervals import solve
 from ..kernels.jit import Floats
@@ -98,12 +100,16 @@ def unfold(
         bins=bins,
         constraints=constraints,
     )
-    posed = analysis.pose(read_measurement(binned, cov))
+    posed = analysis.pose(read_measurement(binned, cov, analysis.migration.measured_axes))
     posed.problem._data(posed.y)
     result = _unfold(analysis, posed, simultaneous, level, method, rng, workers, progress)
     if np.any(result.status == Status.POOR_FIT):
         warn_of_poor_fit(result.s2, len(posed.y))
-    return result
+    check = gof.check(posed.problem, posed.y, rng=result.seed, workers=workers)
+    if window := check.window:  # bins that can hold nothing have no row
+        first, last = posed.rows[[window.first, window.last]].tolist()
+        check = replace(check, window=window._replace(first=first, last=last))
+    return replace(result, check=check)
 
 
 def closure(
@@ -150,7 +156,7 @@ def closure(
     if cov is None:
         posed = analysis.pose(Measurement(expected, None, "Poisson counts, as expected"))
     else:
-        matrix = read_covariance(cov, len(expected))
+        matrix = read_covariance(cov, analysis.migration.measured_axes)
         posed = analysis.pose(Measurement(expected, matrix, "Gaussian with cov, as expected"))
     x = np.pad(x, (0, posed.H.shape[1] - len(x)))
     try:
@@ -224,6 +230,7 @@ def _unfold(
         empty_bins=read_only(empty[0] if len(axes) == 1 else np.transpose(empty)),
         sources=posed.sources,
         notes=analysis.notes,
+        check=None,
         intervals=found,
         problem=problem,
         y=read_only(y),

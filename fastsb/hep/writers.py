@@ -28,6 +28,7 @@ def _description(result: Unfolding) -> str:
         [
             f"Confidence intervals for the contents of true bins, from fastsb: {result.caption}.",
             f"Uncertainties: {sources}.",
+            *([result.check.verdict] if result.check else []),
             *result.notes,
         ]
     )
