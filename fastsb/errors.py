@@ -17,6 +17,14 @@ class CheckpointWarning(UserWarning):
     """A checkpoint was damaged, and some of its trials are run again."""
 
 
+class UnboundedWarning(UserWarning):
+    """Sign-perturbed sums have too few rows to bound their region."""
+
+
+class SamplingWarning(UserWarning):
+    """A diagnostic says not to trust a posterior as it is."""
+
+
 def warn_of_poor_fit(s2: float, bins: int) -> None:
     """Warn the caller of the public function that calls this."""
     warnings.warn(

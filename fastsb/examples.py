@@ -32,7 +32,9 @@ class Example:
 
     def simulate(self, rng: Seed = None) -> Floats:
         """One data set."""
-        return self.problem.noise.simulate(self.problem.K @ self.x, Streams.of(rng).generator())
+        noise = self.problem.noise
+        assert isinstance(noise, Gaussian)
+        return noise.simulate(self.problem.K @ self.x, Streams.of(rng).generator())
 
 
 def _identity(x: list[float], h: list[float]) -> Example:

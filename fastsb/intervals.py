@@ -1,9 +1,11 @@
 """The main job."""
 
+import warnings
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .errors import warn_of_poor_fit
+from .errors import UnboundedWarning, warn_of_poor_fit
 from .kernels.jit import Floats
 from .methods import Method, as_method
 from .methods.base import Outcome
@@ -39,7 +41,7 @@ def interval(
     level
         The coverage to aim for, whatever the true x.
     method
-        "adaosb", "osb", "ssb", or a method object: `AdaOSB`, `PO` or `Affine`.
+        "adaosb", "osb", "ssb", "sps", or a method object: `AdaOSB`, `PO`, `Affine` or `SPS`.
     rng
         A seed or a NumPy generator. With None a seed is drawn, and the result records it.
     workers
@@ -58,12 +60,16 @@ def interval(
     -----
     PoorFitWarning
         If adaOSB finds that the data reject the model.
+    UnboundedWarning
+        If `sps` has too few rows.
     """
-    model = model_of(problem)
+    model = model_of(problem, likelihood=False)
     y, h = problem._data(y), problem._unknowns("h", h, batch=True)
     result = solve(model, y, h, level, method, rng, workers, progress)
     if np.any(result.status == Status.POOR_FIT):
         warn_of_poor_fit(result.s2, model.bins)
+    if result.message:
+        warnings.warn(result.message, UnboundedWarning, stacklevel=2)
     return result
 
 
@@ -113,4 +119,5 @@ def solve(
         eta=outcome.eta,
         draws=sum(end.draws for pair in outcome.ends for end in pair),
         seed=streams.seed,
+        message=outcome.message,
     )

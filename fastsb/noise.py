@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from .kernels.jit import Floats
 from .parallel import run
-from .validation import as_floats, element, read_only
+from .validation import as_floats, as_vectors, element, read_only
 
 # Past this, a double no longer resolves the noise of a count.
 MAX_COUNT = 1e14
@@ -179,4 +179,27 @@ class Poisson:
         return np.concatenate([counts, self.auxiliary.whiten(others)], axis=-1)
 
 
-Noise: TypeAlias = Gaussian | Poisson
+@dataclass(frozen=True)
+class Symmetric:
+    """Independent noise that is symmetric about zero, of unknown size and law. Use method "sps"."""
+
+    def describe(self) -> Any:
+        return "symmetric"
+
+
+Noise: TypeAlias = Gaussian | Poisson | Symmetric
+
+
+def draw_from(dist: Any, size: int, rng: np.random.Generator) -> Floats:
+    """A sample (size,) from one of SciPy's distributions, old or new, or from `dist(rng, size)`."""
+    quantile = getattr(dist, "ppf", getattr(dist, "icdf", None))
+    if hasattr(dist, "rvs"):
+        multivariate = quantile is None and hasattr(dist, "dim")
+        sample = dist.rvs(size=1 if multivariate else size, random_state=rng)
+    elif quantile is not None:
+        sample = quantile(rng.random(size))
+    elif callable(dist):
+        sample = dist(rng, size)
+    else:
+        raise ValueError(f"{dist!r} cannot be simulated: it needs an rvs or a ppf method")
+    return as_vectors("a simulated sample", np.ravel(sample), size, "values wanted")

@@ -12,11 +12,16 @@ from .kernels.jit import Floats
 from .model.base import Model
 from .model.gaussian import GaussianModel
 from .model.poisson import PoissonModel
-from .noise import Gaussian, Noise, Poisson
+from .model.symmetric import SymmetricModel
+from .noise import Gaussian, Noise, Poisson, Symmetric
 from .parallel import run
 from .validation import as_floats, as_vectors, check_unknowns, read_only
 
-_MODELS: dict[type, Any] = {Gaussian: GaussianModel, Poisson: PoissonModel}
+_MODELS: dict[type, Any] = {
+    Gaussian: GaussianModel,
+    Poisson: PoissonModel,
+    Symmetric: SymmetricModel,
+}
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -30,7 +35,7 @@ class Problem:
     K
         The (n, p) response, dense or sparse, of any rank.
     noise
-        A noise model, such as `Gaussian(sigma=1.0)` or `Poisson()`.
+        A noise model, such as `Gaussian(sigma=1.0)`, `Poisson()` or `Symmetric()`.
     constraints
         None, "nonnegative", "decreasing", "increasing", "convex", SciPy's `Bounds` or
         `LinearConstraint`, or a list of these. The shapes compare neighbouring entries of x.
@@ -90,8 +95,10 @@ class Problem:
         return as_vectors(name, value, self.K.shape[1], "columns in K", batch=batch)
 
 
-def model_of(problem: Problem) -> Model:
-    """The solver's view of a problem."""
+def model_of(problem: Problem, *, likelihood: bool = True) -> Model:
+    """The solver's view of a problem, which by default must have a likelihood."""
     if not isinstance(problem, Problem):
         raise ValueError(f"problem must be a fastsb.Problem, not {type(problem).__name__}")
+    if likelihood:
+        problem._model.require_likelihood("this")
     return problem._model

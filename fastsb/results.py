@@ -50,6 +50,8 @@ class IntervalResult(Report):
         How many llr values were simulated.
     seed
         The `rng` that reproduces this result.
+    message
+        Why `sps` could not bound an end, or None.
     """
 
     low: Any
@@ -65,11 +67,12 @@ class IntervalResult(Report):
     eta: float | None
     draws: int
     seed: int
+    message: str | None = None
 
     def _parts(self) -> list[str | Table]:
         caption = f"{self.method} at level {self.level:.10g}, s2 = {round(self.s2, 9):.4g}"
         caption += f", {self.draws:,} draws, seed {self.seed}" if self.draws else ""
-        if np.ndim(self.low) == 0:
-            return [caption, Table(rows(self), HEADERS)]
-        numbered = [[str(i), *row] for i, row in enumerate(rows(self))]
-        return [caption, Table(numbered, ["h", *HEADERS])]
+        table = Table(rows(self), HEADERS)
+        if np.ndim(self.low):
+            table = Table([[str(i), *row] for i, row in enumerate(table.body)], ["h", *HEADERS])
+        return [caption, table, self.message] if self.message else [caption, table]

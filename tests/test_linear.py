@@ -77,7 +77,7 @@ def test_the_dual_bound_holds_on_all_of_X(seed, response, constraints):
     bound = upper_bound(pilot.fit, h, 1.5)
     assert (bound is None) == recedes(case, 1)
     if bound:
-        excess = case.h - unit * model.reduce(case.K.T)[0] @ bound.weights
+        excess = case.h - unit * model.project(case.K.T)[0] @ bound.weights
         worst = linprog(-excess, *case.faces(), bounds=(-1e3, 1e3))
         assert -worst.fun <= unit * bound.constant + 1e-6 * (1 + abs(worst.fun))
 

@@ -138,12 +138,3 @@ def binned_cells(dist: Any, counts: Floats, edges: Floats | None) -> Cells:
             f"gives it {masses[i]:g}"
         )
     return Cells(counts, masses / masses.sum())
-
-
-def draw_from(dist: Any, size: int, rng: np.random.Generator) -> Floats:
-    """A sample from one of SciPy's distributions, old or new, or from anything with a ppf."""
-    if hasattr(dist, "rvs"):
-        return np.asarray(dist.rvs(size=size, random_state=rng), dtype=float)
-    if (quantile := getattr(dist, "ppf", getattr(dist, "icdf", None))) is None:
-        raise ValueError("fit needs to simulate, so the distribution needs an rvs or a ppf method")
-    return np.asarray(quantile(rng.random(size)), dtype=float)

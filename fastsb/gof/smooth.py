@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..kernels.jit import Floats
+from ..noise import draw_from
 from ..parallel import Pool, run, spans
 from ..reporting import Report, Table
 from ..streams import Seed, Streams
@@ -230,7 +231,7 @@ def smooth_test(
             if binned and found.cells:
                 points = generator.multinomial(found.size, found.cells.masses).astype(float)
             else:
-                points = laws.draw_from(law, found.size, generator)
+                points = draw_from(law, found.size, generator)
             theta = estimate(points, model_for(points)[0], generator, pool).theta
             deviances[i] = selected_deviance(theta * math.sqrt(found.size), penalty)
         return found, penalty, Reference(len(found.theta), deviances)

@@ -4,11 +4,12 @@ from ..validation import as_choice
 from .adaosb import AdaOSB
 from .base import Method
 from .linear import PO, Affine
+from .sps import SPS
 from .strict_bounds import OSB, SSB
 
-__all__ = ["METHODS", "PO", "AdaOSB", "Affine", "Method", "as_method"]
+__all__ = ["METHODS", "PO", "SPS", "AdaOSB", "Affine", "Method", "as_method"]
 
-METHODS: dict[str, Method] = {"adaosb": AdaOSB(), "osb": OSB(), "ssb": SSB()}
+METHODS: dict[str, Method] = {"adaosb": AdaOSB(), "osb": OSB(), "ssb": SSB(), "sps": SPS()}
 
 
 def as_method(method: str | Method, known: dict[str, Method] = METHODS) -> Method:

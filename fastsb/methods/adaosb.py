@@ -81,6 +81,7 @@ class AdaOSB(Method):
         return "-".join(["adaosb", *variant])
 
     def check(self, model: Model, level: float) -> None:
+        super().check(model, level)
         check_eta(self.eta_at(level), level)
         if not model.is_classical:
             check_reach(level, 1 - level - self.eta_at(level))

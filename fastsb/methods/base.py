@@ -17,6 +17,7 @@ class Outcome(NamedTuple):
     ends: list[list[End]]
     poor_fit: bool = False
     eta: float | None = None
+    message: str | None = None  # why an end is infinite, where the user can mend that
 
     def intervals(self, units: Floats) -> tuple[list[float], list[float], list[Status]]:
         """The lower ends, the upper ends and the statuses, in the user's units."""
@@ -46,8 +47,9 @@ class Method(ABC):
         """The options that are set, by which a checkpoint knows the method."""
         return {name: value for name, value in vars(self).items() if value is not None}
 
-    def check(self, model: Model, level: float) -> None:  # noqa: B027
+    def check(self, model: Model, level: float) -> None:
         """Refuse, before any work is done, a problem or a level that the method cannot serve."""
+        model.require_likelihood(f"method {self.name!r}")
 
     @abstractmethod
     def solve(self, observation: Observation, H: Floats, level: float, streams: Streams) -> Outcome:

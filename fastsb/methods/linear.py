@@ -64,6 +64,7 @@ class _Linear(Method):
         vars(self)["pilot"] = read_only(as_floats("pilot", pilot, 1))
 
     def check(self, model: Model, level: float) -> None:
+        super().check(model, level)
         if not isinstance(model, GaussianModel):
             raise ValueError(
                 f"method {self.name!r} is linear in the data, and its proof needs Gaussian noise: "

@@ -60,6 +60,7 @@ class Model(ABC):
     tie: ClassVar[float]
     # Whether the llr can take single values with positive probability, other than zero.
     is_discrete: ClassVar[bool] = False
+    has_likelihood: ClassVar[bool] = True
 
     feasible: FeasibleSet
     bins: int
@@ -98,6 +99,13 @@ class Model(ABC):
         rows = len(self.K) + 8
         work = (rows + len(self.system.rows)) * len(self.system.columns) * rows
         return 2 ** int(np.clip(np.log2(2e7 / (work * least_squares_per_fit)), 1, 11))
+
+    def require_likelihood(self, user: str) -> None:
+        if not self.has_likelihood:
+            raise ValueError(
+                f"{user} needs the law of the noise, which Symmetric() leaves unknown: for an "
+                'interval use method="sps"'
+            )
 
     def check_data(self, y: Floats) -> None:  # noqa: B027
         """Refuse data (..., n) that this noise cannot give."""

@@ -55,17 +55,20 @@ class GaussianModel(Model):
     def is_classical(self) -> bool:
         return not self.feasible.region.has_inequalities
 
-    def reduce(self, y: Floats) -> tuple[Floats, Floats]:
-        """Whiten data (..., n). Returns their part in K's range, and the rest's chi-square."""
+    def whiten(self, y: Floats) -> Floats:
         check_signal(white := self.noise.whiten(y - self.background))
+        return white
+
+    def project(self, white: Floats) -> tuple[Floats, Floats]:
+        """The part of whitened data (..., n) in K's range, and the rest's chi-square."""
         if self.basis is None:
             return pad(white), np.zeros(white.shape[:-1])
         reduced = white @ self.basis
         return pad(reduced), np.sum((white - reduced @ self.basis.T) ** 2, axis=-1)
 
     def observe(self, y: Floats, pool: Pool) -> "GaussianObservation":
-        reduced, outside = self.reduce(y)
-        return GaussianObservation(self, reduced, float(outside), pool)
+        reduced, outside = self.project(white := self.whiten(y))
+        return GaussianObservation(self, reduced, float(outside), pool, white)
 
     def experiment(self, expected: Floats, rng: np.random.Generator, pool: Pool) -> Observation:
         return self.observe(self.noise.simulate(expected, rng), pool)
@@ -83,7 +86,7 @@ class GaussianModel(Model):
         return np.array([anywhere.move(h, side * np.inf).value for side in (-1, 1)])
 
     def llr(self, y: Floats, h: Floats, targets: Floats, pool: Pool) -> Floats:
-        data = self.reduce(y)[0]
+        data = self.project(self.whiten(y))[0]
         if targets.ndim:
             return self._batch_llr(data, h[None], targets[:, None], pool)[:, 0]
         centre = data.mean(axis=0)
@@ -143,6 +146,7 @@ class GaussianObservation(Observation):
     y: Floats  # reduced
     outside: float  # the chi-square that no x can change
     pool: Pool
+    white: Floats | None = None  # all n rows, if the data are real
 
     def _best_fit(self) -> Fit:
         return self.model.solver(self.pool).fit(self.y)

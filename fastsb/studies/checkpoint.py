@@ -22,6 +22,7 @@ import numpy as np
 
 from ..errors import CheckpointWarning
 from ..model.constraints import describe
+from ..noise import draw_from
 from ..reporting import to_plain
 from .trials import Plan, Record, Trial
 
@@ -46,10 +47,23 @@ def _digest(*parts: Any) -> str:
     ).hexdigest()
 
 
+def _fingerprint(law: Any, n: int) -> list[str]:
+    """A few quantiles of a law, which no library's version changes; or else one sample of it."""
+    if (quantile := getattr(law, "ppf", getattr(law, "icdf", None))) is None:
+        values = draw_from(law, n, np.random.default_rng(0))
+    else:
+        values = np.ravel(
+            [quantile(share) for share in (0.003, 0.06, 0.21, 0.43, 0.62, 0.87, 0.991)]
+        )
+    return [f"{value:.7g}" for value in values]
+
+
 def _header(plan: Plan) -> dict[str, Any]:
     """The study as the user stated it. Nothing derived enters, so later versions can match it."""
     problem = plan.problem
     noise, constraints = problem.noise.describe(), describe(problem.constraints)
+    if plan.noise is not None:
+        noise = noise, _fingerprint(plan.noise, len(problem.K))
     return {
         "format": FORMAT,
         "version": VERSION,

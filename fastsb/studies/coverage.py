@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..methods import METHODS, Method, as_method
+from ..noise import Poisson, Symmetric, draw_from
 from ..parallel import Pool, run, spans
 from ..problem import Problem, model_of
 from ..streams import Seed, Streams
@@ -38,6 +39,20 @@ def named_methods(methods: Methods) -> dict[str, Method]:
     return named
 
 
+def _check_noise(problem: Problem, noise: Any, methods: dict[str, Method]) -> None:
+    if noise is None:
+        if isinstance(problem.noise, Symmetric):
+            raise ValueError(
+                "Symmetric() names no law to simulate: pass one, as in noise=scipy.stats.laplace()"
+            )
+    elif isinstance(problem.noise, Poisson):
+        raise ValueError("noise is added to K x, so it cannot stand in for Poisson counts")
+    elif any(isinstance(method, Oracle) for method in methods.values()):
+        raise ValueError("the oracle knows only the problem's own noise: leave out one of the two")
+    else:
+        draw_from(noise, len(problem.K), np.random.default_rng(0))
+
+
 def coverage(
     problem: Problem,
     x: ArrayLike,
@@ -51,6 +66,7 @@ def coverage(
     progress: bool | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     client: Any = None,
+    noise: Any = None,
 ) -> Study:
     """How often each method covers `h'x` when x is the truth, and how long its intervals are.
 
@@ -73,6 +89,9 @@ def coverage(
         more trials to extend. With `rng=None` the seed is taken from it.
     client
         A Dask `Client`, to run the trials on its workers. The numbers are the same.
+    noise
+        The law to simulate the noise from, in place of the problem's: one of SciPy's distributions,
+        or a function `f(generator, n)`. A problem with `Symmetric()` noise needs it.
 
     Raises
     ------
@@ -81,7 +100,7 @@ def coverage(
     OSError
         If the checkpoint cannot be written.
     """
-    model = model_of(problem)
+    model = model_of(problem, likelihood=False)
     x, h = problem._unknowns("x", x), problem._unknowns("h", h, batch=True)
     x = model.feasible.snap(x)
     z, H = model.feasible.locate(x), np.atleast_2d(h)
@@ -93,11 +112,12 @@ def coverage(
     check_size("the table of results", (len(named), trials, len(H)))
     for method in named.values():
         method.check(model, level)
+    _check_noise(problem, noise, named)
     if client is not None and not hasattr(client, "scheduler_info"):
         raise ValueError(f"client must be a Dask Client, not {client!r}")
     if checkpoint is not None and rng is None:
         rng = stored_seed(Path(checkpoint))
-    plan = Plan(problem, x, H, named, level, Streams.of(rng))
+    plan = Plan(problem, x, H, named, level, Streams.of(rng), noise)
 
     ledger = Ledger(list(named), trials, len(H))
     journal = None if checkpoint is None else Checkpoint(Path(checkpoint), plan)
@@ -107,7 +127,9 @@ def coverage(
 
     def job(pool: Pool) -> Study:
         functionals, ready = model.functionals(H), plan
-        bounds = length_bounds(model, x, functionals, level, pool)
+        bounds = np.full(len(H), np.nan)
+        if noise is None:
+            bounds = length_bounds(model, x, functionals, level, pool)
         oracles = [name for name, method in named.items() if isinstance(method, Oracle)]
         if oracles and missing:
             quantiles = true_quantiles(

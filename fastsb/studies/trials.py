@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..kernels.jit import Floats
-from ..methods import AdaOSB, Method
+from ..methods import SPS, AdaOSB, Method
 from ..methods.base import Outcome, ends_at
 from ..model.base import Functionals, Observation
+from ..noise import draw_from
 from ..parallel import Pool
-from ..problem import Problem, model_of
+from ..problem import Problem
 from ..streams import Streams
 
 FAILED = "failed"
@@ -57,19 +58,21 @@ class Plan:
     methods: dict[str, Method]
     level: float
     streams: Streams
+    noise: Any = None  # to simulate from, in place of the problem's own
 
     @property
     def block_size(self) -> int:
         """How many trials make a task that is worth handing out."""
         simulates = any(isinstance(method, AdaOSB) for method in self.methods.values())
-        if simulates and not model_of(self.problem).is_classical:
+        perturbs = any(isinstance(method, SPS) for method in self.methods.values())
+        if perturbs or (simulates and not self.problem._model.is_classical):
             return 1
-        trials = min(model_of(self.problem).fits_per_task, _CHEAP_TRIALS_PER_BLOCK)
+        trials = min(self.problem._model.fits_per_task, _CHEAP_TRIALS_PER_BLOCK)
         return max(trials // len(self.H), 1)
 
     @cached_property
     def _functionals(self) -> Functionals:
-        return model_of(self.problem).functionals(self.H)
+        return self.problem._model.functionals(self.H)
 
     @cached_property
     def _expected(self) -> Floats:
@@ -80,7 +83,13 @@ class Plan:
         pool, trials = Pool(1, parent.stop), {}
         for number in numbers:
             rng = self.streams[DATA][number].generator()
-            observation = model_of(self.problem).experiment(self._expected, rng, pool)
+            model, expected = self.problem._model, self._expected
+            if self.noise is None:
+                observation = model.experiment(expected, rng, pool)
+            else:
+                observation = model.observe(
+                    expected + draw_from(self.noise, len(expected), rng), pool
+                )
             trials[number] = {
                 name: self._apply(method, observation, number)
                 for name, method in self.methods.items()

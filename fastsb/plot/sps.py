@@ -1,0 +1,56 @@
+"""Figures of sign-perturbed sums."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+from numpy.typing import ArrayLike
+
+from ..validation import as_floats, as_vectors
+from .canvas import axes_or_new, literal
+
+if TYPE_CHECKING:
+    from ..sps import Region
+
+
+def sps_region(region: "Region", *, truth: ArrayLike | None = None, ax: Axes | None = None) -> Axes:
+    """A region of two parameters, within its outer ellipsoid."""
+    centre, matrix, radius = region.ellipsoid
+    if len(centre) != 2:
+        raise ValueError(f"sps_region draws two parameters, but this region has {len(centre)}")
+    if region.message:
+        raise ValueError(f"there is no ellipsoid to draw: {region.message}")
+    # The grid follows the ellipsoid, which may be very thin.
+    axes = np.sqrt(radius) * np.linalg.inv(np.linalg.cholesky(matrix))
+    steps, angles = np.linspace(-1.02, 1.02, 241), np.linspace(0, 2 * np.pi, 361)
+    grid = centre + np.stack(np.meshgrid(steps, steps), axis=-1) @ axes
+    inside = region.contains(grid.reshape(-1, 2)).reshape(grid.shape[:2])
+    ax = axes_or_new(ax)
+    ax.contourf(grid[..., 0], grid[..., 1], inside, [0.5, 1.5], colors=["C0"], alpha=0.45)
+    outline = centre + np.column_stack([np.cos(angles), np.sin(angles)]) @ axes
+    ax.plot(*outline.T, color="C0", label="outer ellipsoid")
+    ax.plot(*centre, "+", color="0.15", label="estimate")
+    if truth is not None:
+        ax.plot(*as_vectors("truth", truth, 2, "parameters"), "*", color="C3", label="truth")
+    area = Patch(color="C0", alpha=0.45, label=f"region, level {region.level:g}")
+    ax.legend(handles=[area, *ax.get_legend_handles_labels()[0]], fontsize="small")
+    ax.set(xlabel="theta[0]", ylabel="theta[1]")
+    return ax
+
+
+def band(x: ArrayLike, ends: ArrayLike, *, label: str = "band", ax: Axes | None = None) -> Axes:
+    """A band `(low, high)` over the points x. Where an end is infinite, it runs off the axes."""
+    x, ends = as_floats("x", x, 1), np.asarray(ends, dtype=float)
+    if ends.shape != (2, len(x)):
+        raise ValueError(f"ends must be low and high, each of {len(x)} values, not {ends.shape}")
+    ax, order = axes_or_new(ax), np.argsort(x)
+    finite = ends[np.isfinite(ends)]
+    limits = (finite.min(), finite.max()) if finite.size else ax.get_ylim()
+    far = 10 * (limits[1] - limits[0]) or 1.0
+    low, high = ends[:, order].clip(limits[0] - far, limits[1] + far)
+    ax.fill_between(x[order], low, high, alpha=0.35, linewidth=0, label=literal(label))
+    if np.isinf(ends).any():
+        ax.set_ylim(limits[0] - far / 100, limits[1] + far / 100)
+    ax.legend(fontsize="small")
+    return ax

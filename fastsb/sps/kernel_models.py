@@ -1,0 +1,198 @@
+"""Regions and bands for kernel regression, after Csaji and Kis (2019).
+
+Kernel ridge regression is ridge regression on the features `k(x, X) G^(-1/2)`, for the Gram matrix
+G. In those coordinates the function's squared norm is |theta|^2, however ill-conditioned G is.
+"""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..errors import UnboundedWarning
+from ..kernels.jit import Floats
+from ..model.perturbations import Perturbations, Scheme
+from ..parallel import spans
+from ..reporting import Report, Table
+from ..results import Status
+from ..streams import Seed
+from ..validation import as_floats, as_vectors, check_size
+from .regions import Region, build_region
+
+Kernel: TypeAlias = Callable[[Floats, Floats], ArrayLike]
+
+_RIDGE = 0.01
+# Directions of G weaker than this are rounding error.
+_WEAKEST = 1e-13
+_POINTS_PER_PART = 256
+# Every multiplier gives a valid bound, and the best of these is within about 1% of the least.
+_MULTIPLIERS = np.append(0.0, np.geomspace(1e-5, 1e5, 57))[:, None]
+_NO_BAND = (
+    "a kernel model has as many unknowns as rows, so its region is unbounded: for a finite band, "
+    "pass norm_bound or centres"
+)
+
+
+def gaussian_kernel(width: float) -> Kernel:
+    """`exp(-|a - b|^2 / (2 width^2))`."""
+    from scipy.spatial.distance import cdist
+
+    if (width := float(as_floats("width", width, 0))) <= 0:
+        raise ValueError(f"width must be positive, not {width:g}")
+    return lambda a, b: np.exp(-cdist(a / width, b / width, "sqeuclidean") / 2)
+
+
+def _as_inputs(name: str, value: ArrayLike, like: Floats | None = None) -> Floats:
+    points = np.atleast_1d(as_floats(name, value, 0, 1, 2))
+    points = points[:, None] if points.ndim == 1 else points
+    if not points.size or (like is not None and points.shape[1] != like.shape[1]):
+        raise ValueError(
+            f"{name} must have a row for each point, as x has, but has shape {points.shape}"
+        )
+    return points
+
+
+def _evaluate(kernel: Kernel, a: Floats, b: Floats) -> Floats:
+    check_size("the kernel's matrix", (len(a), len(b)))
+    values = as_floats("the kernel's matrix", kernel(a, b), 2)
+    if values.shape != (len(a), len(b)):
+        raise ValueError(f"kernel must give a {(len(a), len(b))} matrix, not {values.shape}")
+    return values
+
+
+def _ends_in_ball(sums: Perturbations, H: Floats, bound: float) -> Floats:
+    """Ends (2, N) over the region's part with `|theta|^2 <= bound`, by Lagrange's dual."""
+    lows, highs = np.full((len(sums.k), len(H)), np.inf), np.full((len(sums.k), len(H)), -np.inf)
+    for i, (scales, centre, radius) in enumerate(zip(*sums.ellipsoids(), strict=True)):
+        K = scales[:, None] * sums.V[i].T @ sums.root
+        left, singular, right = np.linalg.svd(K)
+        width = max(radius, 1e-18 * sums.signal**2, 1e-300) ** 0.5
+        s, y, w = singular / width, (K @ sums.estimate + centre) @ left / width, H @ right.T
+        # The sum of the ball and a multiple of the cylinder is an ellipsoid that holds both.
+        precision = _MULTIPLIERS * s**2 + 1 / bound
+        room = 1 + _MULTIPLIERS[:, 0] * (1 - np.sum(y**2 / (bound * precision), axis=1))
+        if room.min() >= 0:
+            middle = w @ (_MULTIPLIERS * s * y / precision).T
+            reach = np.sqrt(room * (w**2 @ (1 / precision).T))
+            lows[i], highs[i] = np.max(middle - reach, axis=1), np.min(middle + reach, axis=1)
+    return sums.hull(lows, highs)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class KernelRegion(Report):
+    """An exact region for the coefficients alpha of `f = sum_j alpha_j k(., centres_j)`.
+
+    Without a reduced basis the centres are the inputs, and the true alpha interpolates the true f.
+    """
+
+    level: float
+    status: Status
+    message: str | None
+    norm_bound: float | None
+    seed: int
+    centres: Floats = field(repr=False)
+    _kernel: Kernel = field(repr=False)
+    _region: Region = field(repr=False)
+    _root: Floats = field(repr=False)  # alpha times this is theta
+    _inverse: Floats = field(repr=False)  # the kernel's values times this are the features
+    _reduced: bool = field(repr=False)
+
+    def contains(self, alpha: ArrayLike) -> Any:
+        """Whether the region holds one vector of coefficients, or each of several."""
+        return self._region.contains(self._theta(alpha))
+
+    def pvalue(self, alpha: ArrayLike) -> Any:
+        return self._region.pvalue(self._theta(alpha))
+
+    def predict(self, x: ArrayLike) -> Floats:
+        """The fitted function."""
+        return self._features(_as_inputs("x", x, self.centres)) @ self._region.estimate
+
+    def band(self, x: ArrayLike) -> tuple[Floats, Floats]:
+        """Limits on f at the points x, which all hold at once. NaN if `norm_bound` is rejected."""
+        x, bound = _as_inputs("x", x, self.centres), self.norm_bound
+        H = self._features(x)
+        if bound is None and self._reduced:
+            return self._region.band(H)
+        if bound is None:
+            return np.full(len(x), -np.inf), np.full(len(x), np.inf)
+        low, high = _ends_in_ball(self._region._sums, H, bound)
+        # What f may do between the inputs.
+        parts = (x[span] for span in spans(len(x), _POINTS_PER_PART))
+        own = np.concatenate([np.diag(_evaluate(self._kernel, part, part)) for part in parts])
+        slack = np.sqrt(bound * np.maximum(own - np.sum(H**2, axis=1), 0.0)) * (not self._reduced)
+        empty = np.where(low > high, np.nan, 0.0)
+        return low - slack + empty, high + slack + empty
+
+    def _features(self, x: Floats) -> Floats:
+        return _evaluate(self._kernel, x, self.centres) @ self._inverse
+
+    def _theta(self, alpha: ArrayLike) -> Floats:
+        return as_vectors("alpha", alpha, len(self.centres), "centres", batch=True) @ self._root
+
+    def _parts(self) -> list[str | Table]:
+        caption = (
+            f"sps for {len(self.centres)} kernels at level {self.level:.10g}, seed {self.seed}"
+        )
+        return [caption, f"{self.status}: {self.message}" if self.message else str(self.status)]
+
+
+def kernel_region(
+    x: ArrayLike,
+    y: ArrayLike,
+    kernel: Kernel,
+    *,
+    level: float,
+    norm_bound: float | None = None,
+    centres: ArrayLike | None = None,
+    ridge: float | None = None,
+    block: int = 1,
+    perturbations: int | None = None,
+    rng: Seed = None,
+    workers: int | None = None,
+) -> KernelRegion:
+    """The exact region for `y = f(x) + noise`. A finite band needs one of two assumptions.
+
+    Parameters
+    ----------
+    x
+        The inputs, (n,) or (n, dimensions).
+    kernel
+        A function from two arrays of points, by rows, to their matrix; scikit-learn's will do.
+    norm_bound
+        Assume that the squared norm of f in the kernel's space is at most this.
+    centres
+        Assume that f is a combination of the kernels at these points, well under n / 2 of them.
+    ridge
+        The weight of that squared norm beside the mean squared residual. By default it is 0.01 of
+        the mean of `k(x, x)`, or zero with `centres`.
+    block, perturbations
+        As for `SPS`.
+    """
+    x = _as_inputs("x", x)
+    knots = x if centres is None else _as_inputs("centres", centres, x)
+    if (
+        norm_bound is not None
+        and (norm_bound := float(as_floats("norm_bound", norm_bound, 0))) <= 0
+    ):
+        raise ValueError(f"norm_bound must be positive, not {norm_bound:g}")
+    gram = _evaluate(kernel, knots, knots)
+    strengths, axes = np.linalg.eigh(gram)
+    if strengths[0] <= -1e-9 * strengths[-1] or np.abs(gram - gram.T).max() > 1e-9 * strengths[-1]:
+        raise ValueError("kernel must give a symmetric, positive semidefinite matrix")
+    kept = strengths > _WEAKEST * strengths[-1]
+    root, inverse = (axes[:, kept] * strengths[kept] ** power for power in (0.5, -0.5))
+    if ridge is None:
+        ridge = _RIDGE * float(np.diag(gram).mean()) * (centres is None)
+    scheme = Scheme(block, Scheme(ridge=ridge).ridge * len(x), perturbations)
+    design = root if centres is None else _evaluate(kernel, x, knots) @ inverse
+    found = build_region(design, y, level, scheme, rng, workers)
+    message = None if norm_bound is not None else _NO_BAND if centres is None else found.message
+    if message and centres is not None:
+        warnings.warn(message, UnboundedWarning, stacklevel=2)
+    status = Status.UNBOUNDED if message else Status.OK
+    parts = knots, kernel, found, root, inverse, centres is not None
+    return KernelRegion(found.level, status, message, norm_bound, found.seed, *parts)
