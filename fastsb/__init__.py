@@ -11,10 +11,16 @@ from importlib import import_module
 from types import ModuleType
 
 from . import examples
-from .errors import CheckpointWarning, PoorFitWarning, SolverError
+from .errors import (
+    CheckpointWarning,
+    PoorFitWarning,
+    SamplingWarning,
+    SolverError,
+    UnboundedWarning,
+)
 from .intervals import interval
-from .methods import PO, AdaOSB, Affine
-from .noise import Gaussian, Poisson
+from .methods import PO, SPS, AdaOSB, Affine
+from .noise import Gaussian, Poisson, Symmetric
 from .problem import Problem
 from .results import IntervalResult, Status
 from .samples import sample, vaidya_walk
@@ -25,6 +31,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "PO",
+    "SPS",
     "AdaOSB",
     "Affine",
     "CheckpointWarning",
@@ -33,8 +40,11 @@ __all__ = [
     "Poisson",
     "PoorFitWarning",
     "Problem",
+    "SamplingWarning",
     "SolverError",
     "Status",
+    "Symmetric",
+    "UnboundedWarning",
     "coverage",
     "coverage_hunt",
     "examples",
@@ -49,6 +59,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in ("chains", "gof", "hep", "plot"):  # slow to load, and plot needs an extra
+    if name in ("chains", "folding", "gof", "hep", "plot", "sps"):  # each loads on first use
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -22,6 +22,8 @@ ROOT = Path(__file__).resolve().parents[1]
         "docs/studies.md",
         "docs/unfolding.md",
         "docs/goodness-of-fit.md",
+        "docs/sign-perturbed-sums.md",
+        "docs/folding.md",
         "fastsb/__init__.py",
         "fastsb/hep/__init__.py",
     ],
@@ -51,7 +53,7 @@ def test_the_reference_has_every_public_name_with_its_signature():
     for name in fastsb.__all__:
         assert re.search(rf"`(fastsb\.)?{name}\b", page)
     documented = re.findall(r"^### `(\w+)(\(.*\))`", page, re.M)
-    assert len(documented) == 15
+    assert len(documented) == 17
     for name, written in documented:
         parameters = inspect.signature(getattr(fastsb, name)).parameters.values()
         bare = [parameter.replace(annotation=parameter.empty) for parameter in parameters]

@@ -6,26 +6,28 @@ from typing import Any
 import numpy as np
 
 from ..kernels.jit import Floats
-from ..noise import Gaussian, Poisson
+from ..noise import Gaussian, Noise
 from ..problem import Problem
 from .files import Reader, misshapen, roles_in
 from .options import constraint_names
 
 
-def _gather(bundle: Path | None, options: dict[str, str | None], poisson: bool) -> dict[str, str]:
+def _gather(
+    bundle: Path | None, options: dict[str, str | None], noises: list[Noise]
+) -> dict[str, str]:
     """The source of each role. An option wins over the bundle."""
     given = {role: source for role, source in options.items() if source is not None}
     sources = roles_in(bundle, list(options)) if bundle else {}
-    if poisson or given.keys() & {"sigma", "cov"}:
+    if noises or given.keys() & {"sigma", "cov"}:
         sources = {role: source for role, source in sources.items() if role not in ("sigma", "cov")}
     sources |= given
     for role in ("K", "y", "x", "h"):
         if role in options and role not in sources:
             raise ValueError(f"{role} is missing: pass --{role}, or an .npz file that holds it")
-    if ("sigma" in sources) + ("cov" in sources) + poisson != 1:
+    if ("sigma" in sources) + ("cov" in sources) + len(noises) != 1:
         raise ValueError(
-            "give the noise by one of --sigma and --cov, or as --poisson for counts; whitened "
-            "data have --sigma 1"
+            "give the noise by one of --sigma and --cov, or as --poisson or --symmetric; "
+            "whitened data have --sigma 1"
         )
     if ("A" in sources) != ("b" in sources):
         raise ValueError("the constraints A x <= b need both --A and --b")
@@ -53,10 +55,10 @@ def load_inputs(
     options: dict[str, str | None],
     names: tuple[str, ...],
     decimal: str | None,
-    poisson: bool,
+    noises: list[Noise],
 ) -> tuple[Problem, dict[str, Floats]]:
     """The problem, and those of y, x, pilot and h that the command takes."""
-    sources, reader = _gather(bundle, options, poisson), Reader(decimal)
+    sources, reader = _gather(bundle, options, noises), Reader(decimal)
     K = reader.matrix(sources["K"], "K")
     n, p = K.shape
     constraints = _constraints(reader, sources, names, p)
@@ -83,6 +85,6 @@ def load_inputs(
             misshapen(sources["h"], "h", np.squeeze(h), f"rows as long as those of K, {p}")
         )
     cov = reader.matrix(sources["cov"], "cov") if "cov" in sources else None
-    noise = Poisson() if poisson else Gaussian(sigma=per_bin("sigma"), cov=cov)
+    noise = noises[0] if noises else Gaussian(sigma=per_bin("sigma"), cov=cov)
     problem = Problem(K, noise=noise, constraints=constraints, background=per_bin("background"))
     return problem, arrays | {"h": h}

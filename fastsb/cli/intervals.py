@@ -1,14 +1,21 @@
 """The commands that give intervals for one data set."""
 
 import json
+from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
+from itertools import count
+from pathlib import Path
 from typing import Any
 
 import click
 
 from .. import examples, gof, intervals, tables
-from ..methods import METHODS
-from ..reporting import Table
+from ..noise import Symmetric
+from ..reporting import Table, to_plain
 from ..streams import Streams
+from .companions import COMPANIONS, Demonstration
+from .figures import check_figure, save_figure
 from .inputs import load_inputs
 from .options import (
     example_name,
@@ -21,16 +28,30 @@ from .options import (
 
 
 @click.command()
-@example_name
-@run_options(level=0.68)
-def example(name: str, as_json: bool, **options: Any) -> None:
-    """Simulate one data set of an example, and compare the methods on it."""
-    chosen = examples.load(name)
+@example_name(*COMPANIONS)
+@click.option(
+    "--plot",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The figure of sps or toy-detector; by default NAME.png, or the next free name.",
+)
+@run_options(level=None)
+def example(name: str, as_json: bool, plot: Path | None, **options: Any) -> None:
+    """Simulate one data set of an example, and compare the methods on it.
+
+    The level is 0.68 by default, and 0.8 for sps.
+    """
     seed = options["rng"] = Streams.of(options["rng"]).seed
+    demonstrate, usual = COMPANIONS.get(name, (None, 0.68))
+    options["level"] = usual if options["level"] is None else options["level"]
+    if demonstrate:
+        return _companion(name, partial(demonstrate, **options), seed, as_json, plot)
+    if plot:
+        raise click.UsageError(f"--plot is for {' and '.join(COMPANIONS)}; see `fastsb study`")
+    chosen = examples.load(name)
     y, truth = chosen.simulate(seed), chosen.truth
     results = {
         method: intervals.interval(chosen.problem, y, chosen.h, method=method, **options)
-        for method in METHODS
+        for method in ("adaosb", "osb", "ssb")
     }
     check = gof.check(chosen.problem, y, rng=seed, workers=options["workers"])
     if as_json:
@@ -47,6 +68,23 @@ def example(name: str, as_json: bool, **options: Any) -> None:
     click.echo(Table(body, ["method", *tables.HEADERS, "covers"]).render())
 
 
+def _companion(
+    name: str, demonstrate: Callable[[], Demonstration], seed: int, as_json: bool, plot: Path | None
+) -> None:
+    if plot is None and find_spec("matplotlib"):
+        names = (Path(f"{name}{f'-{i}' * (i > 1)}.png") for i in count(1))
+        plot = next(path for path in names if not path.exists())
+    if plot:
+        check_figure(plot)
+    text, report, draw = demonstrate()
+    click.echo(json.dumps({"example": name, "seed": seed} | to_plain(report)) if as_json else text)
+    if plot:
+        with save_figure(plot, panels=2) as canvas:
+            draw(*canvas)
+    said = f"wrote {plot}" if plot else 'the figure needs pip install ".[plot]"'
+    click.echo(f"fastsb: {said}", err=True)
+
+
 @click.command()
 @problem_options(without="x")
 @method_option(linear=True)
@@ -60,6 +98,8 @@ def interval(method: str, as_json: bool, **options: Any) -> None:
     problem, arrays = load_inputs(*take_sources(options))
     chosen = named_method(method, arrays.get("pilot"))
     result = intervals.interval(problem, arrays["y"], arrays["h"], method=chosen, **options)
+    if isinstance(problem.noise, Symmetric):  # which gives no scale to check a fit against
+        return click.echo(result.to_json() if as_json else result)
     check = gof.check(problem, arrays["y"], rng=result.seed, workers=options["workers"])
     report = result.to_dict() | {"check": check.to_dict()}
     click.echo(json.dumps(report) if as_json else f"{check.verdict}\n{result}")

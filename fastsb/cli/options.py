@@ -10,6 +10,7 @@ from .. import examples
 from ..kernels.jit import Floats
 from ..methods import METHODS, PO, AdaOSB, Affine, Method
 from ..model.constraints import NAMES
+from ..noise import Poisson, Symmetric
 
 Decorator = Callable[[Any], Any]
 
@@ -35,14 +36,17 @@ _SOURCES = {
     "pilot": "A guess at x that does not depend on the data, for po and affine.",
 }
 
-example_name = click.argument(
-    "name", type=click.Choice(list(examples.EXAMPLES), case_sensitive=False)
-)
 decimal_option = click.option(
     "--decimal",
     type=click.Choice(["point", "comma"]),
     help="The decimal mark of text files, where that is ambiguous.",
 )
+
+
+def example_name(*others: str) -> Decorator:
+    return click.argument(
+        "name", type=click.Choice([*examples.EXAMPLES, *others], case_sensitive=False)
+    )
 
 
 def method_option(linear: bool) -> Decorator:
@@ -81,10 +85,12 @@ def stack(*decorators: Decorator) -> Decorator:
     return decorate
 
 
-def run_options(level: float, progress: bool = True) -> Decorator:
+def run_options(level: float | None, progress: bool = True) -> Decorator:
     """These reach a command as `as_json`, and as the library's own keywords."""
     return stack(
-        click.option("--level", default=level, show_default=True, help="The confidence level."),
+        click.option(
+            "--level", type=float, default=level, show_default=True, help="The confidence level."
+        ),
         click.option(
             "--seed",
             "rng",
@@ -118,6 +124,9 @@ def problem_options(without: str) -> Decorator:
             help=f"Any of {', '.join(NAMES)}, joined by commas; or none.",
         ),
         click.option("--poisson", is_flag=True, help="The data are counts, in place of --sigma."),
+        click.option(
+            "--symmetric", is_flag=True, help="The noise is only known to be so; for sps."
+        ),
         decimal_option,
     )
 
@@ -125,4 +134,11 @@ def problem_options(without: str) -> Decorator:
 def take_sources(options: dict[str, Any]) -> tuple[Any, ...]:
     """Remove the problem's options, as the arguments of `load_inputs`."""
     sources = {role: options.pop(role) for role in _SOURCES if role in options}
-    return options.pop("bundle"), sources, *map(options.pop, ("constraints", "decimal", "poisson"))
+    noises = [kind() for kind in (Poisson, Symmetric) if options.pop(kind.__name__.lower())]
+    return (
+        options.pop("bundle"),
+        sources,
+        options.pop("constraints"),
+        options.pop("decimal"),
+        noises,
+    )

@@ -124,7 +124,7 @@ def coverage(out: Path | None, **options: Any) -> None:
 
 
 @click.command()
-@example_name
+@example_name()
 @_study_options
 @click.option(
     "--out",

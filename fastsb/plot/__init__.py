@@ -6,21 +6,28 @@ with needs_extra("plot"):
     import matplotlib  # noqa: F401
 
 from .chains import largest_quantile, traces
+from .folding import corner, folded_band, predictive
 from .gof import comparison_density, dependence_graph, residuals
 from .intervals import berger_boos, llr_curve, spectrum
+from .sps import band, sps_region
 from .studies import coverage, lengths
 from .unfolding import unfolded
 
 __all__ = [
+    "band",
     "berger_boos",
     "comparison_density",
+    "corner",
     "coverage",
     "dependence_graph",
+    "folded_band",
     "largest_quantile",
     "lengths",
     "llr_curve",
+    "predictive",
     "residuals",
     "spectrum",
+    "sps_region",
     "traces",
     "unfolded",
 ]

@@ -1,0 +1,20 @@
+"""Forward folding: fit a spectral shape through a detector's response."""
+
+from .detector import Events, ToyDetector
+from .fitting import fit
+from .goodness import Comparison, Goodness, compare, goodness_of_fit
+from .results import FoldedFit
+from .spectra import BrokenPowerLaw, PowerLaw
+
+__all__ = [
+    "BrokenPowerLaw",
+    "Comparison",
+    "Events",
+    "FoldedFit",
+    "Goodness",
+    "PowerLaw",
+    "ToyDetector",
+    "compare",
+    "fit",
+    "goodness_of_fit",
+]

@@ -1,0 +1,84 @@
+"""Figures of a folded fit."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from ..results import IntervalResult
+from ..streams import Streams
+from ..validation import as_vectors
+from .canvas import axes_or_new, literal
+
+if TYPE_CHECKING:
+    from ..folding import FoldedFit
+
+
+def corner(result: "FoldedFit", *, figure: Figure | None = None) -> Any:
+    """The posterior of each parameter and of each pair, with the best fit. Returns all the axes."""
+    names = list(result.draws)
+    if figure is None:
+        from matplotlib import pyplot  # which picks a backend, so only when asked
+
+        figure = pyplot.figure(figsize=(1 + 2 * len(names),) * 2, layout="constrained")
+    axes = figure.subplots(len(names), len(names), sharex="col", squeeze=False)
+    for (i, j), ax in np.ndenumerate(axes):
+        x, y = result.draws[names[j]].ravel(), result.draws[names[i]].ravel()
+        if j > i:
+            ax.set_axis_off()
+        elif j == i:
+            ax.hist(x, 40, histtype="stepfilled", alpha=0.6)
+            ax.axvline(result.estimate[names[j]], color="C3", linewidth=1)
+            ax.set_yticks([])
+        else:
+            ax.hist2d(x, y, 40, cmap="Blues", rasterized=True)
+            ax.plot(result.estimate[names[j]], result.estimate[names[i]], "+", color="C3")
+            ax.set_ylabel(literal(names[i]) if j == 0 else "")
+        ax.set_xlabel(literal(names[j]) if i == len(names) - 1 else "")
+    return axes
+
+
+def predictive(
+    result: "FoldedFit", detected_edges: ArrayLike | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """The counts, over the range of those that the posterior would give again."""
+    n = len(result.counts)
+    edges = np.arange(n + 1) - 0.5
+    if detected_edges is not None:
+        edges = as_vectors("detected_edges", detected_edges, n + 1, "edges of the bins")
+    replicated = Streams(result.seed).generator().poisson(result.predictions()[1])
+    low, high = np.quantile(replicated, [(1 - result.level) / 2, (1 + result.level) / 2], axis=0)
+    ax = axes_or_new(ax)
+    ax.stairs(
+        high, edges, baseline=low, fill=True, alpha=0.35, label=f"predictive, {result.level:g}"
+    )
+    ax.stairs(result.expected, edges, baseline=None, color="C0", label="best fit")
+    ax.plot((edges[1:] + edges[:-1]) / 2, result.counts, ".", color="0.15", label="counts")
+    ax.set(xlabel="bin" if detected_edges is None else "detected energy", ylabel="counts")
+    ax.set_xscale("log" if edges[0] > 0 and edges[-1] > 30 * edges[0] else "linear")
+    ax.legend(fontsize="small")
+    return ax
+
+
+def folded_band(
+    result: "FoldedFit", unfolded: IntervalResult, edges: ArrayLike, *, ax: Axes | None = None
+) -> Axes:
+    """The posterior band of the flux in wide bins, over intervals that assume no shape."""
+    edges = as_vectors("edges", edges, np.size(unfolded.low) + 1, "edges of the bins")
+    low, high = result.band(edges, level=unfolded.level)
+    ends = np.reshape([unfolded.low, unfolded.high], (2, -1))
+    shown = np.append(ends, [low, high])
+    shown = shown[(shown > 1e-6 * high.min()) & np.isfinite(shown)]
+    floor, ceiling = shown.min() / 3, shown.max() * 3
+    bottom, top = ends.clip(floor, ceiling)
+    ax, level = axes_or_new(ax), f"level {unfolded.level:g}"
+    ax.stairs(
+        top, edges, baseline=bottom, fill=True, alpha=0.35, label=f"{unfolded.method}, {level}"
+    )
+    ax.stairs(high, edges, baseline=low, fill=True, color="C1", label=f"posterior, {level}")
+    ax.set(yscale="log", ylim=(floor, ceiling), xlabel="true energy", ylabel="flux in the bin")
+    ax.set_xscale("log" if edges[0] > 0 else "linear")
+    ax.legend(fontsize="small")
+    return ax
