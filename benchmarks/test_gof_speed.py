@@ -10,7 +10,7 @@ from fastsb import gof
 
 def test_a_million_points_at_order_20(race):
     u = np.random.default_rng(0).random(1_000_000)
-    uniform = SimpleNamespace(cdf=lambda x: x, pdf=np.ones_like, support=lambda: (0, 1))
+    uniform = SimpleNamespace(cdf=lambda x: x, support=lambda: (0, 1))
     ours, theirs = race(
         "a smooth test, a million points, order 20",
         "legvander's sums",

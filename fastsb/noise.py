@@ -190,11 +190,18 @@ class Symmetric:
 Noise: TypeAlias = Gaussian | Poisson | Symmetric
 
 
+def quantile_function(dist: Any) -> Any:
+    """The inverse cdf, by either of SciPy's names for it, or None."""
+    return getattr(dist, "ppf", getattr(dist, "icdf", None))
+
+
 def draw_from(dist: Any, size: int, rng: np.random.Generator) -> Floats:
     """A sample (size,) from one of SciPy's distributions, old or new, or from `dist(rng, size)`."""
-    quantile = getattr(dist, "ppf", getattr(dist, "icdf", None))
+    quantile = quantile_function(dist)
     if hasattr(dist, "rvs"):
         multivariate = quantile is None and hasattr(dist, "dim")
+        if getattr(dist, "numargs", 0):
+            raise ValueError(f"the distribution {dist.name} needs its parameters: {dist.shapes}")
         sample = dist.rvs(size=1 if multivariate else size, random_state=rng)
     elif quantile is not None:
         sample = quantile(rng.random(size))

@@ -64,11 +64,9 @@ def null_quantile(
     model = model_of(problem)
     truth = pad(model.feasible.locate(problem._unknowns("x", x)))
     H, _ = model.functionals(problem._unknowns("h", h)[None])
-    level, draws, streams = (
-        as_probability("level", level),
-        as_count("draws", draws),
-        Streams.of(rng),
-    )
+    level = as_probability("level", level)
+    draws = as_count("draws", draws)
+    streams = Streams.of(rng)
     check_draws(draws, level)
     check_size("the sample of draws", (draws,))
 

@@ -13,7 +13,7 @@ from .fold import Folding, fold, spline_weight
 from .jit import Floats, Ints, kernel, step
 
 # A tabulated prior spans logits this far either way, and is constant beyond.
-PRIOR_REACH = 24.0
+PRIOR_REACH = 80.0
 DIVERGENCE = 1000.0
 _ACCEPTANCE = 0.8
 # A path lasts this many radians of a Gaussian's orbit.

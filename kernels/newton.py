@@ -78,6 +78,13 @@ def _total(likelihood: Likelihood, y: Floats, mean: Floats) -> float:
     return total
 
 
+@kernel
+def total_deviances(likelihood: Likelihood, measured: Floats, means: Floats, out: Floats) -> None:
+    """The deviance of each row of `measured` (N, n) from the same row of `means`."""
+    for i in range(len(out)):
+        out[i] = _total(likelihood, measured[i], means[i])
+
+
 @inlined
 def _score_of(likelihood: Likelihood, y: Floats, i: int, mean: float) -> float:
     return score(y[i], mean, likelihood.blur[i]) if i < likelihood.counted else y[i] - mean

@@ -71,10 +71,8 @@ def test_the_published_fits(file, scale, largest, flux, index):
     counts = np.histogram(
         np.loadtxt(folder / f"events_{file}.csv", delimiter=",", skiprows=1)[:, 1], edges
     )[0]
-    response, bounds = (
-        ToyDetector(scale=scale).response(true_edges, edges),
-        BOUNDS | {"flux": (0, largest)},
-    )
+    response = ToyDetector(scale=scale).response(true_edges, edges)
+    bounds = BOUNDS | {"flux": (0, largest)}
     result = folding.fit(counts, response, true_edges, PowerLaw(), bounds=bounds, draws=5000, rng=0)
     print(result)
     assert agrees(result, "flux", *flux, rounding=5e-3 if file == "bpl" else 5e-4)
@@ -130,11 +128,9 @@ def test_gradients_match_finite_differences(spectrum, response, bounds, options)
     rng = np.random.default_rng(0)
     counts = rng.poisson(K @ power_law(1, 2))
     model = FoldingModel(counts, response, TRUE, spectrum, bounds, 0.1, options.get("calibrations"))
-    evaluator, priors, d = (
-        Evaluator(model),
-        tabulate_priors(model, options.get("priors", {})),
-        len(bounds),
-    )
+    evaluator = Evaluator(model)
+    priors = tabulate_priors(model, options.get("priors", {}))
+    d = len(bounds)
     posterior = hmc.Posterior(
         evaluator.folding, model.counts, model.free, model.measured, model.precision, priors
     )
@@ -208,10 +204,8 @@ def test_the_users_own_spectrum_gives_what_the_built_in_one_does():
     def own(energy, flux, index):
         return flux * (1 - index) * energy**-index / (100 ** (1 - index) - 1)
 
-    counts, bounds = (
-        np.random.default_rng(0).poisson(K @ power_law(1, 2)),
-        BOUNDS | {"index": (1.1, 5)},
-    )
+    counts = np.random.default_rng(0).poisson(K @ power_law(1, 2))
+    bounds = BOUNDS | {"index": (1.1, 5)}
     ours = folding.fit(counts, K, TRUE, PowerLaw(), bounds=bounds, draws=20_000, rng=0)
     theirs = folding.fit(counts, K, TRUE, own, bounds=bounds, draws=1000, warmup=300, rng=0)
     for name, draws in ours.draws.items():
@@ -220,10 +214,8 @@ def test_the_users_own_spectrum_gives_what_the_built_in_one_does():
 
 
 def test_the_answer_does_not_depend_on_the_workers_and_equal_bounds_fix():
-    counts, bounds = (
-        np.random.default_rng(0).poisson(K @ power_law(1, 2)),
-        BOUNDS | {"index": (2, 2)},
-    )
+    counts = np.random.default_rng(0).poisson(K @ power_law(1, 2))
+    bounds = BOUNDS | {"index": (2, 2)}
     first, second = (
         folding.fit(counts, K, TRUE, PowerLaw(), bounds=bounds, rng=0, workers=w) for w in (1, 3)
     )
@@ -312,14 +304,63 @@ def test_modelling_the_scale_shift_removes_the_bias():
             "index"
         ].std()
 
-    ignored, bounded, calibrated = (
-        pull((0, 0)),
-        pull((0, 3)),
-        pull((1, 2), calibrations={"scale": (1.5, 0.01)}),
-    )
+    ignored = pull((0, 0))
+    bounded = pull((0, 3))
+    calibrated = pull((1, 2), calibrations={"scale": (1.5, 0.01)})
     assert ignored[0] < -20
     assert max(abs(bounded[0]), abs(calibrated[0])) < SIGMAS
     assert calibrated[1] < bounded[1]
+
+
+def test_a_prior_holds_for_a_tiny_flux_within_wide_bounds():
+    counts = np.random.default_rng(0).poisson(K @ power_law(1, 2))
+
+    def fit(unit, largest):
+        options = {
+            "bounds": BOUNDS | {"flux": (0, largest)},
+            "priors": {"flux": stats.norm(0.7 * unit, 0.02 * unit)},
+        }
+        return folding.fit(counts, K / unit, TRUE, PowerLaw(), rng=0, **options)
+
+    plain = fit(1, 5).draws["flux"] * 1e-12
+    with warnings.catch_warnings(action="ignore"):
+        assert agrees(fit(1e-12, 1), "flux", plain.mean(), plain.std(), rounding=plain.std() / 20)
+
+
+@complaints_are_fine
+def test_wide_bounds_on_the_break_do_not_hide_it():
+    counts = np.histogram(
+        ToyDetector().simulate(30_000, BrokenPowerLaw(), rng=0, **BROKEN).detected_energy, DETECTED
+    )[0]
+    narrow, wide = (
+        folding.fit(
+            counts, K, TRUE, BrokenPowerLaw(), bounds=BROKEN_BOUNDS | change, draws=100, rng=0
+        )
+        for change in ({}, {"break_energy": (1, 1e4), "flux": (0, 1e6)})
+    )
+    assert wide.estimate == pytest.approx(narrow.estimate, rel=1e-3)
+
+
+@complaints_are_fine
+def test_a_profile_reaches_the_bounds_where_a_break_can_hide():
+    counts, bounds = (
+        np.random.default_rng(0).poisson(K @ power_law(5, 2)),
+        BROKEN_BOUNDS | {"index_above": (1, 8), "break_energy": (1, 100)},
+    )
+    for seed in range(3):
+        options = {"bounds": bounds, "level": 0.9999, "chains": 1, "draws": 10, "warmup": 50}
+        assert folding.fit(counts, K, TRUE, BrokenPowerLaw(), rng=seed, **options).intervals[
+            "index_below"
+        ] == (0, 4)
+
+
+def test_differences_do_not_depend_on_the_width_of_the_bounds():
+    slopes = []
+    for largest in (50, 1e12):
+        bounds = {"norm": (0, largest), "index": (-largest, largest), "end": (0, largest)}
+        model = FoldingModel(np.ones(20), K, TRUE, cutoff, bounds, None, None)
+        slopes.append(Evaluator(model).means(np.array([3.0, 0, 8]))[1])
+    np.testing.assert_allclose(*slopes, rtol=1e-4)
 
 
 def test_each_diagnostic_warns():

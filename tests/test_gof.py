@@ -102,6 +102,32 @@ def test_a_true_model_is_rejected_no_more_than_the_level_allows(truth, size, dis
     assert min(pvalues) < 0.05
 
 
+CENSORED = SimpleNamespace(cdf=lambda x: np.where(x < 1, special.ndtr(x), 1.0), pdf=stats.norm.pdf)
+
+
+@pytest.mark.parametrize(
+    ("dist", "draw", "edges"),
+    [
+        (stats.Binomial(n=10, p=0.3), stats.binom(10, 0.3).rvs, np.arange(12)),
+        (stats.logser(0.8), None, np.arange(12) + 0.5),
+        (stats.hypergeom(50, 20, 10), None, np.arange(12)),
+        (stats.poisson(3, loc=-2), None, np.arange(-2, 8)),
+        (stats.poisson(3, 0.1), lambda **given: stats.poisson(3).rvs(**given) + 0.1, None),
+        (stats.poisson(np.linspace(1, 5, 5000)), None, None),
+        (stats.truncate(stats.Normal(), 0, 2), stats.truncnorm(0, 2).rvs, None),
+        (CENSORED, lambda **given: stats.norm.rvs(**given).clip(max=1), None),
+        (stats.zipf(2), None, None),
+    ],
+)
+def test_awkward_laws_and_their_corrections_fit_their_own_samples(dist, draw, edges):
+    first, second = ((draw or dist.rvs)(size=5000, random_state=seed) for seed in (0, 1))
+    sample = first if edges is None else np.histogram(first, edges)[0]
+    test = gof.smooth_test(sample, dist, max_order=4, edges=edges, select="bic", rng=0)
+    assert test.pvalue > FALSE_ALARM
+    if edges is None:
+        assert gof.smooth_test(second, test.model, max_order=4, rng=0).pvalue > FALSE_ALARM
+
+
 def normal(mean, sigma):
     return SimpleNamespace(
         cdf=lambda x: special.ndtr((x - mean) / sigma),
@@ -152,6 +178,10 @@ def test_the_corrected_model_is_a_distribution_that_fits():
         ([3, 4], stats.expon, {"edges": [-1, 0, 1]}, "bin 0 has 3 counts, but is outside"),
         ([3, 0.5], [1, 1], {}, "must be counts"),
         ([1, 2], stats.norm(0, -1), {}, "parameters are wrong"),
+        ([1, 2], stats.gamma, {}, "parameters filled in"),
+        ([1, 2], stats.poisson, {}, "parameters filled in"),
+        ([0.5, 1], stats.beta(0.05, 0.05), {}, "between neighbouring doubles"),
+        ([3, 4], stats.norm, {"edges": [0, 1, 2], "fit": stats.norm.fit}, "fit takes points"),
         ([1, 2], "norm", {}, "needs a cdf method"),
         ([1, 2], stats.norm, {"max_order": 10**9}, "past the limit of 200"),
         ([1, 2], stats.norm(), {"fit": stats.norm.fit}, "must be a family"),

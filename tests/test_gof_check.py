@@ -50,11 +50,30 @@ def test_a_true_model_is_rejected_no_more_than_the_level_allows(name):
     (noise, scale), rng = NOISES[name], np.random.default_rng(0)
     problem = fastsb.Problem(K, noise=noise, constraints="nonnegative")
     checks = [
-        gof.check(problem, noise.simulate(scale * K @ X, rng), draws=39, rng=i) for i in range(300)
+        gof.check(problem, noise.simulate(scale * K @ X, rng), draws=99, rng=i) for i in range(300)
     ]
     assert holds_its_size([check.rejected for check in checks])
     for test in ("overall", "smooth"):
         assert holds_its_size([check.tests[test].pvalue <= 0.05 for check in checks])
+
+
+@pytest.mark.parametrize("background", [0.3, 20])
+@pytest.mark.parametrize("shape", [(60, 60), (30, 60), (60, 30)])
+def test_a_background_without_signal_is_not_rejected(shape, background):
+    distance = np.linspace(0, 1, shape[0])[:, None] - np.linspace(0, 1, shape[1])
+    response, rng = np.exp(-((min(shape) * distance) ** 2)), np.random.default_rng(0)
+    problem = fastsb.Problem(
+        response, noise=fastsb.Poisson(), constraints="nonnegative", background=background
+    )
+    checks = [
+        gof.check(problem, rng.poisson(background, shape[0]), draws=99, rng=i) for i in range(200)
+    ]
+    assert holds_its_size([check.rejected for check in checks])
+
+
+def test_the_toys_keep_up_with_the_level():
+    problem = fastsb.Problem(np.ones((3, 1)), noise=fastsb.Poisson(), constraints="nonnegative")
+    assert gof.check(problem, [5, 500, 5], level=0.9995, rng=0).rejected
 
 
 def test_the_overall_test_is_the_chi_square_outside_the_range():

@@ -25,10 +25,8 @@ MODEL = {
 
 def seven_variables(rng, n=5000):
     x1, x2, x5 = rng.multivariate_normal([10, 15, 11], [[4, 0.5, 0], [0.5, 3, 1], [0, 1, 5]], n).T
-    x3, x6 = (
-        rng.exponential(size=n),
-        rng.poisson(np.exp(0.03 * x1 + 0.02 * x2 + 0.01 * x2**2 + 0.02 * x5)),
-    )
+    x3 = rng.exponential(size=n)
+    x6 = rng.poisson(np.exp(0.03 * x1 + 0.02 * x2 + 0.01 * x2**2 + 0.02 * x5))
     return {
         "x1": x1,
         "x2": x2,
@@ -94,7 +92,7 @@ def test_the_answer_does_not_depend_on_the_workers():
     x, model = np.random.default_rng(0).random((300, 2)), dict.fromkeys("ab", stats.uniform())
     pvalues = []
     for workers in (1, 3):
-        gof.joint._simulate.cache_clear()
+        gof.joint_null.simulate_null.cache_clear()
         pvalues.append(
             gof.joint_test(x, model, calibration="simulation", rng=0, workers=workers).pvalue
         )

@@ -70,10 +70,8 @@ def test_ties_and_a_level_between_two_ranks_keep_it_exact():
 @pytest.mark.parametrize("name", ["Laplace", "two-point"])
 def test_the_kernel_region_has_exactly_its_level(name):
     kernel, alpha = sps.gaussian_kernel(0.1), np.cos(5 * X)
-    f, options = (
-        kernel(X[:, None], X[:, None]) @ alpha,
-        {"level": 0.8, "perturbations": 10, "workers": 1},
-    )
+    f = kernel(X[:, None], X[:, None]) @ alpha
+    options = {"level": 0.8, "perturbations": 10, "workers": 1}
     regions = (
         sps.kernel_region(X, f + noise, kernel, rng=i, **options)
         for i, noise in enumerate(noises(name, 800))
@@ -82,11 +80,9 @@ def test_the_kernel_region_has_exactly_its_level(name):
 
 
 def test_kernel_bands_need_an_assumption_and_then_cover():
-    kernel, centres, weights = (
-        sps.gaussian_kernel(0.5),
-        np.array([[-0.6], [0.1], [0.8]]),
-        np.array([1, -1, 0.5]),
-    )
+    kernel = sps.gaussian_kernel(0.5)
+    centres = np.array([[-0.6], [0.1], [0.8]])
+    weights = np.array([1, -1, 0.5])
     x, grid, rng = np.linspace(-1, 1, 100), np.linspace(-1.2, 1.2, 25), np.random.default_rng(0)
     f, truth = (kernel(points[:, None], centres) @ weights for points in (x, grid))
     options = {"level": 0.8, "perturbations": 10, "workers": 1}
@@ -106,9 +102,9 @@ def test_kernel_bands_need_an_assumption_and_then_cover():
         assert np.nanmedian(bands[:, 1] - bands[:, 0]) < 0.5
     plain = sps.kernel_region(x, f, kernel, **options)
     assert (plain.status, plain.band([0.0])) == ("unbounded", (-np.inf, np.inf))
-    assert np.isnan(
-        sps.kernel_region(x, f, kernel, norm_bound=0.01, rng=0, **options).band([0.0])
-    ).all()
+    rejected = sps.kernel_region(x, f, kernel, norm_bound=0.01, rng=0, **options)
+    assert rejected.status == "empty"
+    assert np.isnan(rejected.band([0.0])).all()
 
 
 def test_blocks_restore_the_level_under_dependent_noise():
@@ -264,6 +260,14 @@ def test_too_few_rows_are_unbounded_and_say_how_many_are_needed(d, needed):
             == (-np.inf, np.inf)
         )
         assert region.message in repr(result)
+
+
+def test_exact_data_leave_the_truth_inside_even_on_a_constraint():
+    for seed in range(5):
+        result = fastsb.interval(
+            symmetric(PHI, "nonnegative"), PHI @ THETA, np.eye(3), method="sps", rng=seed
+        )
+        assert np.all((result.low <= THETA) & (result.high >= THETA) & (result.high < THETA + 1e-6))
 
 
 def test_constraints_can_bound_what_the_rows_cannot():

@@ -95,10 +95,8 @@ def test_coverage_with_a_new_simulation_and_calibration_in_each_experiment(uncer
     K = 0.8 * np.diff(
         ndtr((np.linspace(0, 6, 13)[:, None] - (edges[1:] + edges[:-1]) / 2) / 0.4), axis=0
     )
-    background, truth = (
-        np.full(12, 100.0 * (uncertain == "background")),
-        x.reshape(3, -1).sum(axis=1),
-    )
+    background = np.full(12, 100.0 * (uncertain == "background"))
+    truth = x.reshape(3, -1).sum(axis=1)
 
     def experiment(number):
         rng = np.random.default_rng([0, number])

@@ -32,11 +32,9 @@ def sps(level: float, rng: int, workers: int | None, progress: bool | None) -> D
     def bumps(x: Floats) -> Floats:
         return np.exp(-(((x[:, None] - np.linspace(-1, 1, 7)) / 0.4) ** 2) / 2)
 
-    x, grid, generator = (
-        np.linspace(-1, 1, 30),
-        np.linspace(-1, 1, 200),
-        Streams(rng)[9].generator(),
-    )
+    x = np.linspace(-1, 1, 30)
+    grid = np.linspace(-1, 1, 200)
+    generator = Streams(rng)[9].generator()
     body, report, panels = [], {}, []
     for name, basis in (("polynomial", powers), ("Gaussian", bumps)):
         theta = np.linalg.lstsq(basis(grid), np.sin(3 * grid))[0]

@@ -6,6 +6,8 @@ from typing import Any
 import click
 import numpy as np
 
+from ..gof import smooth_test
+from ..gof.calibration import DRAWS
 from .figures import check_figure, save_figure
 from .files import Reader, misshapen
 from .options import decimal_option, run_options
@@ -37,8 +39,16 @@ def _family(name: str) -> Any:
 @click.option(
     "--plot", type=click.Path(dir_okay=False, path_type=Path), help="A file for the figure."
 )
+@click.option(
+    "--draws",
+    type=click.IntRange(1),
+    default=DRAWS,
+    show_default=True,
+    metavar="N",
+    help="Simulated samples, where they are needed.",
+)
 @decimal_option
-@run_options(level=0.95, progress=False)
+@run_options(level=0.95)
 def gof(
     source: str,
     dist: str,
@@ -54,8 +64,6 @@ def gof(
 
     SOURCE is a file of one column, or FILE:NAME or FILE:2 for one of several.
     """
-    from ..gof import smooth_test
-
     if plot:
         check_figure(plot)
     reader, law = Reader(decimal), _family(dist.lower())

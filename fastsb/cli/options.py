@@ -85,7 +85,7 @@ def stack(*decorators: Decorator) -> Decorator:
     return decorate
 
 
-def run_options(level: float | None, progress: bool = True) -> Decorator:
+def run_options(level: float | None) -> Decorator:
     """These reach a command as `as_json`, and as the library's own keywords."""
     return stack(
         click.option(
@@ -102,8 +102,7 @@ def run_options(level: float | None, progress: bool = True) -> Decorator:
             "--workers", type=click.IntRange(1), metavar="N", help="Threads; all cores by default."
         ),
         click.option("--json", "as_json", is_flag=True, help="Print JSON, with full precision."),
-        *[click.option("--progress/--no-progress", default=None, help="By default on a terminal.")]
-        * progress,
+        click.option("--progress/--no-progress", default=None, help="By default on a terminal."),
     )
 
 

@@ -4,17 +4,21 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from ..errors import SamplingWarning
+from ..errors import SamplingWarning, SolverError
 from ..model.base import chi2_quantile
 from ..parallel import Pool, run
 from ..streams import Seed, Streams
 from ..validation import as_count, as_probability, check_size, read_only
 from .likelihood import Likelihood, profile_intervals
 from .model import Evaluator, FoldingModel
-from .posterior import sample_posterior, tabulate_priors
+from .posterior import sample_posterior, spaced_out, tabulate_priors
 from .results import FoldedFit
+
+_ATTEMPTS = 4
+_INSPECTED = 500
 
 
 def fit(
@@ -70,11 +74,23 @@ def fit(
     def job(pool: Pool) -> FoldedFit:
         likelihood = Likelihood(Evaluator(model), model.counts, model.measured, pool)
         optima = likelihood.optima(streams[0].generator())
-        best, ends = profile_intervals(likelihood, optima, chi2_quantile(1, 1 - level))
-        optima = optima if best is optima[0] else [best, *optima]
-        samples, diagnostics = sample_posterior(
-            model, table, optima, shape, warmup, streams[1], pool
-        )
+        rise = chi2_quantile(1, 1 - level)
+        for attempt in range(_ATTEMPTS):
+            best, ends = profile_intervals(likelihood, optima, rise)
+            optima = optima if best is optima[0] else [best, *optima]
+            samples, diagnostics = sample_posterior(
+                model, table, optima, shape, warmup, streams[1], pool
+            )
+            # The chains may have come upon a mode that the starts missed.
+            visited = model.thetas(spaced_out(samples, _INSPECTED))
+            deviances = likelihood.deviances(visited)
+            if deviances.min() > best.deviance - 1e-3:
+                break
+            if attempt == _ATTEMPTS - 1:
+                raise SolverError(
+                    "the likelihood has too many modes to find the best: narrow the bounds"
+                )
+            optima = [likelihood.maximise(visited[np.argmin(deviances)]), *optima]
         return FoldedFit(
             estimate=dict(zip(model.free_names, best.theta[model.free].tolist(), strict=True)),
             intervals=dict(zip(model.free_names, map(tuple, ends.tolist()), strict=True)),

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..gof import SmoothTest, smooth_test
-from ..gof.calibration import format_pvalue, sequential_pvalue
+from ..gof.calibration import format_pvalue
 from ..kernels.jit import Floats
-from ..parallel import Pool, run
+from ..parallel import Pool, run, spans
 from ..reporting import Report, Table
 from ..streams import Seed, Streams
 from ..tables import format_ends
@@ -20,6 +20,7 @@ from .results import FoldedFit
 
 _TOYS = 499
 _TOYS_PER_TASK = 10
+_EXCEEDANCES = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,7 +77,7 @@ def _check_fit(name: str, result: Any) -> None:
 def _deviance_pvalue(
     result: FoldedFit, toys: int, streams: Streams, pool: Pool
 ) -> tuple[float, int]:
-    model, (best,) = result._model, result._thetas([list(result.estimate.values())])
+    model, (best,) = result._model, result._model.thetas([list(result.estimate.values())])
     errors = np.divide(
         1, np.sqrt(model.precision), out=np.zeros(len(best)), where=model.precision > 0
     )
@@ -89,7 +90,14 @@ def _deviance_pvalue(
         )
         return np.array([Likelihood(evaluator, *one, pool).maximise(best).deviance for one in data])
 
-    return sequential_pvalue(result.deviance - 1e-6, refitted, toys, _TOYS_PER_TASK, pool)
+    # Besag and Clifford's (1991) p-value, which stops once it is clearly large.
+    exceeds = np.zeros(0, dtype=bool)
+    for span in spans(toys, _TOYS_PER_TASK):
+        exceeds = np.append(exceeds, refitted(span) >= result.deviance - 1e-6)
+        if exceeds.sum() >= _EXCEEDANCES:
+            used = int(np.flatnonzero(exceeds)[_EXCEEDANCES - 1]) + 1
+            return _EXCEEDANCES / used, used
+    return (1 + int(exceeds.sum())) / (toys + 1), toys
 
 
 def goodness_of_fit(
@@ -107,11 +115,14 @@ def goodness_of_fit(
 
     smooth, sides = None, np.zeros(len(model.counts))
     if model.counts.any() and np.count_nonzero(result.expected) > 1:
-        evaluator, (best,) = Evaluator(model), result._thetas([list(result.estimate.values())])
+        evaluator, (best,) = (
+            Evaluator(model),
+            result._model.thetas([list(result.estimate.values())]),
+        )
         smooth = smooth_test(
             model.counts,
             lambda *theta: evaluator.means(np.array(theta))[0],
-            fit=lambda counts: (
+            fit_counts=lambda counts: (
                 Likelihood(evaluator, counts, model.measured, Pool(1)).maximise(best).theta
             ),
             max_order=max_order,
@@ -161,11 +172,9 @@ def compare(fits: Mapping[str, FoldedFit], *, toys: int = _TOYS, rng: Seed = Non
     """Report rival spectra or responses, fitted to the same counts, beside each other."""
     if not isinstance(fits, Mapping) or not fits:
         raise ValueError("fits must be a dict from each model's name to its fit")
-    toys, streams, named = (
-        as_count("toys", toys),
-        Streams.of(rng),
-        {str(k): v for k, v in fits.items()},
-    )
+    toys = as_count("toys", toys)
+    streams = Streams.of(rng)
+    named = {str(k): v for k, v in fits.items()}
     for name, result in named.items():
         _check_fit(f"fits[{name!r}]", result)
         if not np.array_equal(result.counts, next(iter(named.values())).counts):

@@ -1,6 +1,7 @@
 """The maximum of the likelihood, and its profiles."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,10 +15,13 @@ from .model import Evaluator
 
 _STEPS = 2000
 _CONVERGED = 1e-9
-_CANDIDATES, _STARTS = 128, 8
+_CANDIDATES = 256
+_STARTS_PER_PARAMETER = 4
+_NO_CONVERGENCE = "the fit did not converge: narrow the bounds, or fix a parameter"
 # Optima that differ by less than this many standard deviations are one.
 _SAME = 0.1
 _STRIDE = 1.5
+_FACTOR = 8.0
 
 
 def poisson_deviance(counts: Floats, means: Floats) -> Floats:
@@ -27,6 +31,24 @@ def poisson_deviance(counts: Floats, means: Floats) -> Floats:
             means - counts + xlogy(counts, counts / np.where(counts > 0, means, 1)), axis=-1
         )
     return np.where(np.isnan(total), np.inf, total)
+
+
+def _boxed_step(curvature: Floats, pull: Floats, room: Floats) -> Floats:
+    """Newton's step within limits (2, d). What meets one stays, and the rest is solved anew."""
+    step, loose = np.zeros(len(pull)), np.ones(len(pull), dtype=bool)
+    while loose.any():
+        direction = np.linalg.solve(curvature[loose][:, loose], (pull - curvature @ step)[loose])
+        limits = np.where(direction > 0, room[1, loose], room[0, loose])
+        reach = np.divide(
+            limits - step[loose], direction, out=np.ones(len(limits)), where=direction != 0
+        )
+        first = int(np.argmin(reach))
+        step[loose] += min(reach[first], 1.0) * direction
+        if reach[first] >= 1:
+            break
+        step[j := np.flatnonzero(loose)[first]] = limits[first]
+        loose[j] = False
+    return step
 
 
 class Optimum(NamedTuple):
@@ -58,34 +80,43 @@ class Likelihood:
             moving = free & ~held & (scale > 0)
             scale, pull = scale[moving], score[moving] / scale[moving]
             correlation = best.information[moving][:, moving] / scale / scale[:, None]
-            step = np.linalg.solve(correlation + (damping + 1e-10) * np.eye(len(scale)), pull)
-            if step @ pull < _CONVERGED:
+            # A positive parameter is often a scale, on which a linear model holds only nearby.
+            positive = model.lower > 0
+            lower = np.where(positive, np.maximum(theta / _FACTOR, model.lower), model.lower)
+            upper = np.where(positive, np.minimum(theta * _FACTOR, model.upper), model.upper)
+            room = (np.array([lower, upper]) - theta)[:, moving] * scale
+            step = _boxed_step(correlation + (damping + 1e-10) * np.eye(len(scale)), pull, room)
+            if (promise := step @ (2 * pull - correlation @ step)) < _CONVERGED:
                 return best
             proposal = theta.copy()
-            proposal[moving] += step / scale
-            trial, trial_score = self._at(proposal.clip(model.lower, model.upper))
+            proposal[moving] = np.select(
+                [step == room[0], step == room[1]],
+                [lower[moving], upper[moving]],
+                theta[moving] + step / scale,
+            )
+            trial, trial_score = self._at(proposal.clip(lower, upper))
             if (gain := best.deviance - trial.deviance) > 0:
                 best, score = trial, trial_score
-            damping = damping / 4 if gain > 0.25 * step @ pull else max(8 * damping, 1e-3)
-        raise SolverError("the fit did not converge: narrow the bounds, or fix a parameter")
+            damping = damping / 4 if gain > 0.25 * promise else max(8 * damping, 1e-3)
+        raise SolverError(_NO_CONVERGENCE)
 
     def optima(self, generator: np.random.Generator) -> list[Optimum]:
         """The distinct local optima that many starts lead to, best first."""
-        model = self.evaluator.model
-        candidates = generator.uniform(model.lower, model.upper, (_CANDIDATES, len(model.names)))
-        deviances = poisson_deviance(self.counts, self.evaluator.each(candidates)[1])
+        candidates = self.evaluator.model.candidates(_CANDIDATES, generator)
+        means = self.evaluator.each(candidates)[1]
+        deviances = poisson_deviance(self.counts, means)
         if not len(possible := np.flatnonzero(deviances < np.inf)):
-            means = self.evaluator.each(candidates)[1]
             bin_ = int(np.argmax(np.sum((self.counts > 0) & ~(means > 0), axis=0)))
             raise ValueError(
                 f"the bounds exclude every start: at none of {_CANDIDATES} points within them can "
                 f"the model give the counts, as in bin {bin_}. Check the bounds and the units"
             )
-        starts = {*np.argsort(deviances)[: _STARTS // 2], *possible[: _STARTS // 2]} & {*possible}
+        each = _STARTS_PER_PARAMETER * len(self.evaluator.model.free) // 2
+        starts = {*np.argsort(deviances)[:each], *possible[:each]} & {*possible}
+        if not (reached := self._from_each(candidates[sorted(starts)])):
+            raise SolverError(_NO_CONVERGENCE)
         found: list[Optimum] = []
-        for one in sorted(
-            (self.maximise(candidates[i]) for i in starts), key=lambda one: one.deviance
-        ):
+        for one in reached:
             gaps = (one.theta - other.theta for other in found)
             if all(gap @ one.information @ gap > _SAME**2 for gap in gaps):
                 found.append(one)
@@ -100,23 +131,42 @@ class Likelihood:
         model, inside, best = self.evaluator.model, start, start
         bound = (model.upper if sign > 0 else model.lower)[j]
 
-        def profile(value: float) -> Optimum:
-            return self.maximise(np.where(np.arange(len(model.names)) == j, value, inside.theta), j)
+        def at(value: float) -> Floats:
+            theta = inside.theta.copy()
+            theta[j] = bound if sign * (value - bound) >= 0 else value
+            return theta
+
+        def excess(value: float) -> float:
+            return min(self.maximise(at(value), j).deviance - limit, 1e6)
 
         span = model.upper[j] - model.lower[j]
         stride = 1 / math.sqrt(start.information[j, j] + (20 / span) ** 2)
         while inside.theta[j] != bound:
-            value = inside.theta[j] + sign * stride
-            trial = profile(bound if sign * (value - bound) >= 0 else value)
+            trial = self.maximise(at(inside.theta[j] + sign * stride), j)
             if trial.deviance > limit:
                 bracket = inside.theta[j], trial.theta[j]
-                end = brentq(
-                    lambda v: min(profile(v).deviance - limit, 1e6), *bracket, xtol=1e-6 * stride
-                )
-                return end, best
+                end = brentq(excess, *bracket, xtol=1e-15 * stride, rtol=1e-8, maxiter=500)
+                # The other parameters may have a better branch than the one that was followed.
+                beyond = at(end + sign * 1e-3 * abs(end - start.theta[j]))
+                branches = self._from_each(model.variations(beyond, j), j)
+                if not branches or branches[0].deviance > limit - 1e-6:
+                    return end, best
+                trial = branches[0]
             inside, best = trial, min(best, trial, key=lambda one: one.deviance)
             stride = min(stride * _STRIDE, span / 10)
         return float(bound), best
+
+    def deviances(self, thetas: Floats) -> Floats:
+        pulls = (thetas - self.measured) ** 2 @ self.evaluator.model.precision
+        return poisson_deviance(self.counts, self.evaluator.each(thetas)[1]) + pulls
+
+    def _from_each(self, starts: Floats, fixed: int | None = None) -> list[Optimum]:
+        """The optima from those starts that lead to one, best first."""
+        found = []
+        for start in starts:
+            with suppress(SolverError):
+                found.append(self.maximise(start, fixed))
+        return sorted(found, key=lambda one: one.deviance)
 
     def _at(self, theta: Floats) -> tuple[Optimum, Floats]:
         """The deviance and Fisher's information, and the slope of the log likelihood."""

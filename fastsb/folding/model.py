@@ -6,16 +6,19 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..kernels.fold import Folding, fold_each
 from ..kernels.jit import Floats, Ints
 from ..kernels.lanes import padded
 from ..model.workspace import aligned, pad
 from ..validation import as_floats, as_vectors, check_size
-from .spectra import Quadrature, arguments_of, as_edges, is_built_in, parameters_of
+from .spectra import BrokenPowerLaw, Quadrature, arguments_of, as_edges, is_built_in, parameters_of
 from .tabulation import as_response, tabulate_response
 
-_DIFFERENCE = 1e-6
+# Steps for differences: beside the parameter, and at most beside its range.
+_DIFFERENCE, _LARGEST_STEP = 1e-7, 1e-4
+_VISIBLE = 1e-9
 
 
 def as_pairs(argument: str, given: Any) -> dict[str, Floats]:
@@ -89,6 +92,40 @@ class FoldingModel:
     @property
     def free_names(self) -> list[str]:
         return [self.names[j] for j in self.free]
+
+    def thetas(self, free: ArrayLike) -> Floats:
+        """All the parameters (N, P), from the free ones (N, d)."""
+        thetas = np.tile(self.lower, (np.shape(free)[0], 1))
+        thetas[:, self.free] = free
+        return thetas
+
+    def candidates(self, size: int, generator: np.random.Generator) -> Floats:
+        """Starts (size, P). Half are even in the logarithm, since bounds may span many decades."""
+        lower, upper = self._useful_bounds()
+        shares = generator.random((size, len(lower)))
+        decades = np.log10(np.clip(lower / np.where(upper > 0, upper, np.inf), 1e-15, 1.0))
+        logarithmic = (generator.random(shares.shape) < 0.5) & (lower >= 0)
+        points = np.where(
+            logarithmic, upper * 10 ** (decades * shares), lower + (upper - lower) * shares
+        )
+        return points.clip(self.lower, self.upper)
+
+    def variations(self, theta: Floats, fixed: int) -> Floats:
+        """theta with each other free parameter in turn near its bounds, and between them."""
+        lower, upper = self._useful_bounds()
+        moves = [(j, share) for j in self.free if j != fixed for share in (0.001, 0.5, 0.999)]
+        points = np.tile(theta, (len(moves), 1))
+        for point, (j, share) in zip(points, moves, strict=True):
+            point[j] = lower[j] + share * (upper[j] - lower[j])
+        return points
+
+    def _useful_bounds(self) -> tuple[Floats, Floats]:
+        """A break beyond the true bins has no gradient to bring it back."""
+        lower, upper = self.lower.copy(), self.upper.copy()
+        if isinstance(self.spectrum, BrokenPowerLaw):
+            j = self.names.index("break_energy")
+            lower[j], upper[j] = self.edges[[0, -1]].clip(lower[j], upper[j])
+        return lower, upper
 
     def _check_bounds(self, ranges: dict[str, Floats], names: list[str]) -> None:
         if len(set(names)) < len(names):
@@ -167,20 +204,27 @@ class Evaluator:
 
     def _fill_bins(self) -> None:
         model, bins = self.model, self.folding.bins[:, : len(self.model.edges) - 1]
-        values = dict(zip(model.own, self.folding.theta.tolist(), strict=False))
+        values = dict(zip(model.own, self.folding.theta, strict=False))
         if not np.isfinite(self.folding.theta).all():  # a path that has diverged
             bins[:] = np.nan
             return
         try:
             bins[0] = self._integrate(values)
             for j in model.free[model.free < len(model.own)]:
-                name, low, high = model.own[j], model.lower[j], model.upper[j]
-                step = _DIFFERENCE * min(abs(values[name]) + 1e-3 * (high - low), high - low)
-                step *= 1 if values[name] + step <= high else -1
-                bins[1 + j] = (
-                    self._integrate(values | {name: values[name] + step}) - bins[0]
-                ) / step
+                bins[1 + j] = self._derivative(values, int(j), bins[0])
         except BaseException as error:  # it cannot pass through the kernel
             self._error, bins[:] = self._error or error, np.nan
             if self._stop is not None:
                 self._stop[0] = 1
+
+    def _derivative(self, values: dict[str, float], j: int, flux: Floats) -> Floats:
+        """A difference over the least step that shows, since the bounds may be far too wide."""
+        name, low, high = self.model.own[j], self.model.lower[j], self.model.upper[j]
+        largest = _LARGEST_STEP * (high - low)
+        step = min(_DIFFERENCE * abs(values[name]) or 1e-18 * largest, largest)
+        while True:
+            moved = values[name] + (step if values[name] + step <= high else -step)
+            change = self._integrate(values | {name: moved}) - flux
+            if step == largest or np.any(np.abs(change) > _VISIBLE * flux):
+                return change / ((moved - values[name]) or 1.0)
+            step = min(step * 1e3, largest)

@@ -19,7 +19,7 @@ from .tabulation import with_border
 # The shares of the warm-up. The mass matrix is set anew after each but the first and the last.
 _WINDOWS = (0.1, 0.1, 0.2, 0.45, 0.15)
 _DRAWS_PER_CALL = 500
-_PRIOR_INTERVALS = 1 << 14
+_PRIOR_INTERVALS = 1 << 16
 # Optima this much worse than the best hold no mass worth a chain.
 _NEGLIGIBLE = 20.0
 MAX_R_HAT, LEAST_EFFECTIVE = 1.01, 400
@@ -65,11 +65,16 @@ def tabulate_priors(model: FoldingModel, priors: Any) -> Floats:
     """Each free parameter's log prior density (d, nodes), on the kernel's grid of logits."""
     if not isinstance(priors, Mapping) or not set(priors) <= set(model.free_names):
         raise ValueError(f"priors must be a dict from some of {model.free_names} to distributions")
-    shares = expit(np.linspace(-hmc.PRIOR_REACH, hmc.PRIOR_REACH, _PRIOR_INTERVALS + 1))
+    shares = expit(
+        np.linspace(-hmc.PRIOR_REACH, hmc.PRIOR_REACH, _PRIOR_INTERVALS + 1 if priors else 3)
+    )
     table = np.zeros((len(shares), len(model.free)))
     for name, prior in priors.items():
         j = model.names.index(name)
         values = model.lower[j] + shares * (model.upper[j] - model.lower[j])
+        values = values.clip(
+            np.nextafter(model.lower[j], np.inf), np.nextafter(model.upper[j], -np.inf)
+        )
         if not hasattr(prior, "logpdf"):
             raise ValueError(
                 f"priors[{name!r}] needs a logpdf method, as SciPy's distributions have"
@@ -164,6 +169,8 @@ def sample_posterior(
         range(shape[0]),
     )
     positions, record = map(np.array, zip(*chains, strict=True))
+    if np.any((np.abs(positions) > hmc.PRIOR_REACH) & priors.any(axis=1)):
+        raise ValueError("the bounds are too wide, by 35 decades, to resolve a prior: narrow them")
     draws, at_bounds = {}, {}
     for name, j, z in zip(model.free_names, model.free, np.moveaxis(positions, -1, 0), strict=True):
         low, high = model.lower[j], model.upper[j]
@@ -178,3 +185,9 @@ def sample_posterior(
         float(record[..., hmc.ACCEPTANCE].mean()),
         int(record[..., hmc.LEAPS].sum()),
     )
+
+
+def spaced_out(draws: Mapping[str, Floats], size: int) -> Floats:
+    """Up to `size` of the draws, as rows."""
+    rows = np.column_stack([values.ravel() for values in draws.values()])
+    return rows[np.linspace(0, len(rows) - 1, min(size, len(rows))).round().astype(int)]

@@ -12,7 +12,7 @@ from ..reporting import Report, Table
 from ..tables import format_ends
 from ..validation import as_count, as_probability
 from .model import Evaluator, FoldingModel
-from .posterior import Diagnostics
+from .posterior import Diagnostics, spaced_out
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,9 +52,8 @@ class FoldedFit(Report):
 
     def predictions(self, size: int = 1000) -> tuple[Floats, Floats]:
         """The flux in the true bins, and the expected counts, at up to `size` spaced-out draws."""
-        columns = np.column_stack([values.ravel() for values in self.draws.values()])
-        picks = np.linspace(0, len(columns) - 1, min(as_count("size", size), len(columns)))
-        return Evaluator(self._model).each(self._thetas(columns[picks.round().astype(int)]))
+        spaced = spaced_out(self.draws, as_count("size", size))
+        return Evaluator(self._model).each(self._model.thetas(spaced))
 
     def band(self, bins: Any = None, *, level: float | None = None) -> tuple[Floats, Floats]:
         """The central posterior interval of the flux in each true bin, or between wide edges."""
@@ -65,11 +64,6 @@ class FoldedFit(Report):
             self.predictions(4000)[0] @ sums.T, [(1 - level) / 2, (1 + level) / 2], axis=0
         )
         return low, high
-
-    def _thetas(self, free: Any) -> Floats:
-        thetas = np.tile(self._model.lower, (len(free), 1))
-        thetas[:, self._model.free] = free
-        return thetas
 
     def _parts(self) -> list[str | Table]:
         chains, draws = next(iter(self.draws.values())).shape

@@ -79,10 +79,8 @@ class Quadrature:
             raise ValueError("spectrum must give one real flux for each energy in an array")
         flux = np.broadcast_to(np.asarray(given, dtype=float), self._energy.shape)
         if not (valid := (flux >= 0) & (flux < np.inf)).all():
-            i, where = (
-                int(np.argmin(valid)),
-                ", ".join(f"{k} = {v:g}" for k, v in parameters.items()),
-            )
+            i = int(np.argmin(valid))
+            where = ", ".join(f"{k} = {v:g}" for k, v in parameters.items())
             raise ValueError(
                 f"spectrum returns {flux[i]} at the energy {self._energy[i]:g}, for {where}: it "
                 "must be finite and not negative everywhere within the bounds"

@@ -65,16 +65,14 @@ def tabulate_response(
             )
             nodes = with_border(line[::2])
             halfway = (9 * (nodes[1:-2] + nodes[2:-1]) - nodes[:-3] - nodes[3:]) / 16
-            errors, sizes = (
-                np.sum((halfway - line[1::2]) ** 2, axis=1),
-                np.sum(line**2, axis=1).max(axis=0),
-            )
+            errors = np.sum((halfway - line[1::2]) ** 2, axis=1)
+            sizes = np.sum(line**2, axis=1).max(axis=0)
             if np.all(4 * max(events, 100) * errors <= _TOLERANCE * sizes):
                 return count
             count *= 2
         raise ValueError(
             f"K changes too fast, or is too noisy, in {list(bounds)[axis]!r} for a table of "
-            f"{_MOST} steps: narrow its bounds, or smooth the response"
+            f"{_MOST} steps: narrow its bounds, away from any at which K vanishes, or smooth it"
         )
 
     intervals = [intervals_for(axis) for axis in range(len(bounds))]

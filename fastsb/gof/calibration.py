@@ -1,7 +1,6 @@
 """From a deviance to a p-value: the selection of terms, the chi-square limit, and simulation."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,6 @@ from scipy.special import chdtrc, ndtri
 
 from ..kernels.jit import Floats
 from ..model.base import chi2_quantile
-from ..parallel import Pool, spans
 from ..validation import as_choice
 
 CALIBRATIONS = ("auto", "chi2", "simulation")
@@ -19,7 +17,6 @@ _EXCESS_VARIANCE = 0.02
 # and, for counts, while the steps of its law are smaller than this.
 _LATTICE = 0.003
 _TIE = 1e-9
-_EXCEEDANCES = 20
 
 
 def penalty_of(select: str | None, size: int) -> float:
@@ -65,19 +62,6 @@ class Reference(NamedTuple):
             return math.sqrt(chi2_quantile(self.dof, 1 - level))
         rank = math.ceil(round((len(self.simulated) + 1) * level, 6))
         return math.sqrt(np.sort(np.append(self.simulated, np.inf))[rank - 1])
-
-
-def sequential_pvalue(
-    observed: float, simulate: Callable[[slice], Floats], draws: int, batch: int, pool: Pool
-) -> tuple[float, int]:
-    """Besag and Clifford's (1991) p-value, which stops once it is clearly large; and its draws."""
-    exceeds, parts = np.zeros(0, dtype=bool), spans(draws, batch)
-    for wave in spans(len(parts), pool.workers):
-        exceeds = np.append(exceeds, np.concatenate(pool.map(simulate, parts[wave])) >= observed)
-        if exceeds.sum() >= _EXCEEDANCES:
-            used = int(np.flatnonzero(exceeds)[_EXCEEDANCES - 1]) + 1
-            return _EXCEEDANCES / used, used
-    return (1 + int(exceeds.sum())) / (draws + 1), draws
 
 
 def significance(pvalue: float) -> float:

@@ -13,7 +13,7 @@ from ..reporting import Report, Table
 from ..streams import Seed, Streams
 from ..validation import as_choice, as_probability, check_size, read_only
 from .calibration import CALIBRATIONS, DRAWS, Reference, limit_is_safe
-from .joint import as_columns
+from .chain import as_columns
 from .scores import as_order, discrete_scores
 
 MAX_VARIABLES = 40
@@ -75,10 +75,8 @@ def dependence_graph(
     `sample` holds columns by name, or is an (n, d) array. A simulation permutes the columns.
     """
     columns, order = as_columns(sample), as_order("max_order", max_order)
-    calibration, level = (
-        as_choice("calibration", calibration, CALIBRATIONS),
-        as_probability("level", level),
-    )
+    calibration = as_choice("calibration", calibration, CALIBRATIONS)
+    level = as_probability("level", level)
     if not 2 <= len(columns) <= MAX_VARIABLES:
         raise ValueError(f"sample needs 2 to {MAX_VARIABLES} columns, but has {len(columns)}")
     names, streams, scores, few = tuple(columns), Streams.of(rng), [], []

@@ -1,10 +1,8 @@
 """The smooth test of several variables, by Rosenblatt's (1952) transform and a tensor basis."""
 
-import inspect
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +12,11 @@ from ..kernels.jit import Floats
 from ..parallel import Pool, run, spans
 from ..reporting import Report, Table
 from ..streams import Seed, Streams
-from ..validation import as_choice, as_count, as_floats, as_probability, check_size, read_only
+from ..validation import as_choice, as_count, as_probability, check_size, read_only
 from .calibration import CALIBRATIONS, DRAWS, Reference, format_pvalue, limit_is_safe, penalty_of
-from .laws import as_sample, to_uniform
+from .chain import as_columns, as_conditional, closed, known, usual_rows
+from .joint_null import Null, simulate_null
+from .laws import to_uniform
 from .scores import (
     TensorSums,
     as_order,
@@ -29,15 +29,7 @@ from .smooth import as_unit_points
 
 MAX_VARIABLES = 12
 MAX_TERMS = 2**20
-_PRODUCTS_PER_TASK = 2e8
 _SUMMING_TASKS = 16
-
-
-class Conditional(NamedTuple):
-    """A variable's law, as a function of the columns that `parents` names, in that order."""
-
-    law: Callable[..., Any]
-    parents: Sequence[str]
 
 
 class Subvector(NamedTuple):
@@ -48,99 +40,6 @@ class Subvector(NamedTuple):
     deviance: float
     pvalue: float
     calibration: str
-
-
-def as_columns(sample: Any, names: Sequence[str] | None = None) -> dict[str, Floats]:
-    """A table by columns: from a mapping or a data frame, or from an (n, d) array."""
-    if hasattr(sample, "keys") or getattr(getattr(sample, "dtype", None), "names", None):
-        keys = {
-            str(key): key
-            for key in (sample.keys() if hasattr(sample, "keys") else sample.dtype.names)
-        }
-        if missing := [name for name in names or () if name not in keys]:
-            raise ValueError(f"sample has no column {missing[0]!r}; it has {list(keys)}")
-        columns = {
-            name: as_sample(f"sample[{name!r}]", sample[keys[name]]) for name in names or keys
-        }
-        if len({len(column) for column in columns.values()}) > 1:
-            raise ValueError("the columns of sample differ in length")
-        return columns
-    if not np.size(sample):
-        raise ValueError("sample is empty")
-    table = as_floats("sample", sample, 2)
-    names = names or [f"x{i}" for i in range(table.shape[1])]
-    if table.shape[1] != len(names):
-        raise ValueError(f"sample has shape {table.shape}, but needs {len(names)} columns")
-    return dict(zip(names, table.T, strict=True))
-
-
-def _as_conditional(name: str, entry: Any, earlier: Sequence[str]) -> Conditional:
-    if hasattr(entry, "cdf"):
-        return Conditional(lambda: entry, ())
-    if not isinstance(entry, Conditional):
-        if not callable(entry):
-            raise ValueError(
-                f"model[{name!r}] must be a distribution, or a function that gives one"
-            )
-        parameters = inspect.signature(entry).parameters.values()
-        entry = Conditional(entry, [one.name for one in parameters if one.default is one.empty])
-    if unknown := [parent for parent in entry.parents if parent not in earlier]:
-        raise ValueError(
-            f"model[{name!r}] depends on {unknown[0]!r}, which must be a variable that comes "
-            "before it in the model"
-        )
-    return entry
-
-
-@dataclass(frozen=True)
-class _Null:
-    """All that the deviances' joint law depends on, since a true model gives uniforms."""
-
-    orders: tuple[int, ...]
-    size: int
-    penalty: float
-    draws: int
-    streams: Streams
-    workers: int | None = field(compare=False)
-    progress: bool | None = field(compare=False)
-
-    @property
-    def rows_per_task(self) -> int:
-        terms = math.prod(order + 1 for order in self.orders)
-        return max(int(_PRODUCTS_PER_TASK / (terms + 300)), 64)
-
-    def parts(self, rows: int, pool: Pool) -> Iterator[slice]:
-        for part in spans(rows, self.rows_per_task):
-            pool.check()
-            yield part
-
-
-@lru_cache(maxsize=2)
-def _simulate(null: _Null) -> Floats:
-    """Deviances (draws, 2^d) by the variables that their terms involve."""
-    groups = involved_variables(tuple(order + 1 for order in null.orders))
-
-    def job(pool: Pool) -> Floats:
-        def uniforms(generator: np.random.Generator) -> Iterator[Floats]:
-            for part in null.parts(null.size, pool):
-                yield generator.random((part.stop - part.start, len(null.orders)))
-
-        def task(span: slice) -> list[Floats]:
-            generator, sums = null.streams[span.start].generator(), TensorSums(null.orders)
-            found = [
-                deviance_by_variables(
-                    sums.over(uniforms(generator)), groups, null.size, null.penalty
-                )
-                for _ in range(span.start, span.stop)
-            ]
-            pool.advance(len(found))
-            return found
-
-        pool.begin("simulating", null.draws)
-        batch = min(max(null.rows_per_task // null.size, 1), 256)
-        return np.concatenate(pool.map(task, spans(null.draws, batch)))
-
-    return run(job, null.workers, null.progress)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -167,7 +66,7 @@ class JointTest(Report):
     theta: Floats = field(repr=False)
     selected: Any = field(repr=False)
     _deviances: Floats = field(repr=False)
-    _null: _Null = field(repr=False)
+    _null: Null = field(repr=False)
     _calibration: str = field(repr=False)
 
     @property
@@ -180,7 +79,7 @@ class JointTest(Report):
 
     def subvector(self, variables: Iterable[str]) -> Subvector:
         """The test of some variables, which must include all that they are conditional on."""
-        names = _closed(variables, self.parents)
+        names = closed(variables, self.parents)
         within, reference = self._reference(names)
         deviance = float(self._deviances[within].sum())
         return Subvector(names, reference.dof, deviance, reference.pvalue(deviance), reference.name)
@@ -192,11 +91,11 @@ class JointTest(Report):
     def bands(self, u: Mapping[str, ArrayLike]) -> tuple[Floats, Floats]:
         """Limits within which a true model's whole `density` stays, with probability `level`."""
         reach = np.sqrt(self._contract(self.selected / self.size, u, 2))
-        reach = reach * self._reference(_known(u, self.parents))[1].radius(self.level)
+        reach = reach * self._reference(known(u, self.parents))[1].radius(self.level)
         return 1 - reach, 1 + reach
 
     def _contract(self, tensor: Floats, u: Mapping[str, ArrayLike], power: int) -> Floats:
-        names = _known(u, self.parents)
+        names = known(u, self.parents)
         points = np.broadcast_arrays(*(as_unit_points(f"u[{name!r}]", u[name]) for name in names))
         tensor = tensor[tuple(slice(None) if name in names else 0 for name in self.variables)]
         operands: list[Any] = [tensor, list(range(len(names)))]
@@ -213,7 +112,7 @@ class JointTest(Report):
         safe = limit_is_safe(self.size, dof, math.prod(map(fourth_moment, orders)) - 2 * dof - 1)
         if self._calibration == "chi2" or (self._calibration == "auto" and safe):
             return within, Reference(dof)
-        return within, Reference(dof, _simulate(self._null)[:, within].sum(axis=1))
+        return within, Reference(dof, simulate_null(self._null)[:, within].sum(axis=1))
 
     def _parts(self) -> list[str | Table]:
         body = [
@@ -229,32 +128,6 @@ class JointTest(Report):
         ]
         headers = ["variables", "terms", "deviance", "p-value", "by", f"at level {self.level:g}"]
         return [f"smooth tests of {self.size:,} points, seed {self.seed}", Table(body, headers)]
-
-
-def _known(variables: Iterable[str], parents: Mapping[str, Any]) -> tuple[str, ...]:
-    names = [variables] if isinstance(variables, str) else list(variables)
-    if not names or not set(names) <= set(parents):
-        raise ValueError(f"the variables must be some of {list(parents)}, not {names}")
-    return tuple(name for name in parents if name in names)
-
-
-def _closed(variables: Iterable[str], parents: Mapping[str, tuple[str, ...]]) -> tuple[str, ...]:
-    names = _known(variables, parents)
-    for name in names:
-        if missing := [parent for parent in parents[name] if parent not in names]:
-            raise ValueError(
-                f"the sub-vector {list(names)} lacks {missing}, on which {name!r} is conditional, "
-                "so the model gives it no law of its own: add them"
-            )
-    return names
-
-
-def _usual_rows(parents: Mapping[str, tuple[str, ...]]) -> list[set[str]]:
-    """Each variable with all its ancestors."""
-    lines: dict[str, set[str]] = {}
-    for name, own in parents.items():
-        lines[name] = {name}.union(*(lines[parent] for parent in own))
-    return list(lines.values())
 
 
 def joint_test(
@@ -301,16 +174,14 @@ def joint_test(
             f"the basis is too large: the limits are {MAX_VARIABLES} variables and {MAX_TERMS:,} "
             "terms, the product of max_order + 1. Lower the orders, or test the model in parts"
         )
-    calibration, draws = (
-        as_choice("calibration", calibration, CALIBRATIONS),
-        as_count("draws", draws),
-    )
+    calibration = as_choice("calibration", calibration, CALIBRATIONS)
+    draws = as_count("draws", draws)
     check_size("the table of simulated deviances", (draws, 2 ** len(names)))
     level, streams = as_probability("level", level), Streams.of(rng)
-    chain = {name: _as_conditional(name, model[name], names[:i]) for i, name in enumerate(names)}
+    chain = {name: as_conditional(name, model[name], names[:i]) for i, name in enumerate(names)}
     parents = {name: tuple(one.parents) for name, one in chain.items()}
-    listed = _usual_rows(parents) if subvectors is None else subvectors
-    rows = dict.fromkeys([names, *(_closed(row, parents) for row in listed)])
+    listed = usual_rows(parents) if subvectors is None else subvectors
+    rows = dict.fromkeys([names, *(closed(row, parents) for row in listed)])
 
     columns, generator = as_columns(sample, names), streams[0].generator()
     u = np.column_stack(
@@ -319,7 +190,7 @@ def joint_test(
             for name, (law, own) in chain.items()
         ]
     )
-    null = _Null(orders, len(u), penalty_of(select, len(u)), draws, streams[1], workers, progress)
+    null = Null(orders, len(u), penalty_of(select, len(u)), draws, streams[1], workers, progress)
 
     def job(pool: Pool) -> Floats:
         def task(span: slice) -> Floats:

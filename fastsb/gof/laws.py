@@ -5,11 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..kernels.jit import Floats
+from ..noise import quantile_function
 from ..validation import as_floats
 
 # The tails beyond this share join the last point of a discrete law.
 _FAR_TAIL = 1e-12
 _MAX_POINTS = 100_000
+# In a large sample, jumps of the cdf are looked for at about this many points.
+_PROBED = 4096
+_JUMP = 1e-6
 
 
 class Cells(NamedTuple):
@@ -26,13 +30,42 @@ def as_sample(name: str, value: Any) -> Floats:
     return sample
 
 
-def _is_discrete(dist: Any, x: Floats) -> bool:
-    # SciPy's newer classes have both methods.
-    return hasattr(dist, "pmf") and (not hasattr(dist, "pdf") or bool(np.any(dist.pmf(x) > 0)))
+def _is_discrete(dist: Any) -> bool:
+    # SciPy's newer classes have both methods, whichever kind they are.
+    newer = any(kind.__name__ == "DiscreteDistribution" for kind in type(dist).__mro__)
+    return newer or (hasattr(dist, "pmf") and not hasattr(dist, "pdf"))
+
+
+def _listed_points(dist: Any) -> Floats | None:
+    return getattr(getattr(dist, "dist", dist), "xk", None)
+
+
+def _unshifted(dist: Any, x: Floats) -> tuple[Any, Floats, Any]:
+    """One of SciPy's discrete laws and points, less its `loc`, whose rounding would miss it."""
+    if not hasattr(dist, "kwds"):
+        return dist, x, 0.0
+    shapes, keywords = dist.args[: dist.dist.numargs], dict(dist.kwds)
+    loc = keywords.pop("loc", sum(dist.args[len(shapes) :]))
+    if not np.any(loc):
+        return dist, x, 0.0
+    moved, listed = x - loc, _listed_points(dist)
+    nearest = np.round(moved)
+    if listed is not None:
+        nearest = listed[np.searchsorted((listed[1:] + listed[:-1]) / 2, moved)]
+    close = np.isclose(moved, nearest, rtol=0, atol=1e-12 * (np.abs(loc) + 1)) | np.isclose(
+        x, nearest + loc, rtol=1e-14, atol=0
+    )
+    return dist.dist(*shapes, **keywords), np.where(close, nearest, moved), loc
 
 
 def _cdf(name: str, dist: Any, x: Floats) -> Floats:
-    u = np.asarray(dist.cdf(x), dtype=float)
+    try:
+        u = np.asarray(dist.cdf(x), dtype=float)
+    except (TypeError, AttributeError) as error:
+        raise ValueError(
+            f"the distribution for {name} needs a cdf method that takes an array, and its "
+            f"parameters filled in, as in stats.gamma(2): {error}"
+        ) from error
     if u.shape != x.shape:
         raise ValueError(f"the cdf for {name} gave shape {u.shape} for {len(x)} points")
     if not (u.min() >= -1e-12 and u.max() <= 1 + 1e-12):
@@ -44,6 +77,15 @@ def _cdf(name: str, dist: Any, x: Floats) -> Floats:
     return u
 
 
+def _is_one_law(name: str, dist: Any, x: Floats) -> bool:
+    """Whether all the points share a law, which parameters that are arrays would deny."""
+    try:
+        return np.size(dist.cdf(x[:1])) == 1
+    except (TypeError, AttributeError, ValueError):
+        _cdf(name, dist, x)  # which says why, unless the law is made for this many points
+        return False
+
+
 def _refuse_outside(name: str, x: Floats, outside: Any) -> None:
     if np.any(outside):
         i = int(np.argmax(outside))
@@ -53,19 +95,42 @@ def _refuse_outside(name: str, x: Floats, outside: Any) -> None:
         )
 
 
-def _check_masses(name: str, dist: Any, x: Floats) -> None:
-    impossible = dist.logpmf(x) == -np.inf if hasattr(dist, "logpmf") else dist.pmf(x) == 0
-    _refuse_outside(name, x, impossible)
+def _on_support(name: str, dist: Any, x: Floats) -> tuple[Any, Floats, Any]:
+    """`_unshifted`, for a sample whose every point must have some mass."""
+    law, points, loc = _unshifted(dist, x)
+    with np.errstate(divide="ignore"):
+        masses = law.logpmf(points) if hasattr(law, "logpmf") else np.log(law.pmf(points))
+    _refuse_outside(name, x, masses == -np.inf)
+    _cdf(name, law, points)
+    return law, points, loc
+
+
+def _spread_over_jumps(
+    name: str, dist: Any, x: Floats, u: Floats, rng: np.random.Generator
+) -> Floats:
+    probe: Any = slice(None)
+    if len(x) > _PROBED and _is_one_law(name, dist, x):
+        probe = np.append(np.arange(0, len(x), len(x) // _PROBED), [x.argmin(), x.argmax()])
+    below, above = (
+        np.clip(dist.cdf(np.nextafter(x[probe], side)), 0, 1) for side in (-np.inf, np.inf)
+    )
+    if np.max(above - below) <= _JUMP:
+        return u
+    if type(dist).__module__.startswith("scipy."):
+        raise ValueError(
+            f"{name} has points, such as {x[probe][np.argmax(above - below)]:.17g}, at which the "
+            "cdf rises by a jump between neighbouring doubles: test a logarithm, or bin the sample"
+        )
+    return u - rng.random(len(x)) * (u - np.clip(dist.cdf(np.nextafter(x, -np.inf)), 0, 1))
 
 
 def to_uniform(name: str, dist: Any, x: Floats, rng: np.random.Generator) -> Floats:
     """The sample's cdf values, spread at random over any jump. A true model makes them uniform."""
-    if not hasattr(dist, "cdf"):
-        raise ValueError(f"the distribution for {name} needs a cdf method, but is {dist!r}")
+    if _is_discrete(dist):
+        _is_one_law(name, dist, x)
+        law, points, _ = _on_support(name, dist, x)
+        return law.cdf(points) - rng.random(len(x)) * law.pmf(points)
     u = _cdf(name, dist, x)
-    if _is_discrete(dist, x):
-        _check_masses(name, dist, x)
-        return u - rng.random(len(x)) * dist.pmf(x)
     if hasattr(dist, "support"):
         low, high = dist.support()
         if np.ndim(low) or x.min() < low or x.max() > high:
@@ -75,23 +140,16 @@ def to_uniform(name: str, dist: Any, x: Floats, rng: np.random.Generator) -> Flo
         # A point at the edge has probability just inside it, or on it; one beyond has none.
         inward = x + np.where(u <= 0, 1e-6, -1e-6) * (np.ptp(x) or 1.0)
         _refuse_outside(name, x, ((u <= 0) | (u >= 1)) & (dist.cdf(inward) == u))
-    if not hasattr(dist, "pdf"):  # a bare cdf may have jumps
-        jumps = u - np.clip(dist.cdf(np.nextafter(x, -np.inf)), 0.0, 1.0)
-        if jumps.max() > 1e-9:
-            return u - rng.random(len(x)) * jumps
-    return u
+    return _spread_over_jumps(name, dist, x, u, rng)
 
 
 def discrete_cells(dist: Any, x: Floats) -> Cells | None:
     """The cells of one of SciPy's discrete laws; None for any other, or if there are too many."""
-    quantile = getattr(dist, "ppf", getattr(dist, "icdf", None))
-    if quantile is None or not _is_discrete(dist, x):
+    if not (_is_discrete(dist) and quantile_function(dist) and _is_one_law("sample", dist, x)):
         return None
-    _cdf("sample", dist, x)
-    _check_masses("sample", dist, x)
-    if hasattr(family := getattr(dist, "dist", dist), "xk"):
-        points = family.xk + (dist.support()[0] - family.xk[0]) * 1.0
-    else:
+    dist, x, loc = _on_support("sample", dist, x)
+    quantile: Any = quantile_function(dist)
+    if (points := _listed_points(dist)) is None:
         middle = float(quantile(0.5))
         # A heavy tail's far quantile can take for ever, so first ask if it is near.
         if 1 - dist.cdf(middle + _MAX_POINTS // 2) > _FAR_TAIL:
@@ -105,8 +163,18 @@ def discrete_cells(dist: Any, x: Floats) -> Cells | None:
         return None
     index = np.searchsorted((points[1:] + points[:-1]) / 2, x)
     return Cells(
-        np.bincount(index, minlength=len(points)).astype(float), masses / masses.sum(), points
+        np.bincount(index, minlength=len(points)).astype(float), masses / masses.sum(), points + loc
     )
+
+
+def _cuts(dist: Any, edges: Floats) -> tuple[Any, Floats]:
+    """Where to take the cdf. As in NumPy, a bin holds its lower edge, and the last both."""
+    if _is_discrete(dist):
+        dist, edges, _ = _unshifted(dist, edges)
+        if _listed_points(dist) is None and type(dist).__module__.startswith("scipy."):
+            # Between integers, some of SciPy's cdfs interpolate, and some are NaN.
+            return dist, np.append(np.ceil(edges[:-1]) - 1, np.floor(edges[-1]))
+    return dist, np.append(np.nextafter(edges[:-1], -np.inf), edges[-1])
 
 
 def binned_cells(dist: Any, counts: Floats, edges: Floats | None) -> Cells:
@@ -119,10 +187,7 @@ def binned_cells(dist: Any, counts: Floats, edges: Floats | None) -> Cells:
     if edges is not None and hasattr(dist, "cdf"):
         if len(edges) != len(counts) + 1 or not np.all(edges[1:] > edges[:-1]):
             raise ValueError(f"edges must be {len(counts) + 1} increasing numbers, for the counts")
-        # As in NumPy, a bin holds its lower edge, and the last its upper one too.
-        cuts = np.append(np.nextafter(edges[:-1], -np.inf), edges[-1])
-        if hasattr(dist, "pdf") and not _is_discrete(dist, edges):
-            cuts = edges
+        dist, cuts = _cuts(dist, edges)
         below = _cdf("edges", dist, cuts)
         masses = np.diff(below)
         if hasattr(dist, "sf"):  # which keeps the digits of the upper tail

@@ -31,6 +31,7 @@ from .corrected import SmoothModel, corrected_cells
 from .scores import as_order, discrete_scores, fourth_moment, legendre_scores, legendre_sums
 
 _POINTS_PER_TASK = 1 << 17
+_EARLY_LOOK, _CLEARLY_LARGE = 199, 0.2
 
 
 def as_unit_points(name: str, value: ArrayLike) -> Floats:
@@ -154,11 +155,13 @@ def smooth_test(
     select: str | None = "aic",
     edges: ArrayLike | None = None,
     fit: Callable[[Floats], Any] | None = None,
+    fit_counts: Callable[[Floats], Any] | None = None,
     calibration: str = "auto",
     draws: int = DRAWS,
     level: float = 0.95,
     rng: Seed = None,
     workers: int | None = None,
+    progress: bool | None = None,
 ) -> SmoothTest:
     """Test whether a sample comes from `dist`, and estimate how it departs from it.
 
@@ -175,31 +178,39 @@ def smooth_test(
     fit
         A function from a sample to parameters, such as `scipy.stats.norm.fit`. The model is then
         `dist(*parameters)`, and each simulated sample is fitted again.
+    fit_counts
+        The same for counts in bins, which it receives in place of points.
     calibration
         "chi2", "simulation", or "auto", which simulates where the chi-square limit is unsafe.
     level
         That of the bands.
     """
     x, order = laws.as_sample("sample", sample), as_order("max_order", max_order)
-    calibration, draws = (
-        as_choice("calibration", calibration, CALIBRATIONS),
-        as_count("draws", draws),
-    )
+    calibration = as_choice("calibration", calibration, CALIBRATIONS)
+    draws = as_count("draws", draws)
     level, streams = as_probability("level", level), Streams.of(rng)
     edges = None if edges is None else as_floats("edges", edges, 1, infinite=True)
-    if fit is not None and not (callable(fit) and callable(dist)):
-        raise ValueError("with fit, which is a function, dist must be a family such as stats.norm")
-    if fit is not None and calibration == "chi2":
+    name, estimator = ("fit", fit) if fit_counts is None else ("fit_counts", fit_counts)
+    if estimator is not None and not (callable(estimator) and callable(dist)):
+        raise ValueError(f"with {name}, a function, dist must be a family such as stats.norm")
+    if estimator is not None and calibration == "chi2":
         raise ValueError('the chi-square limit does not allow for a fit: use "simulation"')
 
     def model_for(points: Floats) -> tuple[Any, tuple[float, ...]]:
-        if fit is None:
+        if estimator is None:
             return dist, ()
-        parameters = tuple(as_floats("the result of fit", np.ravel(fit(points)), 1).tolist())
-        return dist(*parameters), parameters
+        fitted = as_floats(f"the result of {name}", np.ravel(estimator(points)), 1).tolist()
+        try:
+            return dist(*fitted), tuple(fitted)
+        except TypeError as error:
+            raise ValueError(f"dist must take the result of {name} by position: {error}") from error
 
     law, parameters = model_for(x)
     binned = edges is not None or isinstance(law, np.ndarray | list | tuple)
+    if (fit if binned else fit_counts) is not None:
+        raise ValueError(
+            "fit takes points, and fit_counts the counts in bins: this is the other kind"
+        )
 
     def estimate(
         points: Floats, model: Any, generator: np.random.Generator, pool: Pool
@@ -219,24 +230,25 @@ def smooth_test(
         if not len(found.theta):
             raise ValueError("the model allows only one value or bin, so there is nothing to test")
         penalty = penalty_of(select, found.size)
-        if fit is None:
+        if estimator is None:
             if calibration == "chi2" or (calibration == "auto" and _is_safe(found)):
                 return found, penalty, Reference(len(found.theta))
             terms = _simulate(found, draws, streams[1], pool)
             return found, penalty, Reference(len(found.theta), selected_deviance(terms, penalty))
-        deviances = np.empty(draws)
-        for i in range(draws):  # in one thread, since the user's functions may need that
-            pool.check()
-            generator = streams[1][i].generator()
+
+        def refitted(generator: np.random.Generator) -> Floats:
             if binned and found.cells:
                 points = generator.multinomial(found.size, found.cells.masses).astype(float)
             else:
                 points = draw_from(law, found.size, generator)
             theta = estimate(points, model_for(points)[0], generator, pool).theta
-            deviances[i] = selected_deviance(theta * math.sqrt(found.size), penalty)
+            return selected_deviance(theta * math.sqrt(found.size), penalty)
+
+        observed = float(selected_deviance(found.theta * math.sqrt(found.size), penalty))
+        deviances = _bootstrap(refitted, observed, draws, level, streams[1], pool)
         return found, penalty, Reference(len(found.theta), deviances)
 
-    found, penalty, reference = run(job, workers)
+    found, penalty, reference = run(job, workers, progress)
     terms, constant = found.theta * math.sqrt(found.size), reference.radius(level)
     if select is None and reference.simulated is None and found.cells is None:
         constant = min(constant, tube(order, level).constant)
@@ -248,7 +260,7 @@ def smooth_test(
         pvalue=reference.pvalue(deviance),
         size=found.size,
         calibration=reference.name,
-        draws=0 if reference.simulated is None else draws,
+        draws=0 if reference.simulated is None else len(reference.simulated),
         seed=streams.seed,
         level=level,
         band_constant=constant,
@@ -256,6 +268,31 @@ def smooth_test(
         dist=law,
         _estimate=found,
     )
+
+
+def _bootstrap(
+    refitted: Callable[[np.random.Generator], Floats],
+    observed: float,
+    draws: int,
+    level: float,
+    streams: Streams,
+    pool: Pool,
+) -> Floats:
+    """Deviances of refitted samples. Fits are slow, so a clearly large p-value ends it early."""
+    deviances, early = np.empty(draws), max(_EARLY_LOOK, math.ceil(10 / (1 - level)) - 1)
+    pool.begin("refitting", draws)
+    for i in range(draws):  # in one thread, since the user's functions may need that
+        pool.check()
+        try:
+            deviances[i] = refitted(streams[i].generator())
+        except ValueError as error:
+            raise ValueError(
+                f"the fit failed on a simulated sample, not on yours: {error}"
+            ) from error
+        pool.advance(1)
+        if i + 1 == early and np.mean(deviances[:early] >= observed) > _CLEARLY_LARGE:
+            return deviances[:early]
+    return deviances
 
 
 def _continuous(u: Floats, order: int, pool: Pool) -> _Estimate:

@@ -148,10 +148,8 @@ def read_shifts(
 ) -> dict[str, Migration]:
     found = {}
     for name, given in _named("shifts", shifts).items():
-        label, own = (
-            f"shifts[{name!r}]",
-            given if isinstance(given, Mapping) else {"response": given},
-        )
+        label = f"shifts[{name!r}]"
+        own = given if isinstance(given, Mapping) else {"response": given}
         if (
             isinstance(given, tuple)
             and len(given) == 2

@@ -145,10 +145,8 @@ def closure(
     options
         Any other arguments of `unfold`. The data are counts, unless `cov` is given.
     """
-    analysis, trials = (
-        Analysis(None, response, truth_axis=truth_axis, **options),
-        as_count("trials", trials, 0),
-    )
+    analysis = Analysis(None, response, truth_axis=truth_axis, **options)
+    trials = as_count("trials", trials, 0)
     if (scale := float(as_floats("scale", scale, 0))) <= 0:
         raise ValueError(f"scale must be positive, not {scale:g}")
     x = scale * analysis.simulated * _weights(analysis, reweight)

@@ -90,11 +90,17 @@ class Perturbations:
         a = (1 - self.k) * (1 + self.k)
         return np.where(a > FLAT, a, 0.0)
 
+    @property
+    def _rounding(self) -> float:
+        return 1e-14 * self.signal
+
     def ellipsoids(self) -> tuple[Floats, Floats, Floats]:
         """Where each wins: `|scales * V'z - centres|^2 <= radii`."""
         scales = np.sqrt(self.curvature)
         reduced = np.divide(self.c, scales, out=np.zeros_like(scales), where=scales > 0)
-        return scales, -self.k * reduced, np.sum(reduced**2, axis=1)
+        # A point that ties, to rounding, may be accepted too. Exact data leave no other.
+        slack = 4 * self._rounding / np.min(scales, axis=1, where=scales > 0, initial=1.0)
+        return scales, -self.k * reduced, (np.linalg.norm(reduced, axis=1) + slack) ** 2
 
     def wins(self, theta: Floats) -> Any:
         """How many perturbed sums beat the reference at each point (N, d)."""
@@ -103,7 +109,7 @@ class Perturbations:
             reference = np.linalg.norm(z[part], axis=1)
             perturbed = self.c[:, None] - self.k[:, None] * (z[part] @ self.V)
             lead = np.linalg.norm(perturbed, axis=2) - reference
-            tie = _TIE * (self.residual + reference) + 1e-14 * self.signal
+            tie = _TIE * (self.residual + reference) + self._rounding
             counts.append(
                 np.sum(np.where(np.abs(lead) <= tie, self.wins_ties[:, None], lead > 0), 0)
             )
@@ -116,7 +122,8 @@ class Perturbations:
             lambda span: solve_secular(self.k[span], self.c[span] / unit, reaches[span]),
             spans(len(reaches), max(4096 // self.k.shape[1], 1)),
         )
-        return float(np.sort(reaches)[-self.q]) * unit**2
+        slack = 4 * self._rounding / np.maximum(self.curvature.min(axis=1), FLAT)
+        return float(np.sort(np.sqrt(reaches) * unit + slack)[-self.q]) ** 2
 
     def whitened(self, H: Floats) -> Floats:
         """Functionals (N, d) of theta as functionals of z."""

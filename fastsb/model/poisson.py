@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import gammaln, pdtr, xlogy
 
 from ..kernels.jit import Floats
-from ..kernels.newton import Likelihood
+from ..kernels.newton import Likelihood, total_deviances
 from ..kernels.poisson import LARGE_MEAN, invert_poisson
 from ..kernels.tableau import DONE, RAY
 from ..noise import MAX_COUNT, Poisson
@@ -115,6 +115,12 @@ class PoissonModel(Model):
             return llr
 
         return np.concatenate(pool.map(task, spans(len(truths), self.fits_per_task)))
+
+    def deviances(self, data: Floats, signal: Floats) -> Floats:
+        """The deviance of each data set (N, 2, n) from the same K z."""
+        out = np.empty(len(data))
+        total_deviances(self._likelihood, data[:, 0].copy(), data[:, 1] + signal, out)
+        return out
 
     def largest_quantile(self, tail: float) -> float:
         # The llr is at most the truth's own deviance. By Chernoff's bound, a count's share of that

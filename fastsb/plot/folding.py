@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..results import IntervalResult
 from ..streams import Streams
-from ..validation import as_vectors
+from ..validation import as_floats, as_vectors
 from .canvas import axes_or_new, literal
 
 if TYPE_CHECKING:
@@ -47,7 +47,10 @@ def predictive(
     n = len(result.counts)
     edges = np.arange(n + 1) - 0.5
     if detected_edges is not None:
-        edges = as_vectors("detected_edges", detected_edges, n + 1, "edges of the bins")
+        edges = as_floats("detected_edges", detected_edges, 1, infinite=True)
+        if len(edges) > 2 and edges[-1] == np.inf:  # drawn as wide as its neighbour
+            edges[-1] = 2 * edges[-2] - edges[-3]
+        edges = as_vectors("detected_edges", edges, n + 1, "edges of the bins")
     replicated = Streams(result.seed).generator().poisson(result.predictions()[1])
     low, high = np.quantile(replicated, [(1 - result.level) / 2, (1 + result.level) / 2], axis=0)
     ax = axes_or_new(ax)

@@ -1,7 +1,7 @@
 """Figures of goodness of fit."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -36,7 +36,7 @@ def comparison_density(
     ax = axes_or_new(ax)
     ax.fill_between(u, low, high, color="0.85", label=f"a true model, level {test.level:g}")
     ax.axhline(1, color="0.5", linewidth=1)
-    ax.plot(u, density, label="estimate")
+    ax.plot(u, density, label="estimate" if np.ptp(density) else "estimate: no term is kept")
     ax.set(xlim=(0, 1), xlabel=literal(label), ylabel="true density / model's density")
     ax.legend(fontsize="small")
     return ax
@@ -65,10 +65,14 @@ def dependence_graph(graph: "DependenceGraph", *, ax: Axes | None = None) -> Axe
     )
     for pair in graph.edges:
         ax.plot(*np.transpose([places[name] for name in pair]), color="C0")
-    box = {"boxstyle": "round,pad=0.4", "facecolor": "white", "edgecolor": "0.3"}
     for name, (x, y) in places.items():
-        ax.text(x, y, literal(name), ha="center", va="center", bbox=box)
-    ax.set(xlim=(-1.3, 1.3), ylim=(-1.2, 1.2), aspect="equal")
+        ax.scatter(x, y, s=16, color="0.15", zorder=3)
+        angle, left = np.degrees(np.arctan2(y, x)), x < -1e-9
+        style: dict[str, Any] = {"rotation": angle + 180 * left, "rotation_mode": "anchor"}
+        ax.text(
+            1.06 * x, 1.06 * y, literal(name), ha="right" if left else "left", va="center", **style
+        )
+    ax.set(xlim=(-1.4, 1.4), ylim=(-1.4, 1.4), aspect="equal")
     ax.set_axis_off()
     return ax
 
@@ -76,7 +80,8 @@ def dependence_graph(graph: "DependenceGraph", *, ax: Axes | None = None) -> Axe
 def residuals(check: "Check", *, ax: Axes | None = None) -> Axes:
     """The pulls of a forward model, their smooth part with its band, and the worst window."""
     ax, bins = axes_or_new(ax), np.arange(len(check.pulls))
-    ax.fill_between(bins, -check.band, check.band, color="0.85", label="a true model")
+    ax.fill_between(bins, -check.band, check.band, color="0.85", label="a true model's smooth part")
+    ax.hlines([-2, 2], bins[0], bins[-1], color="0.5", linestyle=":", linewidth=1)
     ax.plot(bins, check.pulls, ".", color="0.3", label="pulls")
     ax.plot(bins, check.smoothed, label="smooth part")
     if check.rejected and check.window:

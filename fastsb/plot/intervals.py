@@ -51,11 +51,9 @@ def llr_curve(
     ax.plot(mu, np.where(np.isfinite(values), values, np.nan), color="0.15", label="llr")
     top = np.nanmax(np.append([result.critical for result in results], 1.0)) * 1.6
     for i, (result, pair) in enumerate(zip(results, np.clip(ends, left, right), strict=True)):
-        label, colour, height = (
-            f"{result.method}, level {result.level:g}",
-            f"C{i}",
-            -0.04 * top * (i + 1),
-        )
+        label = f"{result.method}, level {result.level:g}"
+        colour = f"C{i}"
+        height = -0.04 * top * (i + 1)
         ax.plot(pair, [height] * 2, color=colour, linewidth=4, solid_capstyle="butt", label=label)
         ax.plot(pair, result.critical, "o", color=colour)
         ax.vlines(pair, height, np.nan_to_num(result.critical), color=colour, linestyle=":")
@@ -96,10 +94,8 @@ def spectrum(
     floor, ceiling = (shown.min() - margin, shown.max() + margin) if shown.size else (-1.0, 1.0)
     width = 0.9 * np.diff(edges) / len(results)
     for i, (result, pair) in enumerate(zip(results, ends, strict=True)):
-        centres, (low, high) = (
-            edges[:-1] + 0.05 * np.diff(edges) + (i + 0.5) * width,
-            np.clip(pair, floor, ceiling),
-        )
+        centres = edges[:-1] + 0.05 * np.diff(edges) + (i + 0.5) * width
+        (low, high) = np.clip(pair, floor, ceiling)
         label = f"{result.method}, level {result.level:g}"
         boxes = ax.bar(
             centres,

@@ -16,13 +16,13 @@ if TYPE_CHECKING:
 
 def sps_region(region: "Region", *, truth: ArrayLike | None = None, ax: Axes | None = None) -> Axes:
     """A region of two parameters, within its outer ellipsoid."""
-    centre, matrix, radius = region.ellipsoid
+    centre, _, radius = region.ellipsoid
     if len(centre) != 2:
         raise ValueError(f"sps_region draws two parameters, but this region has {len(centre)}")
     if region.message:
         raise ValueError(f"there is no ellipsoid to draw: {region.message}")
     # The grid follows the ellipsoid, which may be very thin.
-    axes = np.sqrt(radius) * np.linalg.inv(np.linalg.cholesky(matrix))
+    axes = np.sqrt(radius) * region._sums.whitened(np.eye(2)).T
     steps, angles = np.linspace(-1.02, 1.02, 241), np.linspace(0, 2 * np.pi, 361)
     grid = centre + np.stack(np.meshgrid(steps, steps), axis=-1) @ axes
     inside = region.contains(grid.reshape(-1, 2)).reshape(grid.shape[:2])

@@ -73,10 +73,8 @@ def _way_in(faces: Floats) -> tuple[Floats, NDArray[np.bool_]]:
     m, p = faces.shape
     if np.count_nonzero(faces) == m == np.count_nonzero(faces.any(axis=0)):  # bounds, one each
         return -faces.sum(axis=0), np.ones(m, dtype=bool)
-    lower, upper = (
-        np.append(np.full(p, -np.inf), np.zeros(m)),
-        np.append(np.full(p, np.inf), np.ones(m)),
-    )
+    lower = np.append(np.full(p, -np.inf), np.zeros(m))
+    upper = np.append(np.full(p, np.inf), np.ones(m))
     program = Polyhedron(
         lower, upper, np.hstack([faces, np.eye(m)]), np.full(m, -np.inf), np.zeros(m)
     )

@@ -194,5 +194,9 @@ def kernel_region(
     if message and centres is not None:
         warnings.warn(message, UnboundedWarning, stacklevel=2)
     status = Status.UNBOUNDED if message else Status.OK
+    if norm_bound is not None:
+        low, high = _ends_in_ball(found._sums, design[:_POINTS_PER_PART], norm_bound)
+        if np.any(low > high):
+            status, message = Status.EMPTY, "the data reject norm_bound, so the band is NaN"
     parts = knots, kernel, found, root, inverse, centres is not None
     return KernelRegion(found.level, status, message, norm_bound, found.seed, *parts)

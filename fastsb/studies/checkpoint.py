@@ -22,7 +22,7 @@ import numpy as np
 
 from ..errors import CheckpointWarning
 from ..model.constraints import describe
-from ..noise import draw_from
+from ..noise import draw_from, quantile_function
 from ..reporting import to_plain
 from .trials import Plan, Record, Trial
 
@@ -49,7 +49,7 @@ def _digest(*parts: Any) -> str:
 
 def _fingerprint(law: Any, n: int) -> list[str]:
     """A few quantiles of a law, which no library's version changes; or else one sample of it."""
-    if (quantile := getattr(law, "ppf", getattr(law, "icdf", None))) is None:
+    if (quantile := quantile_function(law)) is None:
         values = draw_from(law, n, np.random.default_rng(0))
     else:
         values = np.ravel(

@@ -104,11 +104,9 @@ def coverage(
     x, h = problem._unknowns("x", x), problem._unknowns("h", h, batch=True)
     x = model.feasible.snap(x)
     z, H = model.feasible.locate(x), np.atleast_2d(h)
-    level, trials, named = (
-        as_probability("level", level),
-        as_count("trials", trials),
-        named_methods(methods),
-    )
+    level = as_probability("level", level)
+    trials = as_count("trials", trials)
+    named = named_methods(methods)
     check_size("the table of results", (len(named), trials, len(H)))
     for method in named.values():
         method.check(model, level)
