@@ -77,7 +77,7 @@ def ensemble(
 
     region, points, quantiles = run(job, workers, progress)
     if region.poor_fit:
-        warn_of_poor_fit(region.observation.s2, model.bins)
+        warn_of_poor_fit(model.statistic, region.observation.s2, model.bins)
     return Ensemble(read_only(points.reshape(*shape, -1)), read_only(quantiles.reshape(shape)))
 
 

@@ -25,10 +25,10 @@ class SamplingWarning(UserWarning):
     """A diagnostic says not to trust a posterior as it is."""
 
 
-def warn_of_poor_fit(s2: float, bins: int) -> None:
+def warn_of_poor_fit(statistic: str, s2: float, bins: int) -> None:
     """Warn the caller of the public function that calls this."""
     warnings.warn(
-        f"the data reject the model: the best fit has s2 = {s2:.4g} for {bins} bins. "
+        f"the data reject the model: the best fit has {statistic} {s2:.4g} for {bins} bins. "
         "Check K, the noise and the constraints",
         PoorFitWarning,
         stacklevel=3,

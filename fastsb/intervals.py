@@ -67,7 +67,7 @@ def interval(
     y, h = problem._data(y), problem._unknowns("h", h, batch=True)
     result = solve(model, y, h, level, method, rng, workers, progress)
     if np.any(result.status == Status.POOR_FIT):
-        warn_of_poor_fit(result.s2, model.bins)
+        warn_of_poor_fit(model.statistic, result.s2, model.bins)
     if result.message:
         warnings.warn(result.message, UnboundedWarning, stacklevel=2)
     return result

@@ -63,7 +63,7 @@ def sample(
 
     region, points = run(job, workers)
     if region.poor_fit:
-        warn_of_poor_fit(region.observation.s2, model.bins)
+        warn_of_poor_fit(model.statistic, region.observation.s2, model.bins)
     return points
 
 

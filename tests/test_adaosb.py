@@ -29,6 +29,7 @@ def three_d(method="adaosb", y=Y, h=THREE_D.h, rng=0, **options):
     return fastsb.interval(THREE_D.problem, y, h, level=0.68, method=method, rng=rng, **options)
 
 
+@pytest.mark.slow
 def test_the_global_search_finds_the_largest_quantile_of_three_d():
     result = three_d(AdaOSB(sliced=False))
     assert result.critical[0] == pytest.approx(1.21, abs=SIGMAS * result.critical_error[0] + 0.005)
@@ -115,6 +116,7 @@ def test_a_batch_of_functionals_agrees_with_separate_calls():
     assert (batch.critical.shape, batch.worst_x.shape) == ((3, 2), (3, 2, 3))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sliced", [True, False])
 @pytest.mark.parametrize(
     ("options", "draws"),

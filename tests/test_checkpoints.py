@@ -156,6 +156,7 @@ def test_a_checkpoint_of_format_version_1_opens_whole(path, trials_run):
     np.testing.assert_allclose(stored["osb"].high, fastsb.coverage(**STUDY)["osb"].high[:3])
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
 def test_a_study_that_is_killed_again_and_again(path):
     call = "study(methods=['adaosb', 'osb'], trials=40, checkpoint={!r})"

@@ -169,6 +169,7 @@ def test_the_sampler_matches_a_grid_posterior(prior):
     assert result.draws["flux"].shape == (4, 10_000)
 
 
+@pytest.mark.slow
 @complaints_are_fine
 def test_simulation_based_calibration():
     rng, ranks = np.random.default_rng(0), []
@@ -341,6 +342,7 @@ def test_wide_bounds_on_the_break_do_not_hide_it():
     assert wide.estimate == pytest.approx(narrow.estimate, rel=1e-3)
 
 
+@pytest.mark.slow
 @complaints_are_fine
 def test_a_profile_reaches_the_bounds_where_a_break_can_hide():
     counts, bounds = (
@@ -433,6 +435,7 @@ def test_an_error_inside_a_chain_reaches_the_caller():
         folding.fit([2] * 20, K, TRUE, tiring, bounds={"flux": (0, 5)}, rng=0)
 
 
+@pytest.mark.slow
 def test_the_example(tmp_path, capsys):
     assert (
         execute(["example", "toy-detector", "--seed", "0", "--json", "--plot", f"{tmp_path}/a.pdf"])

@@ -135,6 +135,7 @@ def normal(mean, sigma):
     )
 
 
+@pytest.mark.slow
 def test_a_fit_is_allowed_for():
     # Left uncorrected, these p-values would crowd towards one.
     options = {"max_order": 4, "select": None, "fit": lambda x: (x.mean(), x.std()), "draws": 39}

@@ -52,6 +52,7 @@ def test_the_table_finds_the_wrong_parts_of_a_seven_variable_model():
         tests[0].subvector(["x4", "x7"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("select", [None, "aic"])
 def test_four_variables_with_200_points(select):
     model, rng = {name: stats.uniform() for name in "abcd"}, np.random.default_rng(0)

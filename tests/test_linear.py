@@ -73,7 +73,7 @@ def test_the_dual_bound_holds_on_all_of_X(seed, response, constraints):
     case = random_case(seed, response, constraints)
     model = case.problem()._model
     (h,), (unit,) = model.functionals(case.h[None])
-    pilot = model.nearest_noiseless(np.random.default_rng(seed).normal(size=len(case.h)), Pool(1))
+    pilot = model.noiseless(np.random.default_rng(seed).normal(size=len(case.h)), Pool(1))
     bound = upper_bound(pilot.fit, h, 1.5)
     assert (bound is None) == recedes(case, 1)
     if bound:
@@ -94,7 +94,7 @@ def test_rounding_in_the_multipliers_of_a_zero_column_is_no_failure():
 
 def test_rounding_is_repaired_on_the_safe_side(unfolding):
     model = unfolding.problem._model
-    pilot = model.nearest_noiseless(unfolding.pilot, Pool(1)).fit
+    pilot = model.noiseless(unfolding.pilot, Pool(1)).fit
     for h in (*model.functionals(unfolding.H).rows, *-model.functionals(unfolding.H).rows):
         weights = upper_bound(pilot, h, 1.0).weights.astype(np.longdouble)
         assert np.all(h - model.system.columns @ weights <= 0)

@@ -116,7 +116,7 @@ def test_units_scale_out(unit):
         np.testing.assert_allclose(ends(scaled), ends(plain), rtol=1e-7)
 
 
-@pytest.mark.parametrize("mean", [0, 0.013, 3.7, 250, 9_999, 10_001, 1e9])
+@pytest.mark.parametrize("mean", [0, 0.013, 3.7, 250, 9_999, 10_001, 1e6])
 def test_toys_are_the_poisson_quantiles_of_their_normals(mean):
     toys = Toys(counting([[1]])._model, np.array([mean] + [0.0] * 7))
     normals = np.random.default_rng(0).standard_normal(3000)

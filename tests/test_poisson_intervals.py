@@ -34,6 +34,7 @@ def test_feldman_and_cousins(count, background, published):
     assert inner[1] - 0.002 <= result.high <= outer[1] + 0.03
 
 
+@pytest.mark.slow
 def test_more_draws_close_in_on_the_published_ends():
     method = fastsb.AdaOSB(draws=100_000, eta=1e-6)
     result = fastsb.interval(counting([[1]]), [0], [1], level=0.9, method=method, rng=0)

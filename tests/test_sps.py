@@ -39,7 +39,7 @@ def symmetric(K, constraints):
 
 
 @unbounded_is_fine
-@pytest.mark.parametrize("ridge", [0, 20])
+@pytest.mark.parametrize("ridge", [0, pytest.param(20, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", NOISES)
 def test_the_region_has_exactly_its_level(name, ridge):
     options = {"level": 0.8, "ridge": ridge, "perturbations": 20, "workers": 1}
@@ -53,6 +53,7 @@ def test_the_region_has_exactly_its_level(name, ridge):
     assert not np.any(np.logical_and(hits, band_misses))
 
 
+@pytest.mark.slow
 @unbounded_is_fine
 def test_ties_and_a_level_between_two_ranks_keep_it_exact():
     rng = np.random.default_rng(0)
@@ -67,7 +68,13 @@ def test_ties_and_a_level_between_two_ranks_keep_it_exact():
     )
 
 
-@pytest.mark.parametrize("name", ["Laplace", "two-point"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Laplace",
+        *(pytest.param(name, marks=pytest.mark.slow) for name in NOISES if name != "Laplace"),
+    ],
+)
 def test_the_kernel_region_has_exactly_its_level(name):
     kernel, alpha = sps.gaussian_kernel(0.1), np.cos(5 * X)
     f = kernel(X[:, None], X[:, None]) @ alpha
@@ -107,6 +114,7 @@ def test_kernel_bands_need_an_assumption_and_then_cover():
     assert np.isnan(rejected.band([0.0])).all()
 
 
+@pytest.mark.slow
 def test_blocks_restore_the_level_under_dependent_noise():
     def autoregressive(coefficient, size):
         return signal.lfilter([1], [1, -coefficient], rng.normal(size=size))

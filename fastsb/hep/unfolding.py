@@ -104,7 +104,7 @@ def unfold(
     posed.problem._data(posed.y)
     result = _unfold(analysis, posed, simultaneous, level, method, rng, workers, progress)
     if np.any(result.status == Status.POOR_FIT):
-        warn_of_poor_fit(result.s2, len(posed.y))
+        warn_of_poor_fit(model_of(posed.problem).statistic, result.s2, len(posed.y))
     check = gof.check(posed.problem, posed.y, rng=result.seed, workers=workers)
     if window := check.window:  # bins that can hold nothing have no row
         first, last = posed.rows[[window.first, window.last]].tolist()

@@ -56,6 +56,7 @@ class Optimum(Protocol):
 class Model(ABC):
     """A problem as the solver sees it."""
 
+    statistic: ClassVar[str]  # what s2 is called
     # The llr counts as equal to a critical value this close, well above the solver's error.
     tie: ClassVar[float]
     # Whether the llr can take single values with positive probability, other than zero.

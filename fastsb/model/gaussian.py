@@ -39,6 +39,7 @@ def check_signal(white: Floats) -> None:
 class GaussianModel(Model):
     """A whitened problem, reduced to as many rows as K has rank."""
 
+    statistic = "chi-square"
     tie = 1e-9
 
     def __init__(self, K: Floats, noise: Gaussian, background: Floats, constraints: Any) -> None:

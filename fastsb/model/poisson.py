@@ -36,6 +36,7 @@ _MEAN_DEVIANCE = 1.16
 class PoissonModel(Model):
     """The counts come first, and then the Gaussian rows, whitened."""
 
+    statistic = "deviance"
     tie = 1e-6
     is_discrete = True
 
