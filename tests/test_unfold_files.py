@@ -112,6 +112,7 @@ def test_uncertainties_from_files(capsys):
         ("gap.csv", "a bin ends at 1, but the next starts at 1.5"),
         ("syst.yaml", "variances of data are unknown"),
         ("grouped.csv", "is not a plain number"),
+        ("points.csv", "may be a decimal mark or group thousands"),
         ("blank.csv", "the column 'count' holds no numbers"),
         ("low.csv", "one column named low and one named high"),
         ("two.csv", "2 columns (mc, data) may be data"),
@@ -123,6 +124,7 @@ def test_bad_files_are_named(capsys, data, message):
     write_table("parts.yaml", [], [{"value": 9, "errors": [{"symerror": 3}, {"symerror": 1}]}] * 3)
     write_table("syst.yaml", [], [{"value": 9, "errors": [{"symerror": 1, "label": "Syst"}]}] * 3)
     Path("grouped.csv").write_text("energy;count\n1;12\xa0000\n2;5\xa0000\n3;1\xa0100\n")
+    Path("points.csv").write_text("count\n1.380\n420\n260\n")
     Path("blank.csv").write_text("pt;count\n1;\n2;\n3;\n")
     Path("low.csv").write_text("low,count\n0,5\n1,6\n2,7\n")
     Path("gap.csv").write_text("low,high,n\n0,1,5\n1.5,2,6\n2,4,7\n")

@@ -105,6 +105,8 @@ def _kind_of(header: str) -> str:
 
 def _columns_by_kind(table: TextTable) -> tuple[dict[str, list[Floats]], Floats | None]:
     """The table's columns, and the edges of its rows if it gives them."""
+    if table.doubt:
+        raise ValueError(table.doubt)
     columns: dict[str, list[Floats]] = {}
     for header, column in zip(table.headers, table.values.T, strict=True):
         columns.setdefault(_kind_of(header), []).append(column)
@@ -155,6 +157,8 @@ def _from_hepdata(path: Path, name: str | None, role: str) -> Binned:
 
     try:
         table = yaml.load(path.read_bytes(), yaml.CSafeLoader)
+        if table is None:
+            raise ValueError("the file is empty")
         entries = _choose(table["dependent_variables"], name)["values"]
         values = np.array([float(entry["value"]) for entry in entries])
         named = {str(e.get("label")) for entry in entries for e in entry.get("errors") or []}

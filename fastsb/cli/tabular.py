@@ -25,6 +25,7 @@ class TextTable(NamedTuple):
     headers: list[str]
     values: Floats
     passed_over: list[str]  # the headers of the other columns
+    doubt: str | None  # why a point may group thousands instead, as it can in counts
 
 
 @dataclass
@@ -146,8 +147,22 @@ def read_table(path: Path, column: str | None = None, decimal: str | None = None
     headers = [header[j] if header else "" for j in columns]
     others = [cell for j, cell in enumerate(header or []) if j not in columns]
     return TextTable(
-        headers, np.array([[_number(row, j, mark) for j in columns] for row in data]), others
+        headers,
+        np.array([[_number(row, j, mark) for j in columns] for row in data]),
+        others,
+        None if decimal else _doubt(data, columns),
     )
+
+
+def _doubt(data: list[_Row], columns: list[int]) -> str | None:
+    cells = [(row.line, row.cells[j]) for row in data for j in columns]
+    dotted = [(line, cell) for line, cell in cells if "." in cell]
+    if 0 < len(dotted) < len(cells) and all(_MAYBE_THOUSANDS.fullmatch(cell) for _, cell in dotted):
+        return (
+            f"line {dotted[0][0]}: the point in {dotted[0][1]!r} may be a decimal mark or group "
+            "thousands. Pass --decimal point, or save the numbers without grouping"
+        )
+    return None
 
 
 def _named(name: str, header: list[str] | None) -> int:
