@@ -148,7 +148,7 @@ def test_iterations(table, unfolding):
     for name, x in (("the smooth truth", unfolding.x), ("a worst truth", worst)):
         draws = model.null(model.feasible.locate(x), h, Pool(1)).draw(BATCH, Streams(0))
         table.note(f"Iterations for one llr at {name}: {draws.iterations / BATCH:.1f}")
-        data = model.simulate(unfolding.K @ x, BATCH, Streams(0))
+        data = unfolding.K @ x + Streams(0).generator().standard_normal((BATCH, len(unfolding.K)))
         assert draws.llr == pytest.approx(
             fastsb.llr(unfolding.problem, data, unfolding.h, unfolding.h @ x), abs=1e-8
         )

@@ -79,7 +79,8 @@ def test_the_dual_bound_holds_on_all_of_X(seed, response, constraints):
     if bound:
         excess = case.h - unit * model.project(case.K.T)[0] @ bound.weights
         worst = linprog(-excess, *case.faces(), bounds=(-1e3, 1e3))
-        assert -worst.fun <= unit * bound.constant + 1e-6 * (1 + abs(worst.fun))
+        deviation = unit * np.linalg.norm(bound.weights)  # of the bound, which scales its rounding
+        assert -worst.fun <= unit * bound.constant + 1e-6 * (1 + abs(worst.fun) + deviation)
 
 
 def test_rounding_in_the_multipliers_of_a_zero_column_is_no_failure():
