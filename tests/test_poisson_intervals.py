@@ -42,6 +42,12 @@ def test_more_draws_close_in_on_the_published_ends():
     assert result.high == pytest.approx(2.44, abs=SIGMAS * 0.001 / 0.06)
 
 
+@pytest.mark.parametrize(("count", "background"), [(1, 0.5), (2, 0.7), (5, 3)])
+def test_an_accepted_boundary_is_in_the_interval(count, background):
+    result = fastsb.interval(counting([[1]], background=background), [count], [1], level=0.9, rng=0)
+    assert result.low == exact_ends(count, background, 0.9)[0] == 0
+
+
 def test_a_zero_column_is_unbounded_and_harms_no_other():
     problem = counting([[1, 0]])
     for method in ("adaosb", "osb", "ssb"):

@@ -54,7 +54,9 @@ class Sweep:
         rejected = min(math.sqrt(guess) + _REACH * gap, top)
         while (witness := self._accepts(rejected)) is not None:
             if rejected == top:
-                return Quantile(limit, math.nan), witness
+                # With the tie, or the end could stop a rounding error short of X's boundary.
+                tie = self.explorer.region.observation.model.tie
+                return Quantile(limit + tie, math.nan), witness
             rejected = min(rejected + _REACH * gap, top)
         while (accepted := rejected - stride) > 0 and (witness := self._accepts(accepted)) is None:
             rejected = accepted
