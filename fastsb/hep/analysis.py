@@ -6,7 +6,6 @@ nuisances are added to the covariance instead, which gives the same llr.
 """
 
 import math
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,16 +14,15 @@ from ..kernels.jit import Floats, Ints
 from ..noise import Gaussian, Poisson
 from ..problem import Problem
 from ..validation import as_choice, check_unknowns
-from .histograms import Axis, Binned, as_binned, common_axes, name_of_bin, unrolled
-from .migration import fakes_in, read_migration
+from .histograms import Binned, name_of_bin, unrolled
+from .inputs import Measurement, read_inputs
+from .migration import fakes_in
 from .results import Source
 from .spectrum import constraints_on, wide_bins
 from .uncertainties import (
     EXACT,
     Pilot,
     Uncertainties,
-    read_backgrounds,
-    read_shifts,
     reweight_to_data,
 )
 
@@ -36,50 +34,6 @@ class Posed(NamedTuple):
     scale: float  # from the simulation to the data
     sources: tuple[Source, ...]
     rows: Ints  # the measured bin of each of the first rows
-
-
-@dataclass(frozen=True)
-class Measurement:
-    """The data in range, with their covariance unless they are counts."""
-
-    values: Floats
-    cov: Floats | None  # (n, n), or (n,) if it is diagonal
-    detail: str
-
-
-def read_covariance(cov: Any, axes: tuple[Axis, ...]) -> Floats:
-    binned, n = as_binned("cov", cov), math.prod(axis.size for axis in axes)
-    if binned.shape != (n, n):
-        raise ValueError(f"cov has shape {binned.shape}, but there are {n} measured bins in range")
-    for axis in binned.axes:
-        if len(axes) == 1 and np.any(np.diff(axis.edges) != 1):  # else it may just number the bins
-            common_axes("cov", [axis], "the measured spectrum", axes)
-    Gaussian(cov=(matrix := binned.values[1:-1, 1:-1]))  # nuisances must not hide its faults
-    return matrix
-
-
-def read_measurement(data: Binned, cov: Any, axes: tuple[Axis, ...]) -> Measurement:
-    values = unrolled(data.values)
-    if cov is not None:
-        return Measurement(values, read_covariance(cov, axes), "Gaussian, with cov")
-    if data.lost_variances:
-        raise ValueError(
-            "the variances of data are unknown, as after weighted fills of plain storage, or with "
-            "systematic errors in a table: use Weight storage, or pass cov"
-        )
-    variances = values if data.variances is None else unrolled(data.variances)
-    if not np.allclose(variances, values, rtol=1e-5, atol=0):
-        return Measurement(values, variances, "Gaussian, with the weighted histogram's variances")
-    counts = np.round(values)
-    rounding = np.clip(1e-6 * counts, 1e-9, 0.01)  # as when a density is turned back into counts
-    if np.any(wrong := (counts < 0) | (np.abs(values - counts) > rounding)):
-        i = int(np.argmax(wrong))
-        raise ValueError(
-            f"data has {values[i]:.10g} in {name_of_bin(data.axes, i)}, which is not a count, and "
-            "no variances of its own. Pass raw counts, with any backgrounds as such; or give "
-            "weighted data their variances, or cov"
-        )
-    return Measurement(counts, None, "Poisson counts")
 
 
 class Analysis:
@@ -101,17 +55,12 @@ class Analysis:
         bins: Any = None,
         constraints: Any = "nonnegative",
     ) -> None:
-        self.backgrounds = read_backgrounds(backgrounds, background_errors)
-        simulated = None if measured is None else as_binned("measured", measured)
-        spectra = [data, simulated, *(binned for binned, _ in self.backgrounds.values())]
-        given = [one for one in spectra if one is not None]
-        first = given[0] if given else None
-        migration = read_migration("response", response, truth_axis, truth, first)
-        for one in given[1:]:
-            axes = common_axes(one.name, one.axes, "the measured spectrum", migration.measured_axes)
-            migration = replace(migration, measured_axes=axes)
+        self.inputs = read_inputs(
+            data, response, truth_axis, truth, measured, backgrounds, background_errors, shifts
+        )
+        migration, simulated = self.inputs.migration, self.inputs.measured
         self.migration = migration
-        self.shifts = read_shifts(shifts, migration, truth_axis, truth, first)
+        self.backgrounds, self.shifts = self.inputs.backgrounds, self.inputs.shifts
         self.response_error, self.constraints = response_error, constraints
         self.edges, H = wide_bins(migration.true_axes, bins)
 
@@ -139,7 +88,7 @@ class Analysis:
         self.background = sum(
             (unrolled(binned.values) for binned, _ in self.backgrounds.values()), np.zeros(len(K))
         )
-        self.notes = self._notes(data)
+        self.notes = self._notes(self.inputs.data)
 
     @property
     def empty_bins(self) -> Ints:

@@ -1,20 +1,16 @@
 """Backgrounds, shifted responses and the simulation's own statistics, as terms of the means."""
 
-import numbers
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..kernels.jit import Floats
-from ..validation import as_floats
-from .histograms import Binned, as_binned, common_axes, unrolled
-from .migration import Migration, read_migration
+from .histograms import Binned, unrolled
+from .migration import Migration
 from .results import Source
 
 EXACT, APPROXIMATE, LEFT_OUT = "exact", "approximate", "left out"
-_LARGEST_ERROR = 3.0
 _BY_BIN = "a nuisance in each bin"
 _PILOT_STEPS = 20
 
@@ -110,57 +106,3 @@ class Uncertainties:
         self.variance += effect**2 * unreached
         self.nuisances.append(Nuisance(effect * ~unreached, -np.inf))
         self.sources.append(Source(f"shift {name}", APPROXIMATE, "linear in its parameter"))
-
-
-def _named(argument: str, given: Any) -> Mapping[Any, Any]:
-    if given is not None and not isinstance(given, Mapping):
-        raise ValueError(f"{argument} must be a dict from a name to a histogram")
-    return given or {}
-
-
-def read_backgrounds(backgrounds: Any, errors: Any) -> dict[str, tuple[Binned, float]]:
-    """Each background with its relative normalisation error."""
-    named = _named("backgrounds", backgrounds)
-    if isinstance(errors, numbers.Real):
-        if not named:
-            raise ValueError("background_errors is given, but there are no backgrounds")
-        errors = dict.fromkeys(named, errors)
-    if errors is not None and not isinstance(errors, Mapping):
-        raise ValueError("background_errors must be a number, or a dict from a name to one")
-    if unknown := [name for name in errors or {} if name not in named]:
-        raise ValueError(
-            f"background_errors names {unknown[0]!r}, but the backgrounds are {list(named)}"
-        )
-    found = {}
-    for name, given in named.items():
-        error = float(as_floats(f"background_errors[{name!r}]", (errors or {}).get(name, 0), 0))
-        if not 0 <= error <= _LARGEST_ERROR:
-            raise ValueError(
-                f"background_errors[{name!r}] is {error:g}, but must be a relative error from 0 to "
-                f"{_LARGEST_ERROR:g}; for 10% write 0.1"
-            )
-        found[str(name)] = as_binned(f"backgrounds[{name!r}]", given), error
-    return found
-
-
-def read_shifts(
-    shifts: Any, nominal: Migration, truth_axis: int, truth: Any, data: Binned | None
-) -> dict[str, Migration]:
-    found = {}
-    for name, given in _named("shifts", shifts).items():
-        label = f"shifts[{name!r}]"
-        own = given if isinstance(given, Mapping) else {"response": given}
-        if (
-            isinstance(given, tuple)
-            and len(given) == 2
-            and np.ndim(given[1]) != 1
-            and not isinstance(given[1], list)
-        ):
-            raise ValueError(f"{label} must be one shifted response: of a pair, pass the larger")
-        if "response" not in own or not set(own) <= {"response", "truth"}:
-            raise ValueError(f'{label} must be a response, or a dict with "response" and "truth"')
-        shifted = read_migration(label, own["response"], truth_axis, own.get("truth", truth), data)
-        common_axes(label, shifted.true_axes, "the response", nominal.true_axes)
-        common_axes(label, shifted.measured_axes, "the response", nominal.measured_axes)
-        found[str(name)] = shifted
-    return found

@@ -19,8 +19,9 @@ from ..results import Status
 from ..streams import Seed, Streams
 from ..studies import coverage
 from ..validation import as_count, as_floats, as_probability, read_only
-from .analysis import Analysis, Measurement, Posed, read_covariance, read_measurement
+from .analysis import Analysis, Posed
 from .histograms import as_binned
+from .inputs import expected_measurement, read_measurement
 from .results import Closure, Unfolding
 
 
@@ -100,7 +101,7 @@ def unfold(
         bins=bins,
         constraints=constraints,
     )
-    posed = analysis.pose(read_measurement(binned, cov, analysis.migration.measured_axes))
+    posed = analysis.pose(read_measurement(analysis.inputs, cov))
     posed.problem._data(posed.y)
     result = _unfold(analysis, posed, simultaneous, level, method, rng, workers, progress)
     if np.any(result.status == Status.POOR_FIT):
@@ -151,11 +152,7 @@ def closure(
         raise ValueError(f"scale must be positive, not {scale:g}")
     x = scale * analysis.simulated * _weights(analysis, reweight)
     expected = analysis.K @ x + analysis.background
-    if cov is None:
-        posed = analysis.pose(Measurement(expected, None, "Poisson counts, as expected"))
-    else:
-        matrix = read_covariance(cov, analysis.migration.measured_axes)
-        posed = analysis.pose(Measurement(expected, matrix, "Gaussian with cov, as expected"))
+    posed = analysis.pose(expected_measurement(analysis.inputs, expected, cov))
     x = np.pad(x, (0, posed.H.shape[1] - len(x)))
     try:
         model_of(posed.problem).feasible.locate(x)
