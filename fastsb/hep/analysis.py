@@ -34,6 +34,7 @@ class Posed(NamedTuple):
     scale: float  # from the simulation to the data
     sources: tuple[Source, ...]
     rows: Ints  # the measured bin of each of the first rows
+    notes: tuple[str, ...]
 
 
 class Analysis:
@@ -52,6 +53,7 @@ class Analysis:
         background_errors: Any = None,
         shifts: Any = None,
         response_error: bool = True,
+        shape_error: bool = True,
         bins: Any = None,
         constraints: Any = "nonnegative",
     ) -> None:
@@ -62,6 +64,7 @@ class Analysis:
         self.migration = migration
         self.backgrounds, self.shifts = self.inputs.backgrounds, self.inputs.shifts
         self.response_error, self.constraints = response_error, constraints
+        self.shape_error = shape_error
         self.edges, H = wide_bins(migration.true_axes, bins)
 
         inside, K = migration.inside, migration.probabilities
@@ -105,6 +108,7 @@ class Analysis:
         terms = self._uncertainties(Pilot(scale, factors))
         effects = np.reshape([one.effect for one in terms.nuisances], (-1, len(y))).T
         sources = (Source("data", EXACT, measurement.detail), *terms.sources)
+        notes = (*self.inputs.readings, *measurement.readings, *self.notes)
         axes = self.migration.true_axes
         rows: Ints = np.arange(len(y))
         if cov is not None:
@@ -117,7 +121,7 @@ class Analysis:
                 constraints=constraints_on(self.constraints, axes, self.flows, []),
                 background=self.background[rows],
             )
-            return Posed(problem, y[rows], self.H, scale, sources, rows)
+            return Posed(problem, y[rows], self.H, scale, sources, rows, notes)
 
         self._check_counts(y, terms.variance)
         k, floors = effects.shape[1], [one.floor for one in terms.nuisances]
@@ -131,7 +135,7 @@ class Analysis:
             background=np.pad(self.background, (0, k)),
         )
         H = np.pad(self.H, ((0, 0), (0, k)))
-        return Posed(problem, np.pad(y, (0, k)), H, scale, sources, rows)
+        return Posed(problem, np.pad(y, (0, k)), H, scale, sources, rows, notes)
 
     def _uncertainties(self, pilot: Pilot) -> Uncertainties:
         terms = Uncertainties(np.zeros(len(self.K)))

@@ -37,6 +37,7 @@ def unfold(
     background_errors: Mapping[str, float] | float | None = None,
     shifts: Mapping[str, Any] | None = None,
     response_error: bool = True,
+    shape_error: bool = True,
     cov: Any = None,
     bins: Any = None,
     simultaneous: bool = False,
@@ -74,6 +75,9 @@ def unfold(
         generated spectrum of its own is a dict with "response" and "truth".
     response_error
         Whether to allow for the statistical errors of the simulated histograms.
+    shape_error
+        Whether to allow for the spectrum's shape within each true bin, which the simulation may
+        have wrong.
     cov
         The data's total covariance, which selects Gaussian noise.
     bins
@@ -98,6 +102,7 @@ def unfold(
         background_errors=background_errors,
         shifts=shifts,
         response_error=response_error,
+        shape_error=shape_error,
         bins=bins,
         constraints=constraints,
     )
@@ -224,7 +229,7 @@ def _unfold(
         simulation=shaped(posed.scale * analysis.H @ analysis.simulated),
         empty_bins=read_only(empty[0] if len(axes) == 1 else np.transpose(empty)),
         sources=posed.sources,
-        notes=analysis.notes,
+        notes=posed.notes,
         check=None,
         intervals=found,
         problem=problem,
