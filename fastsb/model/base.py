@@ -216,6 +216,21 @@ class BergerBoosSet(ABC):
         """
 
     @abstractmethod
+    def nearest(self, fit: Any, target: Floats, start: Floats) -> Floats:
+        """The point of the same slice whose `whitened` means lie nearest to `target`.
+
+        `start` is any point of the slice, and saves time if it is close.
+        """
+
+    @abstractmethod
+    def whitened(self, z: Floats) -> Floats:
+        """K z, in standard deviations of the noise."""
+
+    @abstractmethod
+    def whitened_gradient(self, gradient: Floats) -> Floats:
+        """A gradient with respect to K z, as one with respect to `whitened`."""
+
+    @abstractmethod
     def random_headings(self, count: int, streams: Streams) -> Floats: ...
 
     @abstractmethod

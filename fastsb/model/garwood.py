@@ -14,13 +14,14 @@ from .base import BergerBoosSet, Outline, chi2_quantile
 from .coordinates import binary_scale
 from .count_solver import CountFit
 from .linear_programs import Ball, Polyhedron, maximise
-from .workspace import pad
+from .solver import Solver
+from .workspace import new_system, pad
 
 if TYPE_CHECKING:
     from .poisson import PoissonObservation
 
-# How far beyond the ball a solution may lie: for an end, and for a truth that is only to be tried.
-_EXACT, _ROUGH = 1e-6, 0.02
+# How far beyond the ball a solution may lie.
+_EXACT = 1e-6
 
 
 def garwood_limits(counts: Floats, blur: Floats, tail: float) -> Floats:
@@ -37,12 +38,16 @@ def garwood_limits(counts: Floats, blur: Floats, tail: float) -> Floats:
 class GarwoodSet(BergerBoosSet):
     """The x in X whose means lie within `limits`, and whose Gaussian rows lie within `radius`.
 
+    The search for the largest quantile confines each Gaussian row to `reach` instead. That has the
+    same level, and needs no cutting planes, whose cost explodes with the number of rows.
+
     HiGHS's tolerances are absolute, so it works in standard deviations from the best fit.
     """
 
     observation: "PoissonObservation"
     limits: Floats  # (2, counted)
     radius: float
+    reach: Floats  # (n - counted,)
     sigma: Floats  # (n,) about the noise of each row
     scale: Floats  # (p,) standard deviations in one unit of each unknown
     poor_fit: bool = False
@@ -58,7 +63,8 @@ class GarwoodSet(BergerBoosSet):
         scale = binary_scale(model.system.columns / sigma)
         scale[scale == 0] = scale.max() or 1.0
         radius = chi2_quantile(others, others * share)
-        return cls(observation, garwood_limits(counts, blur, share), radius, sigma, scale)
+        reach = np.full(others, -ndtri(share / 2))
+        return cls(observation, garwood_limits(counts, blur, share), radius, reach, sigma, scale)
 
     def widened(self, tail: float) -> "GarwoodSet":
         """A set that also holds what would be plausible if the data were the best fit's."""
@@ -66,7 +72,8 @@ class GarwoodSet(BergerBoosSet):
         means, blur = np.maximum(self._means, 0.0), model.blur[: model.counted]
         lower, upper = garwood_limits(means, blur, tail / model.bins)
         limits = np.array([np.minimum(lower, self.limits[0]), np.maximum(upper, self.limits[1])])
-        return replace(self, limits=limits, radius=self.radius + float(misfit @ misfit))
+        radius, reach = self.radius + float(misfit @ misfit), self.reach + np.abs(misfit)
+        return replace(self, limits=limits, radius=radius, reach=reach)
 
     def point(self) -> Floats | None:
         """A point of the set, strictly inside the ball; None if there is none."""
@@ -79,7 +86,7 @@ class GarwoodSet(BergerBoosSet):
         ):
             return self.observation.fit.x
         smaller = replace(self, radius=(1 - 2 * _EXACT) * self.radius)
-        return smaller._maximise(np.zeros(len(self.scale)), self._X, _EXACT)
+        return smaller._maximise(np.zeros(len(self.scale)), self._X)
 
     def place(self, fit: CountFit, heading: Floats, face: Floats | None) -> Floats:
         if not heading.any() or (h := fit.pinned) is None:
@@ -88,10 +95,27 @@ class GarwoodSet(BergerBoosSet):
         objective = self.observation.model.system.columns @ heading
         for X in [self._X] if face is None else [linear.on_face(face).region, self._X]:
             with suppress(SolverError):  # one proposal among many, which toys have yet to judge
-                z = self._maximise(objective, X.with_rows(h[None], value, value), _ROUGH)
+                z = self._maximise(objective, X.with_rows(h[None], value, value), ball=False)
                 if z is not None:
                     return z
         return fit.x
+
+    def nearest(self, fit: CountFit, target: Floats, start: Floats) -> Floats:
+        model, linear = self.observation.model, fit.solver.linear
+        assert fit.pinned is not None
+        K = model.system.columns.T[: model.bins] / self.sigma[: model.bins, None]
+        # A start outside the box stretches it, as the constrained fit is a candidate anyway.
+        lower, upper = self._box - K @ start
+        X = linear.centred_on(start).region.with_rows(K, lower.clip(max=0), upper.clip(min=0))
+        solver = Solver(new_system(K, X), model.bins, np.zeros_like(start), linear.pool)
+        step = solver.fit(target - self.whitened(start), None, (fit.pinned,)).x
+        return np.clip(start + step, linear.region.lower, linear.region.upper)
+
+    def whitened(self, z: Floats) -> Floats:
+        return self.observation.model.image(z) / self.sigma
+
+    def whitened_gradient(self, gradient: Floats) -> Floats:
+        return gradient * self.sigma
 
     def random_headings(self, count: int, streams: Streams) -> Floats:
         normals = streams.generator().standard_normal((count, self.observation.model.bins))
@@ -112,7 +136,7 @@ class GarwoodSet(BergerBoosSet):
         return np.reshape(observation.pool.map(greatest, [*-H, *H]), (2, -1)) * [[-1], [1]]
 
     def farthest(self, h: Floats) -> Floats:
-        if (z := self._maximise(h, self._X, _EXACT)) is None:
+        if (z := self._maximise(h, self._X)) is None:
             raise SolverError("HiGHS found no end of the box on the means, though there is one")
         return z
 
@@ -138,6 +162,14 @@ class GarwoodSet(BergerBoosSet):
         model = self.observation.model
         return self.observation.fit.state.score[model.counted : model.bins]
 
+    @property
+    def _box(self) -> Floats:
+        """The limits (2, n) on `whitened` within which the search stays."""
+        model, (measured, known) = self.observation.model, self.observation.data
+        others = measured[model.counted : model.bins] + self.reach * [[-1], [1]]
+        limits = np.hstack([np.where(self.limits == 0, -np.inf, self.limits), others])
+        return (limits - known[: model.bins]) / self.sigma[: model.bins]
+
     def _boxed(self, X: Polyhedron, K: Floats) -> Polyhedron:
         known = self.observation.data[1, : self.limits.shape[1]]
         lower, upper = np.where(self.limits == 0, -np.inf, self.limits) - known  # X has the zeros
@@ -146,12 +178,14 @@ class GarwoodSet(BergerBoosSet):
         sigma = self.sigma[: len(known)][kept]
         return X.with_rows(rows[kept] / sigma[:, None], lower[kept] / sigma, upper[kept] / sigma)
 
-    def _maximise(self, objective: Floats, X: Polyhedron, tolerance: float) -> Floats | None:
+    def _maximise(self, objective: Floats, X: Polyhedron, ball: bool = True) -> Floats | None:
         model, centre = self.observation.model, self.observation.fit.x
         K = model.system.columns.T
         program = self._boxed(X, K).around(centre, 1.0).rescaled(self.scale, len(X.rows))
         image = K[model.counted : model.bins] / self.scale
-        ball = Ball(image, self._misfit, self.radius, tolerance) if len(image) else None
+        within = Ball(image, self._misfit, self.radius, _EXACT) if ball and len(image) else None
+        if not ball:
+            program = program.with_rows(image, self._misfit - self.reach, self._misfit + self.reach)
         objective = objective / self.scale
-        step = maximise(objective / (np.abs(objective).max() or 1.0), program, ball, scaled=True)
+        step = maximise(objective / (np.abs(objective).max() or 1.0), program, within, scaled=True)
         return None if step is None else np.clip(centre + step / self.scale, X.lower, X.upper)

@@ -216,6 +216,18 @@ class ChiSquareSet(BergerBoosSet):
         objective = model.usable(model.system.columns @ (heading / np.abs(heading).max()))
         return fit.move(objective, np.inf, budget).fit.x
 
+    def nearest(self, fit: Fit, target: Floats, start: Floats) -> Floats:
+        z = fit.solver.fit(target, start, fit.pinned).x
+        misfit = fit.y - self.whitened(z)
+        # On B's rim, the nearest point is also the farthest one from the data towards the target.
+        return z if misfit @ misfit <= self.radius else self.place(fit, target - fit.y, None)
+
+    def whitened(self, z: Floats) -> Floats:
+        return self.observation.model.image(z)
+
+    def whitened_gradient(self, gradient: Floats) -> Floats:
+        return gradient
+
     def random_headings(self, count: int, streams: Streams) -> Floats:
         return _noise(count, self.observation.model.rank, streams)
 
