@@ -12,7 +12,7 @@ from .methods.base import Outcome
 from .model.base import Model, Observation
 from .parallel import Pool, run
 from .problem import Problem, model_of
-from .results import IntervalResult, Status
+from .results import IntervalResult
 from .streams import Seed, Streams
 from .validation import as_probability, read_only
 
@@ -59,14 +59,14 @@ def interval(
     Warns
     -----
     PoorFitWarning
-        If adaOSB finds that the data reject the model.
+        If the data reject the model. `sps` has no likelihood, and cannot tell.
     UnboundedWarning
         If `sps` has too few rows.
     """
     model = model_of(problem, likelihood=False)
     y, h = problem._data(y), problem._unknowns("h", h, batch=True)
     result = solve(model, y, h, level, method, rng, workers, progress)
-    if np.any(result.status == Status.POOR_FIT):
+    if result.poor_fit:
         warn_of_poor_fit(model.statistic, result.s2, model.bins)
     if result.message:
         warnings.warn(result.message, UnboundedWarning, stacklevel=2)
@@ -120,4 +120,5 @@ def solve(
         draws=sum(end.draws for pair in outcome.ends for end in pair),
         seed=streams.seed,
         message=outcome.message,
+        poor_fit=bool(outcome.poor_fit),
     )

@@ -52,6 +52,8 @@ class IntervalResult(Report):
         The `rng` that reproduces this result.
     message
         Why `sps` could not bound an end, or None.
+    poor_fit
+        Whether the data reject the model. The status says so too, unless it is `empty`.
     """
 
     low: Any
@@ -68,6 +70,7 @@ class IntervalResult(Report):
     draws: int
     seed: int
     message: str | None = None
+    poor_fit: bool = False
 
     def _parts(self) -> list[str | Table]:
         caption = f"{self.method} at level {self.level:.10g}, s2 = {round(self.s2, 9):.4g}"

@@ -53,10 +53,12 @@ def test_a_response_of_zeros(method):
 
 def test_data_far_outside_the_constraints():
     arguments = np.eye(2), [-5, -5], [1, 0]
-    empty = solve(*arguments, method="ssb")
+    with pytest.warns(fastsb.PoorFitWarning):
+        empty = solve(*arguments, method="ssb")
     assert empty.status == "empty"
     assert np.isnan(ends(empty)).all()
-    assert ends(solve(*arguments)) == pytest.approx([0, np.sqrt(25 + Z**2) - 5])
+    with pytest.warns(fastsb.PoorFitWarning):
+        assert ends(solve(*arguments)) == pytest.approx([0, np.sqrt(25 + Z**2) - 5])
     with pytest.warns(fastsb.PoorFitWarning):
         default = solve(*arguments, method="adaosb")
     assert default.status == "poor_fit"

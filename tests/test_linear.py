@@ -110,7 +110,8 @@ def test_infinite_fixed_and_crossed_ends(method):
     c = norm.ppf(0.975 if method is PO else 0.95)
     assert (*ends(one_sided), one_sided.status) == pytest.approx((10 - c, np.inf, "unbounded"))
     assert solve(np.eye(2), [0.5, 0], [1, 0]).low == 0
-    assert solve(np.eye(2), [-9, 0], [1, 0]).status == "empty"
+    with pytest.warns(fastsb.PoorFitWarning):
+        assert solve(np.eye(2), [-9, 0], [1, 0]).status == "empty"
     assert ends(
         solve(np.eye(2), [3, 0], [1, 1], LinearConstraint([[1, 1]], 2, 2))
     ) == pytest.approx([2, 2])

@@ -59,7 +59,8 @@ def test_a_zero_column_is_unbounded_and_harms_no_other():
 
 def test_counts_that_reject_the_model():
     problem = counting([[1], [1]])
-    assert fastsb.interval(problem, [100, 10], [1], method="ssb").status == "empty"
+    with pytest.warns(fastsb.PoorFitWarning):
+        assert fastsb.interval(problem, [100, 10], [1], method="ssb").status == "empty"
     with pytest.warns(fastsb.PoorFitWarning):
         result = fastsb.interval(problem, [100, 10], [1], level=0.68, rng=0)
     assert result.status == "poor_fit"

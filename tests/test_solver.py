@@ -20,6 +20,8 @@ import fastsb
 from fastsb.kernels import solve
 from fastsb.kernels.tableau import FAILED
 
+# Some of the random data are three times as noisy as their problem says.
+pytestmark = pytest.mark.filterwarnings("ignore::fastsb.PoorFitWarning")
 seeds = st.integers(0, 2**32)
 every_kind = pytest.mark.parametrize("constraints", CONSTRAINTS)
 

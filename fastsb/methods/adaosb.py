@@ -14,9 +14,8 @@ from ..model.base import BergerBoosSet, Model, Observation, chi2_quantile
 from ..sampling import SAMPLERS, anchors_for, draw_points
 from ..streams import Streams
 from ..validation import as_choice, as_count, as_probability
-from .base import Method, Outcome, check_eta, ends_at
+from .base import Method, Outcome, check_eta, default_eta, ends_at
 
-_ETA_SHARE = 1 / 32
 # The uniform recipe simulates at each point up to this many unknowns, and regresses beyond.
 _SMALL = 5
 _SIMULATED_POINTS = 1_000
@@ -102,7 +101,7 @@ class AdaOSB(Method):
         return Outcome(ends, region.poor_fit, eta)
 
     def eta_at(self, level: float) -> float:
-        return (1 - level) * _ETA_SHARE if self.eta is None else self.eta
+        return default_eta(level) if self.eta is None else self.eta
 
     def _search(
         self, region: BergerBoosSet, H: Floats, tail: float, streams: Streams

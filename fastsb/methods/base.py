@@ -10,6 +10,8 @@ from ..model.base import Model, Observation
 from ..results import Status
 from ..streams import Streams
 
+_ETA_SHARE = 1 / 32
+
 
 class Outcome(NamedTuple):
     """The two ends for each functional. NaN ends mean that no point is accepted."""
@@ -54,6 +56,16 @@ class Method(ABC):
     @abstractmethod
     def solve(self, observation: Observation, H: Floats, level: float, streams: Streams) -> Outcome:
         """The intervals for the rows of H, in the solver's coordinates."""
+
+
+def default_eta(level: float) -> float:
+    """The chance that adaOSB's set B misses the truth, unless the user sets another."""
+    return (1 - level) * _ETA_SHARE
+
+
+def fits_poorly(observation: Observation, level: float) -> bool:
+    """Whether the data reject the model. All methods judge as the default does, and so agree."""
+    return observation.fits_poorly(default_eta(level))
 
 
 def check_eta(eta: float, level: float) -> None:

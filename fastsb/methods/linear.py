@@ -22,7 +22,7 @@ from ..model.gaussian import GaussianModel, GaussianObservation
 from ..model.solver import Fit
 from ..streams import Streams
 from ..validation import as_floats, as_probability, as_vectors, read_only
-from .base import Method, Outcome, check_eta
+from .base import Method, Outcome, check_eta, fits_poorly
 
 _ETA_SHARE = 1 / 320
 # Weights that are fitted closer to the pilot than this would be lost in rounding.
@@ -83,7 +83,7 @@ class _Linear(Method):
             if low - high > 1e-12 * (abs(low) + abs(high)) + 1e-12:
                 low = high = math.nan
             ends.append([End(low, NOT_NEEDED), End(high, NOT_NEEDED)])
-        return Outcome(ends, eta=self._eta(level))
+        return Outcome(ends, fits_poorly(observation, level), self._eta(level))
 
     def _cached_weights(
         self, observation: GaussianObservation, h: Floats, level: float

@@ -3,7 +3,7 @@
 from ..kernels.jit import Floats
 from ..model.base import Observation, chi2_quantile
 from ..streams import Streams
-from .base import Method, Outcome, ends_at, exact_ends
+from .base import Method, Outcome, ends_at, exact_ends, fits_poorly
 
 
 class SSB(Method):
@@ -12,7 +12,8 @@ class SSB(Method):
     name = "ssb"
 
     def solve(self, observation: Observation, H: Floats, level: float, streams: Streams) -> Outcome:
-        return Outcome(exact_ends(*observation.simultaneous(H, level)))
+        ends = exact_ends(*observation.simultaneous(H, level))
+        return Outcome(ends, fits_poorly(observation, level))
 
 
 class OSB(Method):
@@ -21,4 +22,5 @@ class OSB(Method):
     name = "osb"
 
     def solve(self, observation: Observation, H: Floats, level: float, streams: Streams) -> Outcome:
-        return Outcome(ends_at(observation, H, chi2_quantile(1, 1 - level)))
+        ends = ends_at(observation, H, chi2_quantile(1, 1 - level))
+        return Outcome(ends, fits_poorly(observation, level))

@@ -156,7 +156,7 @@ class Observation(ABC):
 
     @property
     def fit(self) -> Any:
-        """An `Optimum`. Linear methods never ask, so it is found on first use."""
+        """An `Optimum`. Linear methods seldom ask, so it is found on first use."""
         # Before Python 3.12, `cached_property` locks other threads out.
         if "_fit" not in vars(self):
             vars(self)["_fit"] = self._best_fit()
@@ -188,6 +188,14 @@ class Observation(ABC):
 
     @abstractmethod
     def berger_boos(self, eta: float) -> "BergerBoosSet": ...
+
+    def fits_poorly(self, eta: float) -> bool:
+        """Whether the data reject the model, as a true model's do in about 2 eta at most."""
+        return self.berger_boos(eta).poor_fit
+
+    def drawn_around(self, signal: Floats) -> "Observation":
+        """The same data, known to be simulated around this K z. That may save work, no more."""
+        return self
 
 
 class Outline(NamedTuple):

@@ -1,6 +1,6 @@
 """Gaussian noise: the chi-square, additive toys, and an ellipsoid as the set B."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -148,6 +148,7 @@ class GaussianObservation(Observation):
     outside: float  # the chi-square that no x can change
     pool: Pool
     white: Floats | None = None  # all n rows, if the data are real
+    truth_chi2: float = np.inf  # reduced, if the data are simulated
 
     def _best_fit(self) -> Fit:
         return self.model.solver(self.pool).fit(self.y)
@@ -184,9 +185,18 @@ class GaussianObservation(Observation):
         rise = self.simultaneous_rise(level)
         return np.full((2, len(H)), np.nan) if rise < 0 else self.endpoints(H, rise), rise
 
+    def drawn_around(self, signal: Floats) -> "GaussianObservation":
+        noise = self.y - signal
+        return replace(self, truth_chi2=float(noise @ noise))
+
+    def fits_poorly(self, eta: float) -> bool:
+        rank, bins = self.model.rank, self.model.bins
+        limit = min(chi2_quantile(rank, eta), chi2_quantile(bins, eta) - self.outside)
+        # The best fit is no worse than the truth, which spares a study nearly all of these fits.
+        return self.truth_chi2 > limit and self.fit.chi2 > limit
+
     def berger_boos(self, eta: float) -> "ChiSquareSet":
-        radius = chi2_quantile(self.model.rank, eta)
-        poor_fit = self.fit.chi2 > radius or self.s2 > chi2_quantile(self.model.bins, eta)
+        radius, poor_fit = chi2_quantile(self.model.rank, eta), self.fits_poorly(eta)
         # A larger set keeps the coverage.
         return ChiSquareSet(self, radius + self.fit.chi2 * poor_fit, poor_fit)
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from ..kernels.jit import Floats
 from ..methods import SPS, AdaOSB, Method
-from ..methods.base import Outcome, ends_at
+from ..methods.base import Outcome, ends_at, fits_poorly
 from ..model.base import Functionals, Observation
+from ..model.workspace import pad
 from ..noise import draw_from
 from ..parallel import Pool
 from ..problem import Problem
@@ -45,7 +46,8 @@ class Oracle(Method):
 
     def solve(self, observation: Observation, H: Floats, level: float, streams: Streams) -> Outcome:
         pairs = zip(H, self.critical, strict=True)
-        return Outcome([ends_at(observation, h[None], critical)[0] for h, critical in pairs])
+        ends = [ends_at(observation, h[None], critical)[0] for h, critical in pairs]
+        return Outcome(ends, fits_poorly(observation, level))
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +80,11 @@ class Plan:
     def _expected(self) -> Floats:
         return self.problem.K @ self.x + self.problem.background
 
+    @cached_property
+    def _signal(self) -> Floats:
+        model = self.problem._model
+        return model.image(pad(model.feasible.locate(self.x)))
+
     def run(self, numbers: list[int], parent: Pool) -> dict[int, Trial]:
         """Run some trials on this thread."""
         pool, trials = Pool(1, parent.stop), {}
@@ -90,6 +97,7 @@ class Plan:
                 observation = model.observe(
                     expected + draw_from(self.noise, len(expected), rng), pool
                 )
+            observation = observation.drawn_around(self._signal)
             trials[number] = {
                 name: self._apply(method, observation, number)
                 for name, method in self.methods.items()
