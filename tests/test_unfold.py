@@ -1,6 +1,7 @@
 """`hep.unfold`: conventions, binning, noise and uncertainties."""
 
 import json
+from dataclasses import replace
 
 import hist
 import numpy as np
@@ -8,10 +9,12 @@ import pytest
 import uproot
 from helpers import FALSE_ALARM, ends, run_python
 from scipy import stats
-from scipy.optimize import Bounds
+from scipy.optimize import Bounds, LinearConstraint
 
 import fastsb
 from fastsb.hep import Histogram, closure, unfold
+from fastsb.hep.analysis import Analysis
+from fastsb.hep.inputs import Measurement
 
 EDGES = [0.0, 1.0, 2.0, 4.0]
 # [measured, true]
@@ -114,6 +117,7 @@ def test_several_dimensions_whole_or_unrolled(shape):
         ("convex", lambda t: 5 - t, lambda t: 20 - t * t),
     ],
 )
+@pytest.mark.filterwarnings("ignore::fastsb.PoorFitWarning")  # of the forbidden shape
 def test_shapes_act_on_the_density(shape, density, forbidden):
     edges = np.array([0, 0.1, 1, 1.2, 4])
 
@@ -138,7 +142,7 @@ def test_a_shape_along_one_of_two_axes():
 
 def test_a_covariance_and_no_constraints_match_matrix_inversion():
     cov, inverse = np.diag(Y) + 0.01 * np.outer(Y, Y), np.linalg.inv(K)
-    result = unfold(Y, COUNTS, truth_axis=1, truth=TRUTH, cov=cov, constraints=None)
+    result = unfold(Y, COUNTS, truth_axis=1, truth=TRUTH, cov=cov, constraints=None, **EXACT)
     errors = np.sqrt(np.diag(inverse @ cov @ inverse.T))
     same(result, (inverse @ Y)[:, None] + Z * np.outer(errors, [-1, 1]))
 
@@ -158,6 +162,7 @@ def test_weighted_data_get_gaussian_noise_and_every_source_adds_variance():
     )
     shift, inverse = scale * (shifted - COUNTS).sum(axis=1), np.linalg.inv(K)
     cov = np.diag(2 * y + 0.1 * background + 0.5 * scale**2 * COUNTS.sum(axis=1))
+    cov -= 0.5 * scale**2 * K @ COUNTS.T
     cov += 0.04 * np.outer(background, background) + np.outer(shift, shift)
     errors = np.sqrt(np.diag(inverse @ cov @ inverse.T))
     same(result, (inverse @ (y - background))[:, None] + Z * np.outer(errors, [-1, 1]))
@@ -168,6 +173,7 @@ def test_weighted_data_get_gaussian_noise_and_every_source_adds_variance():
         "statistics of cosmics": "approximate",
         "statistics of the response": "approximate",
         "shift scale": "approximate",
+        "shape within true bins": "approximate",
     }
 
 
@@ -175,7 +181,7 @@ def test_nuisances_stand_beside_the_counts():
     background, shifted = np.array([30.0, 20, 10]), COUNTS * [[1.02], [1], [0.97]]
     options = {"backgrounds": {"b": background}, "background_errors": 0.5, "shifts": {"s": shifted}}
     y = (scale := 0.4) * COUNTS.sum(axis=1) + background
-    result = unfold(y, filled(COUNTS), truth_axis=1, truth=TRUTH, method="osb", **options)
+    result = unfold(y, filled(COUNTS), truth_axis=1, truth=TRUTH, **EXACT, **options)
     effects = np.column_stack([background, scale * (shifted - COUNTS).sum(axis=1)])
     expected = by_hand(
         np.block([[K, effects], [np.zeros((2, 3)), np.eye(2)]]),
@@ -183,7 +189,6 @@ def test_nuisances_stand_beside_the_counts():
         np.eye(3, 5),
         Bounds([0, 0, 0, 0, -np.inf]),
         auxiliary=fastsb.Gaussian(sigma=[0.5, 1]),
-        response_sigma=scale * np.sqrt(COUNTS.sum(axis=1)),
     )
     same(result, expected)
 
@@ -225,7 +230,7 @@ def test_histograms_that_only_repeat_their_values_as_variances():
 
 
 def test_an_empty_true_bin_is_unbounded_and_named():
-    result = unfold(Y, filled(COUNTS * [1, 0, 1]), truth_axis=1, method="osb")
+    result = unfold([350, 125, 225], filled(COUNTS * [1, 0, 1]), truth_axis=1, method="osb")
     assert result.status.tolist() == ["ok", "unbounded", "ok"]
     assert result.empty_bins.tolist() == [1]
     assert "true bin [1, 2)" in repr(result)
@@ -240,9 +245,76 @@ def test_simultaneous_intervals_share_the_level():
     assert json.loads(together.to_json())["simultaneous"] is True
 
 
-def test_a_poor_fit_warns():
-    with pytest.warns(fastsb.PoorFitWarning):
-        unfold([500, 5], [[1], [1]], truth_axis=1, level=0.68, rng=0)
+@pytest.mark.parametrize("method", ["adaosb", "osb", "ssb"])
+def test_a_poor_fit_warns(method):
+    with pytest.warns(fastsb.PoorFitWarning, match="for 2 bins") as caught:
+        unfold([500, 5], [[1], [1]], truth_axis=1, level=0.68, method=method, rng=0)
+    assert caught[0].filename == __file__
+
+
+def test_too_few_rows_for_sps_warn():
+    with pytest.warns(fastsb.UnboundedWarning) as caught:
+        unfold(Y, COUNTS, truth_axis=1, cov=np.diag(Y), constraints=None, method="sps", rng=0)
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize(
+    "parts", [[[20, 15], [0.4, -0.1]], [[20.4, 0.3], [0, -0.1], [0, -0.2]], [[-1, 0], [3, 2]]]
+)
+def test_only_the_sum_of_the_backgrounds_need_be_positive(parts):
+    options = {"data": [500, 300], "response": COUNTS[:2, :2], "truth_axis": 1, "method": "osb"}
+    whole = unfold(backgrounds={"all": np.sum(parts, axis=0).round(9)}, **options)
+    same(unfold(backgrounds=dict(zip("abc", parts, strict=False)), **options), ends(whole))
+
+
+def test_readings_come_first_in_the_notes():
+    analysis = Analysis(None, COUNTS, truth_axis=1)
+    analysis.inputs = replace(analysis.inputs, readings=("response.csv: a matrix",))
+    notes = analysis.pose(Measurement(Y, np.diag(Y), "Gaussian", ("cov.csv: a matrix",))).notes
+    assert notes[:2] == ("response.csv: a matrix", "cov.csv: a matrix")
+    assert "efficiency is 1" in notes[2]
+
+
+TWO_AXES = {"response": 100 * np.eye(6).reshape(2, 3, 2, 3), "truth_axis": 1, "method": "osb"}
+CONTENTS = np.array([[1.0, 2, 3], [4, 5, 6]])
+
+
+def test_a_result_has_one_order_of_bins():
+    result = unfold(1000 * CONTENTS, **TWO_AXES)
+    np.testing.assert_array_equal(ends(result).reshape(6, 2), ends(result.intervals))
+    np.testing.assert_allclose(result.H @ result.intervals.fit, 1000 * CONTENTS.ravel(), rtol=1e-6)
+    np.testing.assert_allclose(result.simulation, 3500)
+    again = fastsb.interval(result.problem, result.y, result.H, method="osb")
+    np.testing.assert_allclose(again.low, result.low.ravel())
+    stored = json.loads(result.to_json())
+    assert np.ravel(stored["high"]).tolist() == stored["intervals"]["high"]
+
+    test = closure(reweight=CONTENTS, trials=30, level=0.5, rng=0, **TWO_AXES)
+    np.testing.assert_allclose(test.truth, 100 * CONTENTS)
+    np.testing.assert_array_equal(test.coverage.ravel(), test.study["osb"].covered.mean(axis=0))
+    np.testing.assert_allclose(test.study["osb"].low.mean(axis=0), test.truth.ravel(), rtol=0.15)
+
+    kept = np.array([[1, 1, 0], [0, 1, 1]])
+    result = unfold(1000 * kept, **TWO_AXES | {"response": TWO_AXES["response"] * kept})
+    assert result.empty_bins.tolist() == [[0, 2], [1, 0]]
+    assert "bin[0, 2], bin[1, 0]" in repr(result)
+
+
+def test_constraint_rows_take_the_true_bins_with_the_first_axis_fastest():
+    second = LinearConstraint(np.eye(6)[1], 3990, 4010)
+    result = unfold(1000 * CONTENTS, constraints=second, **TWO_AXES)
+    np.testing.assert_allclose(ends(result)[1, 0], [3990, 4010])
+
+
+def test_a_closure_refuses_a_checkpoint_whose_bins_are_in_another_order(tmp_path):
+    options = {"reweight": CONTENTS, "rng": 0, **TWO_AXES}
+    asimov, x = closure(trials=0, **options).asimov, 100 * CONTENTS.ravel(order="F")
+    run = {"methods": ["osb"], "trials": 2, "rng": 0}
+    fastsb.coverage(asimov.problem, x, asimov.H, checkpoint=tmp_path / "same", **run)
+    assert closure(trials=3, checkpoint=tmp_path / "same", **options).study.trials == 3
+    fastsb.coverage(asimov.problem, x, np.eye(6), checkpoint=tmp_path / "other", **run)
+    with pytest.raises(ValueError, match="a study that differs in its functional"):
+        closure(trials=3, checkpoint=tmp_path / "other", **options)
 
 
 def weighted_without_variances(*axes):
@@ -271,13 +343,14 @@ def weighted_without_variances(*axes):
         ),
         ({"response": COUNTS - 1}, r"negative entry -1 for true bin\[2\] and measured bin\[0\]"),
         (
-            {"response": COUNTS * [[1], [0], [1]]},
+            {"response": COUNTS * [[1], [0], [1]], "response_error": False},
             r"events in measured bin\[1\], where the response",
         ),
         ({"truth": TRUTH / 2}, r"holds 800 events from true bin \[0, 1\), but truth has only 500"),
         ({"measured": Y}, "measured has 380 events"),
         ({"backgrounds": [Y]}, "backgrounds must be a dict"),
         ({"backgrounds": {"a": -Y}}, r"backgrounds\['a'\] is negative"),
+        ({"backgrounds": {"a": Y, "b": -2 * Y}}, r"'a'\] \+ backgrounds\['b'\] is negative"),
         ({"backgrounds": {"a": Y}, "background_errors": {"b": 0.1}}, "names 'b'"),
         ({"backgrounds": {"a": Y}, "background_errors": 10}, "for 10% write 0.1"),
         ({"shifts": {"up": COUNTS[:, :2]}}, r"shifts\['up'\] has 2 bins"),
@@ -310,7 +383,8 @@ def test_bad_input_is_named(change, message):
 
 
 def test_negative_weights_are_fine_with_gaussian_noise():
-    result = unfold(Y, COUNTS - 1, truth_axis=1, truth=TRUTH, cov=np.eye(3), constraints=None)
+    options = {"cov": np.eye(3), "constraints": None, "shape_error": False}
+    result = unfold(Y, COUNTS - 1, truth_axis=1, truth=TRUTH, **options)
     np.testing.assert_allclose(
         (result.low + result.high) / 2, np.linalg.solve((COUNTS - 1) / TRUTH, Y)
     )

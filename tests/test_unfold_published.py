@@ -30,9 +30,9 @@ def test_microboone_electron_neutrinos():
     response = Histogram(merged, [np.linspace(0, 3, 61), None])
     options = {"truth_axis": 0, "backgrounds": {"all": background}, "cov": cov, "level": 0.68}
     result = unfold(observed, response, bins=[0, 0.15, 0.75, 1.5, 3], rng=0, **options)
-    assert result.s2 == pytest.approx(3.394, abs=5e-4)
     assert result.status.tolist() == ["unbounded", "ok", "ok", "ok"]
-    each = unfold(observed, response, method="osb", **options)
+    each = unfold(observed, response, method="osb", response_error=False, **options)
+    assert each.s2 == pytest.approx(3.394, abs=5e-4)
     assert np.flatnonzero(each.status == "unbounded").tolist() == each.empty_bins.tolist()
     assert len(each.empty_bins) == 3
 

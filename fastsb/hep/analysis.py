@@ -1,8 +1,9 @@
 """From an analyst's histograms to a `Problem`.
 
 Its unknowns are the true bins in range, then the true flow bins that matter, and then, for counts,
-one nuisance parameter for each uncertain background and each shift. With Gaussian noise the
-nuisances are added to the covariance instead, which gives the same llr.
+nuisance parameters: one for each uncertain background and each shift, and those that the response's
+own errors need. With Gaussian noise the nuisances are added to the covariance instead, which gives
+the same llr.
 """
 
 import math
@@ -12,18 +13,33 @@ import numpy as np
 
 from ..kernels.jit import Floats, Ints
 from ..noise import Gaussian, Poisson
+from ..parallel import run
 from ..problem import Problem
 from ..validation import as_choice, check_unknowns
-from .histograms import Binned, name_of_bin, unrolled
+from .histograms import Binned, as_binned, name_of_bin, unrolled
 from .inputs import Measurement, read_inputs
 from .migration import fakes_in
 from .results import Source
+from .shape import Shape
 from .spectrum import constraints_on, wide_bins
 from .uncertainties import (
+    APPROXIMATE,
     EXACT,
+    LEFT_OUT,
+    OFF,
+    SHAPE,
+    STATISTICS,
+    Nuisance,
     Pilot,
     Uncertainties,
     reweight_to_data,
+)
+
+# To save fewer parameters than this, it is not worth trying a problem without them.
+_MANY = 12
+_INDEPENDENT = (
+    "The errors of the response's entries are taken as independent, which errs on the long side. "
+    "Their correlations would need too many parameters, or gain too little."
 )
 
 
@@ -35,6 +51,7 @@ class Posed(NamedTuple):
     sources: tuple[Source, ...]
     rows: Ints  # the measured bin of each of the first rows
     notes: tuple[str, ...]
+    simpler: "Posed | None" = None  # with far fewer parameters, and a noise that is no smaller
 
 
 class Analysis:
@@ -88,63 +105,115 @@ class Analysis:
             raise ValueError("the response holds no events in range")
         # As in RooUnfold, the fakes keep their simulated share of the signal.
         self.K += np.outer(self.fakes / self.signal, self.K.sum(axis=0))
-        self.background = sum(
-            (unrolled(binned.values) for binned, _ in self.backgrounds.values()), np.zeros(len(K))
-        )
+        parts = [np.zeros(len(K)), *(unrolled(one.values) for one, _ in self.backgrounds.values())]
+        self.background = np.sum(parts, axis=0)
+        self.background[np.abs(self.background) < 1e-12 * np.abs(parts).sum(axis=0)] = 0.0
+        self.generated_variances = _variances_in_cells(truth)
         self.notes = self._notes(self.inputs.data)
 
     @property
     def empty_bins(self) -> Ints:
-        """The true bins in range, unrolled, that no simulated event was measured from."""
-        return np.flatnonzero(~self.K[:, : len(self.cells) - self.flows].any(axis=0))
+        """The indices (k, axes) of the true bins that no simulated event was measured from."""
+        empty = ~self.K[:, : len(self.cells) - self.flows].any(axis=0)
+        return np.argwhere(empty.reshape(self._true_shape, order="F"))
 
-    def pose(self, measurement: Measurement) -> Posed:
+    @property
+    def _true_shape(self) -> list[int]:
+        return [axis.size for axis in self.migration.true_axes]
+
+    def pose(self, measurement: Measurement, *, correct_shape: bool = True) -> Posed:
+        """Without `correct_shape`, the shape within true bins adds its errors, and K stays."""
+        # On one thread, so that the problem's last digits do not depend on the machine's cores.
+        return run(lambda _: self._pose(measurement, correct_shape), workers=1)
+
+    def _pose(self, measurement: Measurement, correct_shape: bool) -> Posed:
         y, cov = measurement.values, measurement.cov
         # Where the signal is lost in the noise, the noise is its likely size.
         noise = math.sqrt(y.sum() + 1 if cov is None else cov.sum())
         scale = max(np.sum(y - self.background), noise) / np.sum(self.K @ self.simulated)
         factors = np.full(len(self.migration.inside), scale)
         factors[self.cells] *= reweight_to_data(self.K, scale * self.simulated, y, self.background)
+        pilot = factors[self.cells] * self.simulated
         terms = self._uncertainties(Pilot(scale, factors))
-        effects = np.reshape([one.effect for one in terms.nuisances], (-1, len(y))).T
+        rows: Ints = np.arange(len(y))
+        if cov is None:
+            self._check_counts(y, terms.independent)
+        elif cov.ndim == 1:
+            rows = self._rows_with_noise(y, cov)
+        K = self.K + self._add_shape(terms, measurement, pilot, correct_shape)
         sources = (Source("data", EXACT, measurement.detail), *terms.sources)
         notes = (*self.inputs.readings, *measurement.readings, *self.notes)
-        axes = self.migration.true_axes
-        rows: Ints = np.arange(len(y))
         if cov is not None:
-            if cov.ndim == 1:
-                rows = self._rows_with_noise(y, cov)
-            total = (np.diag(cov) if cov.ndim == 1 else cov) + np.diag(terms.variance)
+            total = (np.diag(cov) if cov.ndim == 1 else cov) + terms.covariance()
             problem = Problem(
-                self.K[rows],
-                noise=Gaussian(cov=(total + effects @ effects.T)[np.ix_(rows, rows)]),
-                constraints=constraints_on(self.constraints, axes, self.flows, []),
+                K[rows],
+                noise=Gaussian(cov=total[np.ix_(rows, rows)]),
+                constraints=self._constraints([]),
                 background=self.background[rows],
             )
             return Posed(problem, y[rows], self.H, scale, sources, rows, notes)
 
-        self._check_counts(y, terms.variance)
-        k, floors = effects.shape[1], [one.floor for one in terms.nuisances]
-        problem = Problem(
-            np.block([[self.K, effects], [np.zeros((k, self.K.shape[1])), np.eye(k)]]),
+        def with_counts(variance: Floats, nuisances: list[Nuisance], *more: str) -> Posed:
+            problem, k = self._problem_of_counts(K, variance, nuisances), len(nuisances)
+            H = np.pad(self.H, ((0, 0), (0, k)))
+            return Posed(problem, np.pad(y, (0, k)), H, scale, sources, rows, notes + more)
+
+        means = self.K @ pilot + self.background
+        plain = terms.beside_counts(means, correlated=False)
+        if terms.multinomial.is_too_large:
+            return with_counts(*plain, _INDEPENDENT)
+        full = terms.beside_counts(means, correlated=True)
+        simpler = (
+            with_counts(*plain, _INDEPENDENT) if len(full[1]) - len(plain[1]) >= _MANY else None
+        )
+        return with_counts(*full)._replace(simpler=simpler)
+
+    def _problem_of_counts(self, K: Floats, variance: Floats, nuisances: list[Nuisance]) -> Problem:
+        effects, k = np.reshape([one.effect for one in nuisances], (-1, len(K))).T, len(nuisances)
+        return Problem(
+            np.block([[K, effects], [np.zeros((k, K.shape[1])), np.eye(k)]]),
             noise=Poisson(
                 auxiliary=Gaussian(sigma=np.ones(k)) if k else None,
-                response_sigma=np.sqrt(terms.variance) if terms.variance.any() else None,
+                response_sigma=np.sqrt(variance) if variance.any() else None,
             ),
-            constraints=constraints_on(self.constraints, axes, self.flows, floors),
+            constraints=self._constraints([one.floor for one in nuisances]),
             background=np.pad(self.background, (0, k)),
         )
-        H = np.pad(self.H, ((0, 0), (0, k)))
-        return Posed(problem, np.pad(y, (0, k)), H, scale, sources, rows, notes)
+
+    def _constraints(self, floors: list[float]) -> list[Any]:
+        return constraints_on(self.constraints, self.migration.true_axes, self.flows, floors)
 
     def _uncertainties(self, pilot: Pilot) -> Uncertainties:
-        terms = Uncertainties(np.zeros(len(self.K)))
-        terms.add_response_statistics(self.migration, self.unmatched, pilot, self.response_error)
+        terms = Uncertainties(len(self.K))
+        if self.response_error:
+            terms.add_response_statistics(
+                self.migration, self.unmatched, pilot, self.cells, self.generated_variances
+            )
+        else:
+            terms.sources.append(Source(STATISTICS, LEFT_OUT, OFF))
         for name, (binned, error) in self.backgrounds.items():
             terms.add_background(name, binned, error, self.response_error)
         for name, shifted in self.shifts.items():
             terms.add_shift(name, self.migration, shifted, pilot, self.cells)
         return terms
+
+    def _add_shape(
+        self, terms: Uncertainties, measurement: Measurement, pilot: Floats, correct: bool
+    ) -> Floats | float:
+        """Add the errors of the shape within true bins, and return the correction of K."""
+        if not (self.response_error and self.shape_error):
+            detail = "shape_error is off" if self.response_error else OFF
+        elif not (shape := Shape(self.migration, self.cells)).strips:
+            detail = "no true bin has a neighbour to show it"
+        else:
+            found = shape.fit(self.K, pilot, self.background, measurement, terms.independent)
+            terms.add(0.0, found.pattern, found.errors)
+            correct &= shape.is_known
+            detail = f"{'corrected, and ' * correct}sized by the trend across bins"
+            terms.sources.append(Source(SHAPE, APPROXIMATE, detail))
+            return found.change * correct
+        terms.sources.append(Source(SHAPE, LEFT_OUT, detail))
+        return 0.0
 
     def _bin(self, where: Any) -> str:
         return f"measured {name_of_bin(self.migration.measured_axes, int(np.argmax(where)))}"
@@ -168,9 +237,9 @@ class Analysis:
                 f"response has the negative entry {self.migration.counts[i, cell]:g} for "
                 f"{self.migration.name_of_cell(cell)} and {self._bin(negative[:, cell])}. {advice}"
             )
-        for binned, _ in self.backgrounds.values():
-            if (below := unrolled(binned.values) < 0).any():
-                raise ValueError(f"{binned.name} is negative in {self._bin(below)}. {advice}")
+        if (below := self.background < 0).any():
+            names = " + ".join(binned.name for binned, _ in self.backgrounds.values())
+            raise ValueError(f"{names} is negative in {self._bin(below)}. {advice}")
         if np.any(stray := (y > 0) & ~self.K.any(axis=1) & (self.background + variance == 0)):
             raise ValueError(
                 f"data has events in {self._bin(stray)}, where the response and the backgrounds "
@@ -203,10 +272,18 @@ class Analysis:
             share = 100 * self.fakes.sum() / self.signal
             notes.append(f"Fakes are fixed at {share:.3g}% of the measured signal, as simulated.")
         if len(empty := self.empty_bins):
-            names = [name_of_bin(migration.true_axes, i) for i in empty[:5]]
+            first = np.ravel_multi_index(tuple(empty[:5].T), self._true_shape, order="F")
+            names = [name_of_bin(migration.true_axes, i) for i in first]
             more = f" and {len(empty) - 5} more" * (len(empty) > 5)
             notes.append(
                 f"No simulated event is measured from true {', '.join(names)}{more}, so the data "
                 "do not limit the content there."
             )
         return tuple(notes)
+
+
+def _variances_in_cells(truth: Any) -> Floats | None:
+    """Those of a weighted generated spectrum."""
+    if truth is None or (binned := as_binned("truth", truth)).variances is None:
+        return None
+    return None if binned.repeats_values else np.append(binned.variances.ravel(order="F"), [0, 0])

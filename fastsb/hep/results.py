@@ -16,6 +16,10 @@ from ..studies.results import clopper_pearson
 from ..tables import format_ends
 
 
+def name_of_range(low: float, high: float) -> str:
+    return f"[{low:.9g}, {high:.9g})"
+
+
 class Source(NamedTuple):
     """One source of uncertainty. Its treatment is "exact", "approximate" or "left out"."""
 
@@ -43,15 +47,18 @@ class Unfolding(Report):
     simulation
         The simulation's truth in the wide bins, scaled to the data.
     empty_bins
-        The indices of the fine true bins that have a zero column.
+        The indices of the fine true bins that have a zero column, the last axis fastest.
     sources, notes
-        How each uncertainty was treated, and what became of flow bins and fakes.
+        How each uncertainty was treated; how files were read, and what became of flow bins and
+        fakes.
     check
         The `gof.Check` of the model against the data. None for expected data.
     intervals
-        The `IntervalResult`, with its evidence, for the wide bins unrolled.
+        The `IntervalResult`, with its evidence, for the wide bins in the order of `low.ravel()`.
     problem, y, H
-        What `interval` was given. They are not part of the JSON.
+        What `interval` was given. They are not part of the JSON. The rows of H are in the order
+        of `low.ravel()`. The unknowns are the true bins with the first axis fastest, as in an
+        unrolled response, then any flow bins, and then any nuisance parameters.
     """
 
     low: Floats
@@ -106,7 +113,7 @@ class Unfolding(Report):
     def table(self, **columns: Any) -> Table:
         """The intervals, with further columns of text in the shape of `low`."""
         body = [
-            [f"[{a:.9g}, {b:.9g})" for a, b in ranges]
+            [name_of_range(*pair) for pair in ranges]
             + [*format_ends(self.low[i], self.high[i]), str(self.status[i])]
             + [column[i] for column in columns.values()]
             for i, ranges in self.cells()
@@ -136,7 +143,7 @@ class Closure(Report):
     joint_coverage
         The share in which all did.
     study
-        The `Study` of the toys, or None.
+        The `Study` of the toys, in the order of `truth.ravel()`; or None.
     """
 
     asimov: Unfolding
@@ -150,15 +157,15 @@ class Closure(Report):
 
     @classmethod
     def of(cls, asimov: Unfolding, truth: Floats, study: Study | None) -> "Closure":
-        """From the truth and the study of the unrolled bins."""
+        """From the truth and the study of the bins in one row."""
         shape = asimov.low.shape
-        truth = truth.reshape(shape, order="F")
+        truth = truth.reshape(shape)
         if study is None:
             return cls(
                 asimov, truth, np.full(shape, np.nan), np.full((*shape, 2), np.nan), np.nan, None
             )
         covered = study[asimov.method].covered
-        hits = covered.sum(axis=0).reshape(shape, order="F")
+        hits = covered.sum(axis=0).reshape(shape)
         limits, joint = clopper_pearson(hits, study.trials), float(covered.all(axis=1).mean())
         return cls(asimov, truth, hits / study.trials, limits, joint, study)
 

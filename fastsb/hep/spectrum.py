@@ -45,7 +45,10 @@ def _wide_axis(axis: Axis, bins: Any, name: str) -> tuple[Floats, Any]:
 
 
 def wide_bins(axes: tuple[Axis, ...], bins: Any) -> tuple[list[Floats], Floats]:
-    """The wide edges of each axis, and the functionals (k, cells) that sum the unrolled cells."""
+    """The wide edges of each axis, and the functionals (k, cells) that sum the unrolled cells.
+
+    The wide bins have the last axis fastest, as `ravel` has it.
+    """
     if len(axes) == 1 or bins is None or isinstance(bins, numbers.Real):
         bins = [bins] * len(axes)
     elif len(bins) != len(axes):
@@ -56,7 +59,9 @@ def wide_bins(axes: tuple[Axis, ...], bins: Any) -> tuple[list[Floats], Floats]:
     names = [f"bins[{i}]" if len(axes) > 1 else "bins" for i in range(len(axes))]
     edges, sums = zip(*map(_wide_axis, axes, bins, names), strict=True)
     check_size("the matrix of wide bins", tuple(np.prod([one.shape for one in sums], axis=0)))
-    return list(edges), np.pad(_along_each(list(sums)).toarray(), ((0, 0), (0, 2)))
+    shape = [len(one) for one in sums]
+    order = np.arange(math.prod(shape)).reshape(shape, order="F").ravel()
+    return list(edges), np.pad(_along_each(list(sums)).toarray()[order], ((0, 0), (0, 2)))
 
 
 def _shape_rows(shape: str, axis: Axis) -> Floats:

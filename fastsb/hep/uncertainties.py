@@ -1,18 +1,23 @@
-"""Backgrounds, shifted responses and the simulation's own statistics, as terms of the means."""
+"""Backgrounds, shifted responses and the simulation's own errors, as terms of the means."""
 
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..kernels.jit import Floats
+from ..kernels.jit import Floats, Ints
 from .histograms import Binned, unrolled
 from .migration import Migration
+from .multinomial import Multinomial
+from .response_statistics import error_of_means, variances_of
 from .results import Source
 
 EXACT, APPROXIMATE, LEFT_OUT = "exact", "approximate", "left out"
+STATISTICS, SHAPE = "statistics of the response", "shape within true bins"
 _BY_BIN = "a nuisance in each bin"
 _PILOT_STEPS = 20
+OFF = "response_error is off"
+# A direction that adds less than this share to the variance gets no parameter of its own.
+_SMALL = 0.03
 
 
 class Pilot(NamedTuple):
@@ -39,13 +44,42 @@ class Nuisance(NamedTuple):
     floor: float
 
 
-@dataclass
 class Uncertainties:
     """What is collected for the n measured bins."""
 
-    variance: Floats  # of independent errors in the means
-    nuisances: list[Nuisance] = field(default_factory=list)
-    sources: list[Source] = field(default_factory=list)
+    def __init__(self, n: int) -> None:
+        self.variance = np.zeros(n)  # of independent errors in the means
+        self.multinomial = Multinomial.of(np.zeros((n, 0)), np.zeros(0))
+        self.directions = [np.zeros((n, 0))]  # independent errors, which may be recombined
+        self.nuisances: list[Nuisance] = []  # those that the user named, which may not
+        self.sources: list[Source] = []
+
+    @property
+    def independent(self) -> Floats:
+        """The variances of the simulated histograms, without their correlations."""
+        return self.variance + self.multinomial.ceiling
+
+    def covariance(self) -> Floats:
+        """The whole, to be added to that of Gaussian data."""
+        effects = np.column_stack([*self.directions, *(one.effect for one in self.nuisances)])
+        return np.diag(self.variance) + self.multinomial.cov + effects @ effects.T
+
+    def beside_counts(self, means: Floats, correlated: bool) -> tuple[Floats, list[Nuisance]]:
+        """The whole as independent variances and few parameters, since each slows every fit.
+
+        Unless `correlated`, the multinomial part is overstated by independent variances alone.
+        """
+        variance, directions = self.independent, self.directions
+        if correlated:
+            own, shared = self.multinomial.split(means + self.variance)
+            variance, directions = self.variance + own, [*directions, shared]
+        rest, effects = _principal(np.column_stack(directions), means + variance)
+        return variance + rest, self.nuisances + [Nuisance(one, -np.inf) for one in effects.T]
+
+    def add(self, variance: Floats | float, multinomial: Multinomial, directions: Floats) -> None:
+        self.variance += variance
+        self.multinomial = self.multinomial.plus(multinomial)
+        self.directions.append(directions)
 
     def add_background(self, name: str, binned: Binned, error: float, statistics: bool) -> None:
         values = unrolled(binned.values)
@@ -53,37 +87,38 @@ class Uncertainties:
             self.nuisances.append(Nuisance(error * values, -1 / error))
         detail = f"normalisation +- {100 * error:g}%" if error else "normalisation fixed"
         self.sources.append(Source(f"background {name}", EXACT, detail))
-        # Fractions cannot be their own variances: such a histogram is a prediction.
+        # Fractions cannot be their own variances: such a histogram is a prediction. So are whole
+        # numbers without variances, since a background has been scaled to the data.
         variances = None if binned.repeats_values and np.any(values % 1) else binned.variances
         if statistics and variances is not None:
             self.variance += unrolled(variances)
             self.sources.append(Source(f"statistics of {name}", APPROXIMATE, _BY_BIN))
-        elif binned.lost_variances or binned.variances is not None:
-            detail = "response_error is off" if not statistics else "its variances are unknown"
+        else:
+            detail = "without variances, it is taken as a prediction" if statistics else OFF
             self.sources.append(Source(f"statistics of {name}", LEFT_OUT, detail))
 
     def add_response_statistics(
-        self, migration: Migration, fakes: Floats, pilot: Pilot, wanted: bool
+        self, migration: Migration, fakes: Floats, pilot: Pilot, fitted: Ints, totals: Floats | None
     ) -> None:
-        """`sum_j x_j^2 var(K_ij)` at the pilot.
-
-        The counts are taken as independent. Their real correlations only make the error smaller.
-        """
-        name, variances = "statistics of the response", migration.variances
-        if wanted and migration.lost_variances:
+        """`totals` are the variances of the generated spectrum, if they are known."""
+        if migration.lost_variances:
             raise ValueError(
                 "the response was filled with weights but kept no variances, so its own error is "
                 "unknown: fill it with Weight storage, or pass response_error=False"
             )
-        if not wanted or variances is None:
-            detail = "it has no variances" if wanted else "response_error is off"
-            self.sources.append(Source(name, LEFT_OUT, detail))
+        if (variances := variances_of(migration)) is None:
+            detail = "it has no variances, and is not counts"
+            self.sources.append(Source(STATISTICS, LEFT_OUT, detail))
             return
         weight = variances.sum() / np.abs(migration.counts).sum()
         # A bin that no simulated event reached is uncertain by about one of them.
-        others = weight * fakes + weight**2 * ~variances.any(axis=1)
-        self.variance += variances @ pilot.factors**2 + pilot.scale**2 * others
-        self.sources.append(Source(name, APPROXIMATE, _BY_BIN))
+        self.variance += pilot.scale**2 * (weight * fakes + weight**2 * ~variances.any(axis=1))
+        own, multinomial, uneven = error_of_means(
+            migration, variances, pilot.factors, fitted, totals
+        )
+        self.add(own, multinomial, uneven)
+        kind = "counts" if np.array_equal(variances, migration.counts) else "weighted events"
+        self.sources.append(Source(STATISTICS, APPROXIMATE, f"its entries are {kind}"))
 
     def add_shift(
         self, name: str, nominal: Migration, shifted: Migration, pilot: Pilot, unknown: Any
@@ -106,3 +141,18 @@ class Uncertainties:
         self.variance += effect**2 * unreached
         self.nuisances.append(Nuisance(effect * ~unreached, -np.inf))
         self.sources.append(Source(f"shift {name}", APPROXIMATE, "linear in its parameter"))
+
+
+def _principal(directions: Floats, noise: Floats) -> tuple[Floats, Floats]:
+    """Variances (n,) that cover the small directions, and the few (n, k) that are not small."""
+    rows = directions.any(axis=1) & (noise > 0)
+    if not rows.any():
+        return np.zeros(len(noise)), directions[:, :0]
+    sigma = np.sqrt(noise[rows])[:, None]
+    modes, sizes, _ = np.linalg.svd(directions[rows] / sigma, full_matrices=False)
+    kept = np.count_nonzero(sizes**2 > _SMALL)
+    rest = np.max(sizes[kept:] ** 2, initial=0.0)
+    modes = modes[:, :kept] * np.sqrt(sizes[:kept] ** 2 - rest)
+    effects = np.zeros((len(noise), kept))
+    effects[rows] = sigma * modes
+    return rest * noise * rows, effects

@@ -1,5 +1,6 @@
 """Unfolding and its closure test, each in one call."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -8,14 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import gof
-from ..errors import warn_of_poor_fit
+from ..errors import UnboundedWarning, warn_of_poor_fit
 from ..intervals import solve
 from ..kernels.jit import Floats
 from ..methods import Method, as_method
 from ..methods.strict_bounds import SSB
 from ..noise import Poisson
 from ..problem import model_of
-from ..results import Status
 from ..streams import Seed, Streams
 from ..studies import coverage
 from ..validation import as_count, as_floats, as_probability, read_only
@@ -23,6 +23,9 @@ from .analysis import Analysis, Posed
 from .histograms import as_binned
 from .inputs import expected_measurement, read_measurement
 from .results import Closure, Unfolding
+
+# The share by which an interval may lengthen, for the sake of speed.
+_SLACK = 0.03
 
 
 def unfold(
@@ -66,18 +69,20 @@ def unfold(
     measured
         The simulation's measured spectrum. What it holds beyond the response are fakes.
     true_flow
-        What events from the true flow bins are: "unknown", as in TUnfold, or "fakes", as in
-        RooUnfold, which trusts the simulation for their number.
+        What events from the true flow bins are: "unknown", as in TUnfold, or "fakes", which trusts
+        the simulation for their share of the signal. RooUnfold does neither: it sums those bins
+        into the response.
     backgrounds, background_errors
         Expected backgrounds by name, and their relative normalisation errors.
     shifts
         Responses by name, each with one cause shifted by a standard deviation. One that has a
         generated spectrum of its own is a dict with "response" and "truth".
     response_error
-        Whether to allow for the statistical errors of the simulated histograms.
+        Whether to allow for the simulation's errors: its statistics, for which whole numbers in
+        the response are counts, and its shape within true bins. Without them it is taken as exact.
     shape_error
-        Whether to allow for the spectrum's shape within each true bin, which the simulation may
-        have wrong.
+        Whether to correct the response for the spectrum's shape within each true bin, and allow
+        for the error of that. Turn it off where the true bins have no inside, as categories have.
     cov
         The data's total covariance, which selects Gaussian noise.
     bins
@@ -89,6 +94,11 @@ def unfold(
         As for `Problem`, but shapes act on the density. "decreasing:1" names an axis.
     level, method, rng, workers, progress
         As for `interval`.
+
+    Warns
+    -----
+    PoorFitWarning, UnboundedWarning
+        As `interval` does.
     """
     binned = as_binned("data", data)
     analysis = Analysis(
@@ -108,9 +118,10 @@ def unfold(
     )
     posed = analysis.pose(read_measurement(analysis.inputs, cov))
     posed.problem._data(posed.y)
+    posed = _simplest(posed, workers)
     result = _unfold(analysis, posed, simultaneous, level, method, rng, workers, progress)
-    if np.any(result.status == Status.POOR_FIT):
-        warn_of_poor_fit(model_of(posed.problem).statistic, result.s2, len(posed.y))
+    if result.intervals.poor_fit:
+        warn_of_poor_fit(model_of(posed.problem).statistic, result.s2, len(posed.rows))
     check = gof.check(posed.problem, posed.y, rng=result.seed, workers=workers)
     if window := check.window:  # bins that can hold nothing have no row
         first, last = posed.rows[[window.first, window.last]].tolist()
@@ -143,7 +154,8 @@ def closure(
         The size of the experiment, as a multiple of the simulation.
     reweight
         A weight for each true bin in range, or a function of the bins' centres that gives them.
-        It changes the truth and not the response.
+        It changes the truth and not the response, so the shape within true bins adds its error
+        but is not corrected.
     trials
         The number of toys, each of which costs as much as `unfold`. It may be zero.
     checkpoint
@@ -157,7 +169,8 @@ def closure(
         raise ValueError(f"scale must be positive, not {scale:g}")
     x = scale * analysis.simulated * _weights(analysis, reweight)
     expected = analysis.K @ x + analysis.background
-    posed = analysis.pose(expected_measurement(analysis.inputs, expected, cov))
+    posed = analysis.pose(expected_measurement(analysis.inputs, expected, cov), correct_shape=False)
+    posed = _simplest(posed, workers)
     x = np.pad(x, (0, posed.H.shape[1] - len(x)))
     try:
         model_of(posed.problem).feasible.locate(x)
@@ -177,6 +190,18 @@ def closure(
             posed.problem, x, posed.H, methods=[method], trials=trials, level=each, **run
         )
     return Closure.of(asimov, posed.H @ x, study)
+
+
+def _simplest(posed: Posed, workers: int | None) -> Posed:
+    """The simpler problem, if it leaves every interval about as short, as fine true bins do."""
+    if posed.simpler is None:
+        return posed
+    full, simpler = (
+        solve(model_of(one.problem), one.y, one.H, 0.68, "osb", 0, workers, False)
+        for one in (posed, posed.simpler)
+    )
+    longer = simpler.high - simpler.low > (1 + _SLACK) * (full.high - full.low)
+    return posed if longer.any() else posed.simpler
 
 
 def _weights(analysis: Analysis, reweight: Any) -> Floats:
@@ -208,12 +233,13 @@ def _unfold(
     # Bonferroni's correction, which ssb does not need.
     each = 1 - (1 - level) / len(H) if simultaneous and not isinstance(method, SSB) else level
     found = solve(model_of(problem), y, H, each, method, rng, workers, progress)
+    if found.message:
+        warnings.warn(found.message, UnboundedWarning, stacklevel=3)
     edges, axes = [read_only(one) for one in analysis.edges], analysis.migration.true_axes
 
     def shaped(values: Any) -> Any:
-        return read_only(np.reshape(values, [len(one) - 1 for one in edges], order="F"))
+        return read_only(np.reshape(values, [len(one) - 1 for one in edges]))
 
-    empty = np.unravel_index(analysis.empty_bins, [axis.size for axis in axes], order="F")
     return Unfolding(
         low=shaped(found.low),
         high=shaped(found.high),
@@ -227,7 +253,7 @@ def _unfold(
         s2=found.s2,
         seed=found.seed,
         simulation=shaped(posed.scale * analysis.H @ analysis.simulated),
-        empty_bins=read_only(empty[0] if len(axes) == 1 else np.transpose(empty)),
+        empty_bins=read_only(analysis.empty_bins[:, 0] if len(axes) == 1 else analysis.empty_bins),
         sources=posed.sources,
         notes=posed.notes,
         check=None,

@@ -7,6 +7,7 @@ import tempfile
 import warnings
 from collections.abc import Callable, Sequence
 from importlib import import_module
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import numpy as np
 
 from ..errors import needs_extra
 from ..tables import format_ends
-from .results import Unfolding
+from .results import Unfolding, name_of_range
 
 
 def _library(name: str) -> Any:
@@ -53,8 +54,13 @@ def _write_csv(result: Unfolding, path: Path) -> None:
 
 def _write_root(result: Unfolding, path: Path) -> None:
     uproot, hist = _library("uproot"), _library("hist")
-    pairs = zip(result.axis_edges, result.labels, strict=True)
-    axes = [hist.axis.Variable(edges, label=label) for edges, label in pairs]
+    # ROOT cannot draw an axis with an infinite edge, so such an axis names its bins.
+    axes = [
+        hist.axis.Variable(edges, label=label)
+        if np.isfinite(edges).all()
+        else hist.axis.StrCategory([name_of_range(*pair) for pair in pairwise(edges)], label=label)
+        for edges, label in zip(result.axis_edges, result.labels, strict=True)
+    ]
     # uproot takes moments of the contents, which may be infinite.
     with path.open("w+b") as stream, uproot.recreate(stream) as file, np.errstate(invalid="ignore"):
         for name in ("low", "high", "simulation"):
@@ -86,8 +92,13 @@ def _write_hepdata(result: Unfolding, path: Path) -> None:
             variable.add_qualifier("Coverage", result.kind)
         table.add_variable(variable)
 
-    for axis, name in enumerate(result.axis_names):
-        add(name, [ranges[axis] for _, ranges in cells])
+    for axis, (name, edges) in enumerate(zip(result.axis_names, result.axis_edges, strict=True)):
+        bins = [ranges[axis] for _, ranges in cells]
+        # HEPData takes an infinite edge for a flow bin, which needs a finite bin beside it.
+        if np.count_nonzero(np.isfinite(edges)) > 1:
+            add(name, bins)
+        else:
+            add(name, [name_of_range(*pair) for pair in bins], is_binned=False)
     ends = zip(*(format_ends(result.low[i], result.high[i]) for i, _ in cells), strict=True)
     for name, texts in zip(("Lower limit", "Upper limit"), ends, strict=True):
         words = {"nan": "-", "inf": "inf", "-inf": "-inf"}
