@@ -111,6 +111,7 @@ def solve(
         status=field(np.array(statuses, dtype=object)),
         critical=field(critical[..., 0]),
         critical_error=field(critical[..., 1]),
+        critical_margin=field([[end.margin for end in pair] for pair in outcome.ends]),
         worst_x=field(model.to_x(np.array(truths))),
         level=level,
         method=chosen.name,

@@ -24,7 +24,7 @@ class Status(StrEnum):
 class IntervalResult(Report):
     """Confidence intervals and the evidence for them.
 
-    The shapes are for one functional. With k of them, the first six fields gain a first axis.
+    The shapes are for one functional. With k of them, the first seven fields gain a first axis.
 
     Attributes
     ----------
@@ -36,8 +36,11 @@ class IntervalResult(Report):
         (2,) The largest llr accepted at each end. NaN for an end that needed none.
     critical_error
         (2,) Its Monte Carlo standard deviation: zero if exact, NaN if unknown.
+    critical_margin
+        (2,) What the last round of adaOSB's search gained. That estimates what is left to gain, so
+        `critical` includes it. NaN where there was no search.
     worst_x
-        (2, p) The truth whose quantile is that critical value, or NaN.
+        (2, p) The truth whose quantile is that critical value, less its margin; or NaN.
     level, method
         As asked for.
     s2
@@ -61,6 +64,7 @@ class IntervalResult(Report):
     status: Any
     critical: Floats
     critical_error: Floats
+    critical_margin: Floats
     worst_x: Floats
     level: float
     method: str
@@ -78,4 +82,10 @@ class IntervalResult(Report):
         table = Table(rows(self), HEADERS)
         if np.ndim(self.low):
             table = Table([[str(i), *row] for i, row in enumerate(table.body)], ["h", *HEADERS])
-        return [caption, table, self.message] if self.message else [caption, table]
+        parts: list[str | Table] = [caption, table]
+        if (margins := self.critical_margin[self.critical_margin >= 0.005]).size:
+            parts.append(
+                f"The critical values include up to {margins.max():.2f} for what the search may "
+                "have left to gain."
+            )
+        return [*parts, self.message] if self.message else parts

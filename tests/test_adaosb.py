@@ -56,7 +56,7 @@ def test_the_evidence_explains_each_end(unfolding):
     result = fastsb.interval(problem, y, h, level=0.68, rng=0)
     assert fastsb.llr(problem, y, h, ends(result)) == pytest.approx(result.critical, rel=1e-6)
     for x, critical, error in zip(
-        result.worst_x, result.critical, result.critical_error, strict=True
+        result.worst_x, result.critical - result.critical_margin, result.critical_error, strict=True
     ):
         assert np.sum(((y - problem.K @ x) / problem.noise.sigma) ** 2) <= chi2.ppf(0.99, 40) + 1e-6
         again = fastsb.null_quantile(problem, x, h, level=0.69, draws=8000, rng=1)

@@ -43,6 +43,7 @@ class Sweep:
     explorer: Explorer
     sign: float
     climbers: list[Climber]
+    margin: float  # added to each quantile
     draws: int
     streams: Streams
 
@@ -73,14 +74,14 @@ class Sweep:
         """A truth of that slice whose quantile reaches the observed llr, if any does."""
         explorer, region = self.explorer, self.explorer.region
         here = region.observation.endpoint(explorer.h, self.sign, root**2)
-        observed, tail = here.rise - region.observation.model.tie, explorer.tail
+        observed, tail = here.rise - self.margin - region.observation.model.tie, explorer.tail
         few = max(self.draws // 8, math.ceil(1 / min(tail, 1 - tail)))
-        margin = _CLEAR * math.sqrt(tail * (1 - tail) / few)
+        doubt = _CLEAR * math.sqrt(tail * (1 - tail) / few)
         for _, truth in explorer.place(here.fit, self.climbers):
             explorer.measure(truth, few, self.streams)
             excess = np.mean(explorer.sample >= observed) - tail
-            if excess > margin or (
-                excess > -margin
+            if excess > doubt or (
+                excess > -doubt
                 and explorer.measure(truth, self.draws, self.streams).value >= observed
             ):
                 return truth

@@ -5,14 +5,16 @@ those, as the difference of its two fits. A climber averages the gradients of th
 and jumps to the point of the slice that lies farthest in that direction.
 """
 
+import math
 from dataclasses import dataclass, field, replace
 from itertools import islice, product
 from typing import NamedTuple
 
 import numpy as np
 
+from ..errors import SolverError
 from ..kernels.jit import Floats
-from ..model.base import BergerBoosSet, NullDistribution, Optimum
+from ..model.base import BergerBoosSet, Model, NullDistribution, Optimum
 from ..parallel import spans
 from ..streams import Streams
 from .quantile import Quantile, draw_llr, estimate_quantile
@@ -23,12 +25,48 @@ _LEAST_BATCH = 32
 
 
 @dataclass(frozen=True)
+class Effort:
+    """How much to draw. It depends on the problem and the level, never on the clock."""
+
+    glance: int  # draws for a first look at a truth
+    final: int  # fresh draws for a critical value
+
+    @classmethod
+    def default(cls, model: Model, tail: float, final: int | None) -> "Effort":
+        rare = min(tail, 1 - tail)
+        cheap = min(max(model.fits_per_task // 64, 1), 4)  # small problems can afford precision
+        glance = max(32 * cheap, math.ceil(5 / rare))
+        return cls(glance, final or max(2000 * cheap, math.ceil(100 / rare)))
+
+    @property
+    def compare(self) -> int:
+        """Draws that decide between a few truths."""
+        return max(4 * self.glance, self.final // 8, 256)
+
+
+@dataclass(frozen=True, eq=False)
 class Climber:
-    """A recipe for a point of any slice: the farthest along `heading`, or else the fit."""
+    """A recipe for a point of any slice: the farthest along `heading`, or else the fit.
+
+    One with a `target` takes the point whose whitened means lie nearest to that.
+    """
 
     heading: Floats
     momentum: float = 0.0  # a start forgets its arbitrary heading at the first step
     face: Floats | None = None  # a point whose active constraints to keep, where B allows
+    target: Floats | None = None
+
+    @classmethod
+    def near(cls, target: Floats) -> "Climber":
+        return cls(np.zeros_like(target), target=target)
+
+    def point(self, region: BergerBoosSet, fit: Optimum) -> Floats:
+        if self.target is None:
+            return region.place(fit, self.heading, self.face)
+        try:
+            return region.nearest(fit, self.target)
+        except SolverError:  # one proposal among many
+            return fit.x
 
 
 class Visit(NamedTuple):
@@ -62,10 +100,14 @@ class Explorer:
     draws: int = field(default=0, init=False)
     sample: Floats = field(init=False)  # the draws behind the latest measurement
 
+    @property
+    def fit_itself(self) -> Climber:
+        return Climber(np.zeros(self.region.observation.model.system.columns.shape[1]))
+
     def place(self, fit: Optimum, climbers: list[Climber]) -> list[tuple[Climber, Floats]]:
         """The climbers' points in the slice of a constrained fit. Of those that meet, the first."""
         model, pool = self.region.observation.model, self.region.observation.pool
-        points = pool.map(lambda one: self.region.place(fit, one.heading, one.face), climbers)
+        points = pool.map(lambda one: one.point(self.region, fit), climbers)
         distinct: dict[bytes, tuple[Climber, Floats]] = {}
         keys = np.round(model.image(np.array(points) - fit.x), 6) + 0.0
         for key, climber, z in zip(keys, climbers, points, strict=True):

@@ -25,6 +25,7 @@ class End:
     critical: Quantile
     truth: Floats | None = None  # where the critical value was found
     draws: int = 0
+    margin: float = math.nan  # the part of the critical value for what a search left to gain
 
 
 MAX_LEVEL = 0.9999

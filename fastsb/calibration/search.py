@@ -1,25 +1,26 @@
 """The default calibration: search B for the largest quantile.
 
-For one end, in three stages:
+For one end, in four stages:
 
 1. Scan inward from a proved outer limit, with few draws, while each mu is clearly rejected.
 2. There, race climbers from many starts, dropping the worse half as the draws double.
-3. Find where the observed llr meets the winner's quantile, on fresh draws.
+3. Go on by short steps, in `ascent`, until more effort gains nothing.
+4. Find where the observed llr meets the winner's quantile, on fresh draws.
 
 Where counts are so few that the llr comes in steps, `atoms` then finds the outermost step.
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from ..kernels.jit import Floats
 from ..kernels.tableau import BUDGET, RAY
-from ..model.base import BergerBoosSet, Model, Optimum
+from ..model.base import BergerBoosSet, Optimum
 from ..streams import Streams
+from .ascent import Ascent, Summit
 from .atoms import Sweep, atom_spacing
-from .climbing import Climber, Explorer, Visit
+from .climbing import Climber, Effort, Explorer, Visit
 from .quantile import NOT_NEEDED, End, Quantile
 
 STARTS = 10
@@ -37,24 +38,10 @@ _STATIONS = 20
 _GLOBAL_SLICES = 9
 
 
-@dataclass(frozen=True)
-class Effort:
-    """How much to draw. It depends on the problem and the level, never on the clock."""
-
-    glance: int  # draws for a first look at a truth
-    final: int  # fresh draws for a critical value
-
-    @classmethod
-    def default(cls, model: Model, tail: float, final: int | None) -> "Effort":
-        rare = min(tail, 1 - tail)
-        cheap = min(max(model.fits_per_task // 64, 1), 4)  # small problems can afford precision
-        glance = max(32 * cheap, math.ceil(5 / rare))
-        return cls(glance, final or max(2000 * cheap, math.ceil(100 / rare)))
-
-    def planned(self, starts: int, sliced: bool) -> int:
-        """About how many draws one functional takes."""
-        slices = 2 if sliced else 6 + _GLOBAL_SLICES
-        return slices * self.glance * (_ROUNDS * starts + 40) + 3 * self.final
+def planned_draws(effort: Effort, starts: int, sliced: bool) -> int:
+    """About how many draws one functional takes."""
+    slices = 2 if sliced else 6 + _GLOBAL_SLICES
+    return slices * effort.glance * (_ROUNDS * starts + 90) + 3 * effort.final
 
 
 class Search:
@@ -71,11 +58,12 @@ class Search:
     ) -> None:
         self.region, self.observation, self.h, self.effort = region, region.observation, h, effort
         self.explorer = Explorer(region, h, tail)
-        self.fit_itself = Climber(np.zeros(headings.shape[1]))
+        self.ascent, self.fit_itself = Ascent(self.explorer, effort), self.explorer.fit_itself
         self.starts = [Climber(heading) for heading in headings]
         self.tie = self.observation.model.tie
         self.ceiling = self.observation.model.largest_quantile(tail)
         self.scanning, self.racing, self.choosing, self.fresh = (streams[i] for i in range(4))
+        self.climbing = streams[4]
 
     def end(self, sign: float) -> End:
         """The lower (-1) or upper (+1) end of the sliced interval."""
@@ -83,34 +71,37 @@ class Search:
         if outermost.status == RAY or outermost.rise <= 2 * self.tie:
             return End(outermost.value, NOT_NEEDED)  # accepted whatever the quantile
         rise, scouts = self._scan(sign, outermost.rise)
-        self.leaders = self._race(self.observation.endpoint(self.h, sign, rise).fit, scouts)
-        critical, truth = self._locate(sign, rise)
+        leaders = self._race(self.observation.endpoint(self.h, sign, rise).fit, scouts)
+        critical, truth, summit = self._locate(sign, rise, leaders)
         if self.observation.model.is_discrete and (gap := atom_spacing(self.explorer)):
-            climbers = [self.fit_itself, *(visit.stay() for visit in self.leaders)]
-            sweep = Sweep(self.explorer, sign, climbers, self.effort.final, self.fresh)
+            climbers = [self.fit_itself, *(visit.stay() for visit in summit.leaders)]
+            sweep = Sweep(
+                self.explorer, sign, climbers, summit.margin, self.effort.final, self.fresh
+            )
             critical, truth = sweep.outermost(critical.value, gap, outermost.rise, truth)
         value = self.observation.endpoint(self.h, sign, critical.value).value
-        return End(value, critical, truth, self.explorer.draws)
+        return End(value, critical, truth, self.explorer.draws, summit.margin)
 
     def maximum(self, least: float = -math.inf, most: float = math.inf) -> End:
         """The largest quantile over the slices of B in a range of mu, as an end without a value."""
 
-        def best_at(mu: float, known: list[Visit]) -> tuple[Visit, float]:
+        def best_at(mu: float, known: list[Visit]) -> tuple[Visit, float, float]:
             fit = self.observation.fit.move(self.h, mu).fit
             leaders = self._race(fit, [visit.stay() for visit in known])
-            return self._choose(fit, leaders), mu
+            leaders, margin = self.ascent.climb(fit, leaders[0], self.climbing)
+            return self._choose(fit, leaders), mu, margin
 
         grid = np.unique(np.clip(self._slices(), least, most))
         found = [best_at(mu, []) for mu in grid]
         for _ in range(2):  # look between the best slice and its neighbours
-            found.sort(key=lambda pair: pair[1])
+            found.sort(key=lambda entry: entry[1])
             i = max(range(len(found)), key=lambda i: found[i][0].score)
-            best, mu = found[i]
-            neighbours = [other for _, other in found[max(i - 1, 0) : i + 2] if other != mu]
+            best, mu, _ = found[i]
+            neighbours = [other for _, other, _ in found[max(i - 1, 0) : i + 2] if other != mu]
             found += [best_at((mu + other) / 2, [best]) for other in neighbours]
-        truth = max((visit for visit, _ in found), key=lambda visit: visit.score).truth
-        critical = self.explorer.measure(truth, self.effort.final, self.fresh)
-        return End(math.nan, critical, truth, self.explorer.draws)
+        best, _, margin = max(found, key=lambda entry: entry[0].score)
+        critical = self._measure(best.truth, margin)
+        return End(math.nan, critical, best.truth, self.explorer.draws, margin)
 
     def _scan(self, sign: float, rise: float) -> tuple[float, list[Climber]]:
         """Walk inward until the quantile comes near the llr.
@@ -149,47 +140,59 @@ class Search:
     def _choose(self, fit: Optimum, leaders: list[Visit]) -> Visit:
         """The best truth of a slice, among the leaders and the constrained fit."""
         climbers = [self.fit_itself, *(visit.stay() for visit in leaders)]
-        draws = max(4 * self.effort.glance, self.effort.final // 8, 256)
-        return self.explorer.visit(fit, climbers, draws, self.choosing)[0]
+        return self.explorer.visit(fit, climbers, self.effort.compare, self.choosing)[0]
 
-    def _locate(self, sign: float, raced_at: float) -> tuple[Quantile, Floats]:
+    def _measure(self, truth: Floats, margin: float) -> Quantile:
+        """A critical value, from draws that played no part in choosing the truth."""
+        value, error = self.explorer.measure(truth, self.effort.final, self.fresh)
+        return Quantile(value + margin, error)
+
+    def _locate(
+        self, sign: float, raced_at: float, leaders: list[Visit]
+    ) -> tuple[Quantile, Floats, Summit]:
         """The largest llr that is at most its own slice's quantile, and the truth that says so."""
-        leaders = self.leaders
         rise = min(leaders[0].score, self.ceiling)
         accepted, rejected, promise, races = 0.0, math.inf, leaders[0].score, 1
         evidence: tuple[Quantile, Floats] | None = None
+        summit = Summit(leaders, 0.0)
         for station in range(_STATIONS):
             here = self.observation.endpoint(self.h, sign, rise)
             rise, at_wall = here.rise, here.status != BUDGET
-            best = self._choose(here.fit, leaders)
             # Before this slice is rejected, it must have had as good a search as the first.
             far = not 1 / _NEARBY < (rise + 0.1) / (raced_at + 0.1) < _NEARBY
-            fallen = best.score < _FALLEN * promise and best.quantile.value < rise
-            if (far or fallen) and races < _RACES:
-                leaders = self.leaders = self._race(here.fit, [one.stay() for one in leaders])
-                best, raced_at, races = self._choose(here.fit, leaders), rise, races + 1
+            race_again = far and races < _RACES
+            if station and not race_again:
+                best = self._choose(here.fit, summit.leaders)
+                fallen = best.score < _FALLEN * promise and best.quantile.value < rise
+                race_again = fallen and races < _RACES
+            if race_again:
+                leaders = self._race(here.fit, [one.stay() for one in summit.leaders])
+                raced_at, races = rise, races + 1
+            if race_again or not station:
+                summit = self.ascent.climb(here.fit, leaders[0], self.climbing[station])
+                best = summit.leaders[0]
             promise = best.score
             # Spend no fresh draws where these few already show that the end lies elsewhere.
             if station < 3 and not self._settles(best.quantile, rise, at_wall):
                 rise = best.quantile.value
                 continue
-            critical = self.explorer.measure(best.truth, self.effort.final, self.fresh)
+            critical = self._measure(best.truth, summit.margin)
             if self._settles(critical, rise, at_wall):
-                return critical, best.truth
+                return critical, best.truth, summit
             if critical.value > rise:
                 accepted, evidence = rise, (critical, best.truth)
             else:
                 rejected = rise
             if evidence and rejected - accepted <= evidence[0].error + self.tie:
                 # The quantile drops here, where its truth leaves B. Keep the doubtful stretch.
-                return Quantile(rejected, evidence[0].error), evidence[1]
+                return Quantile(rejected, evidence[0].error), evidence[1], summit
             rise = (
                 critical.value
                 if not evidence or rejected == math.inf
                 else (accepted + rejected) / 2
             )
         # The llr and the quantile run side by side: nothing inside the last rejection is ruled out.
-        return Quantile(min(rejected, self.ceiling), critical.error), best.truth
+        return Quantile(min(rejected, self.ceiling), critical.error), best.truth, summit
 
     def _slices(self) -> Floats:
         """Values of mu that span B."""

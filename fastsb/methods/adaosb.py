@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..calibration import uniform
+from ..calibration.climbing import Effort
 from ..calibration.quantile import End, check_draws, check_reach
-from ..calibration.search import STARTS, Effort, Search
+from ..calibration.search import STARTS, Search, planned_draws
 from ..kernels.jit import Floats
 from ..model.base import BergerBoosSet, Model, Observation, chi2_quantile
 from ..sampling import SAMPLERS, anchors_for, draw_points
@@ -121,7 +122,7 @@ class AdaOSB(Method):
             return searcher.end(side) if side else searcher.maximum()
 
         sides = (-1, 1) if self.sliced else (-1, 1, 0)
-        pool.begin("searching", len(H) * effort.planned(starts, self.sliced))
+        pool.begin("searching", len(H) * planned_draws(effort, starts, self.sliced))
         found = pool.branch(search, [(h, side) for h in H for side in sides])
         groups = [found[i : i + len(sides)] for i in range(0, len(found), len(sides))]
         if self.sliced:

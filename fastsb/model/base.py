@@ -17,7 +17,7 @@ from ..streams import Streams
 from .constraints import FeasibleSet
 from .coordinates import binary_scale
 from .linear_programs import Polyhedron
-from .solver import Draws, Move, Solver
+from .solver import Draws, Fit, Move, Solver
 from .workspace import pad
 
 
@@ -183,6 +183,10 @@ class Observation(ABC):
         """The llr of these data at several values of one functional."""
 
     @abstractmethod
+    def least_squares(self) -> Fit:
+        """The best fit of the chi-square that is nearest to the statistic around its minimum."""
+
+    @abstractmethod
     def simultaneous(self, H: Floats, level: float) -> tuple[Floats, float]:
         """Each row's range (2, k) over a confidence set for x, NaN if that is empty; its llr."""
 
@@ -224,11 +228,8 @@ class BergerBoosSet(ABC):
         """
 
     @abstractmethod
-    def nearest(self, fit: Any, target: Floats, start: Floats) -> Floats:
-        """The point of the same slice whose `whitened` means lie nearest to `target`.
-
-        `start` is any point of the slice, and saves time if it is close.
-        """
+    def nearest(self, fit: Any, target: Floats) -> Floats:
+        """The point of the same slice whose `whitened` means lie nearest to `target`."""
 
     @abstractmethod
     def whitened(self, z: Floats) -> Floats:

@@ -100,11 +100,11 @@ class GarwoodSet(BergerBoosSet):
                     return z
         return fit.x
 
-    def nearest(self, fit: CountFit, target: Floats, start: Floats) -> Floats:
-        model, linear = self.observation.model, fit.solver.linear
+    def nearest(self, fit: CountFit, target: Floats) -> Floats:
+        model, linear, start = self.observation.model, fit.solver.linear, fit.x
         assert fit.pinned is not None
         K = model.system.columns.T[: model.bins] / self.sigma[: model.bins, None]
-        # A start outside the box stretches it, as the constrained fit is a candidate anyway.
+        # A constrained fit outside the box stretches it, since that is a candidate anyway.
         lower, upper = self._box - K @ start
         X = linear.centred_on(start).region.with_rows(K, lower.clip(max=0), upper.clip(min=0))
         solver = Solver(new_system(K, X), model.bins, np.zeros_like(start), linear.pool)

@@ -177,6 +177,9 @@ class GaussianObservation(Observation):
 
         return np.concatenate(self.pool.map(task, spans(len(targets), self.model.fits_per_task)))
 
+    def least_squares(self) -> Fit:
+        return self.fit
+
     def simultaneous_rise(self, level: float) -> float:
         """The llr that the simultaneous bounds allow; negative if they allow no x."""
         return chi2_quantile(self.model.bins, 1 - level) - self.s2
@@ -226,8 +229,8 @@ class ChiSquareSet(BergerBoosSet):
         objective = model.usable(model.system.columns @ (heading / np.abs(heading).max()))
         return fit.move(objective, np.inf, budget).fit.x
 
-    def nearest(self, fit: Fit, target: Floats, start: Floats) -> Floats:
-        z = fit.solver.fit(target, start, fit.pinned).x
+    def nearest(self, fit: Fit, target: Floats) -> Floats:
+        z = fit.solver.fit(target, fit.x, fit.pinned).x
         misfit = fit.y - self.whitened(z)
         # On B's rim, the nearest point is also the farthest one from the data towards the target.
         return z if misfit @ misfit <= self.radius else self.place(fit, target - fit.y, None)

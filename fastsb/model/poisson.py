@@ -25,7 +25,7 @@ from .count_solver import CountFit, CountSolver
 from .garwood import GarwoodSet
 from .gaussian import check_signal
 from .linear_programs import lift_rows
-from .solver import Draws, Move
+from .solver import Draws, Fit, Move
 from .workspace import new_system, pad
 
 _LEAST_SQUARES_PER_LLR = 4
@@ -203,9 +203,12 @@ class PoissonObservation(Observation):
     def llr(self, h: Floats, targets: Floats) -> Floats:
         return np.array(self.pool.map(lambda mu: self.fit.move(h, mu).rise, targets))
 
+    def least_squares(self) -> Fit:
+        return self.fit.quadratic()[0]
+
     def recedes(self, h: Floats) -> bool:
         """Whether h'x can grow for ever without a change in the means."""
-        return self.fit.quadratic()[0].move(h, np.inf, 1.0).status == RAY
+        return self.least_squares().move(h, np.inf, 1.0).status == RAY
 
     def simultaneous(self, H: Floats, level: float) -> tuple[Floats, float]:
         return GarwoodSet.around(self, 1 - level).extent(H), math.nan

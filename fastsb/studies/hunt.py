@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..calibration.climbing import Effort
 from ..calibration.quantile import within_reach
-from ..calibration.search import Effort, Search
+from ..calibration.search import Search, planned_draws
+from ..errors import SolverError
 from ..kernels.jit import Floats
 from ..model.base import Observation, range_basis
 from ..model.linear_programs import farthest_unseen
@@ -59,8 +61,15 @@ class Truth:
 def _twins(observation: Observation, z: Floats, h: Floats) -> dict[str, Floats]:
     model = observation.model
     limits, seen = observation.endpoints(h[None], 0.0)[:, 0], range_basis(model.K)[1]
+
+    def twin(side: int) -> Floats:
+        try:
+            return farthest_unseen(side * h[: len(z)], model.feasible.region, seen, z)
+        except SolverError:  # far tails in K can defeat HiGHS; this has K x to 1e-3 sigma
+            return observation.endpoint(h, side, 0.0).fit.x[: len(z)]
+
     return {
-        f"{name} twin": farthest_unseen(side * h[: len(z)], model.feasible.region, seen, z)
+        f"{name} twin": twin(side)
         for (name, side), limit in zip(_SIDES.items(), limits, strict=True)
         if np.isfinite(limit)
     }
@@ -72,7 +81,7 @@ def _peaks(
     model, pool = observation.model, observation.pool
     region, effort = observation.berger_boos(_ETA), Effort.default(model, 1 - level, None)
     headings = region.random_headings(_STARTS, streams[0])
-    pool.begin("hunting", 2 * effort.planned(_STARTS, sliced=False))
+    pool.begin("hunting", 2 * planned_draws(effort, _STARTS, sliced=False))
 
     def peak(side: int) -> Any:
         search = Search(region, h, 1 - level, effort, headings, streams[2 + side])
