@@ -2,13 +2,14 @@
 
 import hashlib
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
+
+from .cache import cache_on_disk
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
@@ -30,13 +31,22 @@ _SOURCES = sorted(Path(__file__).parent.glob("*.py"))
 _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
 
 
+def _not_compiled(*arguments: Any) -> Any:
+    # The kernels' vectors exist only in compiled code, so Python cannot stand in.
+    raise ImportError(
+        "fastsb's solvers must be compiled, and NUMBA_DISABLE_JIT forbids that: "
+        "unset it, and start Python again"
+    )
+
+
 def kernel(function: Function) -> Function:
     """Compile an entry point, to be called from Python and cached on disk."""
+    if numba.config.DISABLE_JIT:
+        return cast(Function, _not_compiled)
     # Numba's cache misses edits to callees in other files, but it is keyed on this name.
     function.__qualname__ += f"_{_DIGEST}"
     compiled = numba.jit(**_OPTIONS)(function)
-    with suppress(RuntimeError):  # no writable cache folder: compile in each process
-        compiled.enable_caching()
+    cache_on_disk(compiled)
     return compiled
 
 
