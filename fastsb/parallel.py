@@ -40,34 +40,59 @@ def spans(total: int, size: int) -> list[slice]:
 
 
 @cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+def _blas_libraries() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _set_threads(library: Any, count: int) -> None:
+    # From 3.8 on, threadpoolctl ignores all threads but the one that set OpenBLAS's limit first.
+    # Ours come and go, so each takes that role for one change and leaves it vacant.
+    vacate = getattr(library, "clear_controlling_thread", lambda force: None)
+    vacate(force=True)
+    library.set_num_threads(count)
+    vacate(force=False)
 
 
 class _SingleThreadedBlas:
-    """BLAS's thread limit is process-wide, so overlapping calls share one and the last restores."""
+    """One BLAS thread for each of ours, while any call runs.
+
+    Some libraries have one limit for the process, so overlapping calls share it and the last
+    restores it. Others have one for each thread, so all our threads set it, and the user's never.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._users = 0
-        self._limit = ExitStack()
+        self._found: dict[Any, int] = {}
 
     def __enter__(self) -> None:
         with self._lock:
-            if not self._users:
-                self._limit.enter_context(_blas().limit(limits=1))
             self._users += 1
+        self.limit_this_thread()
 
     def __exit__(self, *exception: object) -> None:
         with self._lock:
             self._users -= 1
             if not self._users:
-                self._limit.close()
+                self._restore()
+
+    def limit_this_thread(self) -> None:
+        with self._lock:
+            for library in _blas_libraries():
+                if self._users and (count := library.num_threads) not in (1, None):
+                    self._found[library] = count
+                    _set_threads(library, 1)
 
     def after_fork(self) -> None:
         """The threads that held the limit, and perhaps the lock, are gone in a child."""
         self._lock, self._users = threading.Lock(), 0
-        self._limit.close()
+        self._restore()
+
+    def _restore(self) -> None:
+        while self._found:
+            library, count = self._found.popitem()
+            if library.num_threads == 1:  # or else the user has set another limit since
+                _set_threads(library, count)
 
 
 _single_threaded_blas = _SingleThreadedBlas()
@@ -87,8 +112,8 @@ class Pool:
         self._lock = threading.Lock()
         self._branching = 0
         self._errors: list[BaseException] = []
-        self._leaves = ThreadPoolExecutor(max(workers - 1, 1), "fastsb")
-        self._branches = ThreadPoolExecutor(max(workers - 1, 1), "fastsb")
+        helpers = max(workers - 1, 1), "fastsb", _single_threaded_blas.limit_this_thread
+        self._leaves, self._branches = ThreadPoolExecutor(*helpers), ThreadPoolExecutor(*helpers)
 
     def map(self, task: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
         """Run short tasks in parallel. They must not call `map` themselves."""

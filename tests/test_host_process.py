@@ -5,17 +5,22 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 from helpers import run_python
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastsb
-from fastsb.parallel import default_workers
+from fastsb import parallel
+from fastsb.kernels.jit import kernel
+from fastsb.parallel import Pool, default_workers, run
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and POSIX signals")
 PACKAGE = Path(fastsb.__file__).parent
@@ -42,16 +47,90 @@ def test_the_answer_does_not_depend_on_the_workers(unfolding):
     )
 
 
-def test_four_threads_at_once_leave_blas_as_they_found_it(unfolding):
+def blas_threads():
+    return {entry["num_threads"] for entry in threadpool_info() if entry["user_api"] == "blas"}
+
+
+def in_a_new_thread(work):
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(work).result()
+
+
+@pytest.fixture
+def three_blas_threads():
+    """Set by a thread that ends. A live one would own the limit, and hide what others do to it."""
+    limiter = in_a_new_thread(lambda: threadpool_limits(3, user_api="blas"))
+    if blas_threads() != {3}:
+        pytest.skip("needs a BLAS whose limit holds for the whole process")
+    yield
+    in_a_new_thread(limiter.restore_original_limits)
+
+
+def seen_by_each_thread(look):
+    """What the host thread and both kinds of helper see."""
+    both = threading.Barrier(2, timeout=60)
+
+    def task(_):
+        both.wait()
+        return look()
+
+    return run(lambda pool: pool.map(task, range(2)) + pool.branch(task, range(2)), workers=2)
+
+
+def test_four_threads_at_once_give_the_same_answers(unfolding, three_blas_threads):
     def one(seed):
         y = unfolding.simulate(seed)
         return fastsb.interval(unfolding.problem, y, unfolding.h, level=0.68, rng=seed).to_json()
 
-    with threadpool_limits(3, user_api="blas"):
-        before = threadpool_info()
-        with ThreadPoolExecutor(4) as threads:
-            assert list(threads.map(one, range(4))) == [one(seed) for seed in range(4)]
-        assert threadpool_info() == before
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(one, range(4))) == [one(seed) for seed in range(4)]
+    assert blas_threads() == {3}
+
+
+def test_overlapping_calls_leave_blas_as_they_found_it(three_blas_threads):
+    def hold(pool):
+        started.set()
+        assert ended.wait(60)
+        return blas_threads()
+
+    def first(pool):
+        second = thread.submit(run, hold, 1)
+        assert started.wait(60)
+        return second
+
+    # The thread that set the limit outlives its call, as it often does for a moment.
+    started, ended = threading.Event(), threading.Event()
+    with ThreadPoolExecutor(1) as thread:
+        second = Pool(1)._host(first)
+        ended.set()
+        assert second.result() == {1}
+    assert blas_threads() == {3}
+
+
+def test_the_limit_works_inside_the_callers_own(three_blas_threads):
+    with threadpool_limits(2, user_api="blas"):
+        assert seen_by_each_thread(blas_threads) == [{1}] * 4
+        assert in_a_new_thread(lambda: seen_by_each_thread(blas_threads)) == [{1}] * 4
+        assert blas_threads() == {2}
+    assert blas_threads() == {3}
+
+
+def test_a_limit_that_the_caller_sets_during_a_call_stands(three_blas_threads):
+    run(lambda pool: in_a_new_thread(lambda: threadpool_limits(2, user_api="blas")), workers=1)
+    assert blas_threads() == {2}
+
+
+def test_a_blas_with_a_limit_for_each_thread(monkeypatch):
+    class LikeMKL(threading.local):
+        num_threads = 8
+
+        def set_num_threads(self, count):
+            self.num_threads = count
+
+    library = LikeMKL()
+    monkeypatch.setattr(parallel, "_blas_libraries", lambda: [library])
+    assert seen_by_each_thread(lambda: library.num_threads) == [1] * 4
+    assert library.num_threads == 8
 
 
 @posix_only
@@ -161,3 +240,48 @@ print(out[0, 0], len(kernel.stats.cache_hits))
     callee = install / "kernels" / "vectors.py"
     callee.write_text(callee.read_text().replace("load(source, i)", "2.0 * load(source, i)"))
     assert run_python(code, install.parent, **cache) == "2.0 0\n"
+
+
+def zero_the_middle(content):
+    """Still a valid pickle, where that falls in the machine code."""
+    return content[:1000] + bytes(200) + content[1200:]
+
+
+def test_a_damaged_cache_heals(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+
+    def hits_in_a_new_session():
+        def double(x):
+            return 2 * x
+
+        assert (compiled := kernel(double))(21.0) == 42
+        return len(compiled.stats.cache_hits)
+
+    assert [hits_in_a_new_session(), hits_in_a_new_session()] == [0, 1]
+    garbage = np.random.default_rng(0).bytes
+    damages = [lambda b: b"", lambda b: b[: len(b) // 2], lambda b: garbage(len(b))]
+    for suffix, damage in [*product(["nbi", "nbc"], damages), ("nbc", zero_the_middle)]:
+        (path,) = tmp_path.rglob(f"*.{suffix}")
+        path.write_bytes(damage(path.read_bytes()))
+        assert [hits_in_a_new_session(), hits_in_a_new_session()] == [0, 1]
+
+    (index,) = tmp_path.rglob("*.nbi")
+    index.unlink()
+    index.mkdir()  # neither readable nor replaceable
+    assert hits_in_a_new_session() == 0
+
+
+def test_without_the_compiler_it_imports_and_says_why_it_cannot_solve():
+    code = """
+import fastsb, fastsb.cli, fastsb.folding, fastsb.gof, fastsb.hep, fastsb.sps, scipy.stats
+e = fastsb.examples.two_d()
+for call in (
+    lambda: fastsb.interval(e.problem, [1, 1], e.h),
+    lambda: fastsb.coverage(e.problem, e.x, e.h, methods="osb", trials=2, noise=scipy.stats.norm()),
+):
+    try:
+        call()
+    except ImportError as error:
+        print(error)
+"""
+    assert run_python(code, NUMBA_DISABLE_JIT="1").count("NUMBA_DISABLE_JIT") == 2
