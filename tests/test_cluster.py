@@ -1,16 +1,19 @@
 """Studies on Dask worker processes, over loopback."""
 
 import json
+import multiprocessing
 import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import dask
 import pytest
 from distributed import Client, LocalCluster
 
 import fastsb
 from fastsb.cli import execute
+from fastsb.studies import cluster
 
 THREE_D = fastsb.examples.three_d()
 
@@ -23,7 +26,12 @@ def client():
         "host": "127.0.0.1",
         "dashboard_address": None,
     }
-    with LocalCluster(**options) as cluster, Client(cluster, set_as_default=False) as client:
+    # Dask then gives up on a task at the first death, and not at the fourth.
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        LocalCluster(**options) as workers,
+        Client(workers, set_as_default=False) as client,
+    ):
         yield client
 
 
@@ -57,3 +65,38 @@ def test_a_worker_killed_mid_study_changes_nothing(client, tmp_path):
         os.kill(victim, signal.SIGKILL)
         assert not running.done()
         assert running.result(timeout=300) == expected
+
+
+def noisy_study(noise, **options):
+    arguments = THREE_D.problem, THREE_D.x, THREE_D.h
+    return fastsb.coverage(*arguments, methods=["osb"], trials=3, noise=noise, rng=0, **options)
+
+
+def test_a_worker_that_dies_on_receiving_the_study_changes_nothing(client, tmp_path):
+    def noise(rng, n):
+        return rng.normal(size=n)
+
+    def arrive():
+        if multiprocessing.parent_process() and (tmp_path / "armed").exists():
+            (tmp_path / "armed").unlink()
+            os._exit(1)
+        return Fatal()
+
+    class Fatal:
+        __call__ = staticmethod(noise)
+
+        def __reduce__(self):
+            return arrive, ()
+
+    (tmp_path / "armed").touch()
+    assert noisy_study(Fatal(), client=client).to_json() == noisy_study(noise).to_json()
+    assert not (tmp_path / "armed").exists()
+
+
+def test_a_trial_that_kills_every_worker_ends_the_study(client, monkeypatch):
+    def noise(rng, n):
+        return os._exit(1) if multiprocessing.parent_process() else rng.normal(size=n)
+
+    monkeypatch.setattr(cluster, "_MOST_DEATHS", 2)
+    with pytest.raises(ChildProcessError, match="2 Dask workers died with trials 0 to 2"):
+        noisy_study(noise, client=client)

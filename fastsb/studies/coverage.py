@@ -98,7 +98,7 @@ def coverage(
     ValueError
         For bad input, or a checkpoint of another study.
     OSError
-        If the checkpoint cannot be written.
+        If the checkpoint cannot be written, or one trial kills Dask's workers again and again.
     """
     model = model_of(problem, likelihood=False)
     x, h = problem._unknowns("x", x), problem._unknowns("h", h, batch=True)
