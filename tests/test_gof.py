@@ -11,6 +11,8 @@ from scipy import integrate, special, stats
 
 from fastsb import gof, plot
 from fastsb.cli import execute
+from fastsb.gof.corrected import SmoothModel
+from fastsb.gof.laws import binned_cells
 
 
 def test_the_fermi_lat_values():
@@ -213,3 +215,37 @@ def test_the_command_line(tmp_path, monkeypatch, capsys):
         assert message in capsys.readouterr().err
     curve = plot.comparison_density(expected, ax=new_axes()).lines[-1]
     np.testing.assert_allclose(curve.get_ydata(), expected.density(curve.get_xdata()))
+
+
+BOTH_STYLES = {
+    "normal": lambda: (stats.norm(), stats.Normal()),
+    "shifted": lambda: (stats.norm(1, 2), 2 * stats.Normal() + 1),
+    "mixture": lambda: (stats.norm(), stats.Mixture([stats.Normal(), stats.Normal()])),
+    "gamma": lambda: (stats.gamma(2), stats.make_distribution(stats.gamma)(a=2)),
+}
+
+
+@pytest.mark.parametrize("name", BOTH_STYLES)
+def test_both_styles_of_law_agree_far_into_the_tails(name):
+    old, new = BOTH_STYLES[name]()
+    cuts = [old.ppf(1e-22), *old.ppf([0.3, 0.7]), old.isf(1e-22)]
+    edges, options = np.r_[old.support()[0], cuts, np.inf], {"max_order": 3, "draws": 99, "rng": 0}
+    masses = binned_cells(new, np.ones(5), edges).masses
+    np.testing.assert_allclose(masses, [1e-22, 0.3, 0.4, 0.3, 1e-22], rtol=1e-9)
+
+    points = np.append(old.ppf(np.linspace(0.2, 0.99, 100)), cuts[-1])
+    for sample, bins in [([0, 30, 40, 30, 1], edges), (points, None)]:
+        one, other = (gof.smooth_test(sample, law, edges=bins, **options) for law in (old, new))
+        np.testing.assert_allclose(one.theta, other.theta, atol=1e-9)
+    for method in ("cdf", "sf", "pdf", "ppf"):
+        assert getattr(one.model, method)(0.4) == pytest.approx(getattr(other.model, method)(0.4))
+
+
+@pytest.mark.parametrize("name", ["normal", "gamma"])
+@pytest.mark.parametrize("style", [0, 1])
+def test_a_corrected_model_keeps_both_tails(name, style):
+    old = BOTH_STYLES[name]()[0]
+    tilted = SmoothModel(BOTH_STYLES[name]()[style], np.array([0.5 / np.sqrt(3)]))  # 0.5 + u
+    edges = np.r_[-np.inf, old.ppf([1e-22, 0.5]), old.isf(1e-22), np.inf]
+    masses = binned_cells(tilted, np.ones(4), edges).masses
+    np.testing.assert_allclose(masses, [0.5e-22, 0.375, 0.625, 1.5e-22], rtol=1e-9)

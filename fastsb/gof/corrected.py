@@ -7,8 +7,12 @@ from numpy.polynomial import Legendre
 from numpy.typing import ArrayLike
 
 from ..kernels.jit import Floats
+from ..noise import quantile_function
 from ..streams import Seed, Streams
-from .laws import Cells
+from .laws import Cells, upper_tail
+
+# In a tail of this mass the polynomial is flat, and its integral has lost half its digits.
+_FLAT_TAIL = 1e-9
 
 
 def _lowering(integral: Any, highest: float) -> float:
@@ -48,10 +52,18 @@ class SmoothModel:
         within = np.maximum(self._integral(u) - self._integral(self._knots[piece]), 0.0)
         return np.minimum((self._totals[piece] + within) / self._totals[-1], 1.0)
 
+    def _ratio_at(self, u: float) -> float:
+        return max(self._density(u), 0.0) / self._totals[-1]
+
     def cdf(self, x: ArrayLike) -> Floats:
         u = np.asarray(self.base.cdf(x))
+        inside = np.where(u < _FLAT_TAIL, u * self._ratio_at(0.0), self._cdf_of(u))
         # What the base refuses, this refuses too.
-        return np.where((u <= 0) | (u >= 1), u, self._cdf_of(u))[()]
+        return np.where((u <= 0) | (u >= 1), u, inside)[()]
+
+    def sf(self, x: ArrayLike) -> Floats:
+        tail = upper_tail(self.base, x)
+        return np.where(tail < _FLAT_TAIL, tail * self._ratio_at(1.0), 1 - self.cdf(x))[()]
 
     def pdf(self, x: ArrayLike) -> Floats:
         return self.base.pdf(x) * np.maximum(self._density(self.base.cdf(x)), 0.0)
@@ -62,7 +74,7 @@ class SmoothModel:
             middle = (low + high) / 2
             below = self._cdf_of(middle) < np.asarray(q)
             low, high = np.where(below, middle, low), np.where(below, high, middle)
-        return (self.base.ppf if hasattr(self.base, "ppf") else self.base.icdf)(high)
+        return quantile_function(self.base)(high)
 
     def rvs(self, size: int = 1, random_state: Seed = None) -> Floats:
         return self.ppf(Streams.of(random_state).generator().random(size))

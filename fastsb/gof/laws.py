@@ -77,6 +77,12 @@ def _cdf(name: str, dist: Any, x: Floats) -> Floats:
     return u
 
 
+def upper_tail(dist: Any, x: Any) -> Floats:
+    """One less the cdf, with all its digits if the law has either of SciPy's names for that."""
+    exact = getattr(dist, "sf", getattr(dist, "ccdf", None))
+    return np.asarray(exact(x)) if exact else 1 - np.asarray(dist.cdf(x))
+
+
 def _is_one_law(name: str, dist: Any, x: Floats) -> bool:
     """Whether all the points share a law, which parameters that are arrays would deny."""
     try:
@@ -189,9 +195,7 @@ def binned_cells(dist: Any, counts: Floats, edges: Floats | None) -> Cells:
             raise ValueError(f"edges must be {len(counts) + 1} increasing numbers, for the counts")
         dist, cuts = _cuts(dist, edges)
         below = _cdf("edges", dist, cuts)
-        masses = np.diff(below)
-        if hasattr(dist, "sf"):  # which keeps the digits of the upper tail
-            masses = np.where(below[:-1] > 0.5, -np.diff(dist.sf(cuts)), masses)
+        masses = np.where(below[:-1] > 0.5, -np.diff(upper_tail(dist, cuts)), np.diff(below))
     else:
         masses = as_floats("dist", dist, 1)
         if masses.shape != counts.shape:
