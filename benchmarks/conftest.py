@@ -22,6 +22,11 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_itemcollected(item):
+    # Among many simulated data sets, a few reject their own model.
+    item.add_marker(pytest.mark.filterwarnings("ignore::fastsb.PoorFitWarning"))
+
+
 def timed(work):
     start = time.perf_counter()
     work()

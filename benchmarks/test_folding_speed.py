@@ -53,7 +53,7 @@ def test_effective_samples(race):
         "NumPyro's NUTS",
         lambda: folding.fit(counts, K, EDGES, spectrum, bounds=bounds, rng=0, **options).draws,
         numpyro_sampler(counts, K),
-        units=lambda *both: [min(map(arviz.ess, draws.values())) for draws in both],
+        units=lambda *both: [float(min(map(arviz.ess, draws.values()))) for draws in both],
         target=5,
         rounds=5,
     )

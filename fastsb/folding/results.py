@@ -26,7 +26,8 @@ class FoldedFit(Report):
     deviance, expected
         That fit's deviance, with the calibrations' chi-square, and its expected counts.
     draws
-        The posterior, as (chains, draws) for each name, which ArviZ takes as it is.
+        The posterior, as (chains, draws) for each name. ArviZ 1 takes it as
+        `arviz.from_dict({"posterior": result.draws})`.
     diagnostics, complaints
         The chains' figures, and the warnings that they gave.
     """
