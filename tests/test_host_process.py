@@ -254,7 +254,8 @@ def test_a_damaged_cache_heals(tmp_path, monkeypatch):
         def double(x):
             return 2 * x
 
-        assert (compiled := kernel(double))(21.0) == 42
+        compiled = kernel(double)
+        assert compiled(21.0) == 42
         return len(compiled.stats.cache_hits)
 
     assert [hits_in_a_new_session(), hits_in_a_new_session()] == [0, 1]

@@ -14,6 +14,9 @@ from .coordinates import binary_scale
 _TOLERANCE = 1e-9
 # How far a point may be moved to meet the rows, in multiples of its violation.
 _REACH = 100.0
+_EPS = float(np.finfo(float).eps)
+# What a row may be granted, as a share of its terms, and at most in standard deviations.
+_SLACKS, _MOST_SLACK = (0.0, _EPS, 8 * _EPS, 1e-12, 1e-10), 1e-3
 _CUTS = 2000
 _STRICT: dict[str, Any] = {
     "primal_feasibility_tolerance": _TOLERANCE,
@@ -165,31 +168,57 @@ def farthest_unseen(objective: Floats, region: Polyhedron, K: Floats, x: Floats)
 
 
 def feasible_point(region: Polyhedron, near: Floats | float = 0.0) -> Floats | None:
-    """A point that meets every constraint up to rounding, or None if there is none."""
-    x = np.clip(near, region.lower, region.upper)
+    """A point that meets every constraint up to rounding, or None if there is none.
+
+    One unit of x is about a standard deviation, and a fit inherits what its start violates.
+    """
+    x, stays_near = np.clip(near, region.lower, region.upper), bool(np.ndim(near))
+    # Rows that meet in a point may contradict each other in their last digits. They get the least
+    # slack that reconciles them.
+    for share in _SLACKS:
+        x, contradictory = _approach(region, x, share, stays_near)
+        size = np.abs(region.rows).sum(axis=1) * np.abs(x).max()
+        allowed = _within_noise(1e-10, size) + 2 * _slack(share, size)
+        if np.all(region.violations(x)[len(x) :] <= allowed):
+            return x
+    if contradictory:
+        return None
+    raise SolverError("HiGHS found no point that meets the constraints to full precision")
+
+
+def _within_noise(share: float, size: Floats) -> Floats:
+    """A share of the rows' size, but no more than is harmless or than rounding forces."""
+    return np.minimum(share * size, 1e-6 + 2 * _EPS * size)
+
+
+def _slack(share: float, size: Floats) -> Floats:
+    return np.minimum(share * size, _MOST_SLACK + 8 * _EPS * size)
+
+
+def _approach(region: Polyhedron, x: Floats, share: float, stays_near: bool) -> tuple[Floats, bool]:
+    """Move x into the region, whose rows have some slack. Also says whether that is empty."""
     # HiGHS's tolerance is absolute, so each round magnifies what is still violated.
     for _ in range(6):
-        missed = region.violations(x)[len(x) :]
-        missed[missed <= 1e-13 * (np.abs(region.rows) @ np.abs(x))] = 0.0
+        size = np.abs(region.rows) @ np.abs(x)
+        slack = _slack(share, size)
+        wider = replace(
+            region, row_lower=region.row_lower - slack, row_upper=region.row_upper + slack
+        )
+        missed = wider.violations(x)[len(x) :]
+        missed[missed <= _within_noise(1e-13, size)] = 0.0
         if not missed.any():
-            return x
-        around = region.around(x, missed.max())
-        if np.ndim(near):  # any vertex will not do: stay close
+            break
+        around = wider.around(x, missed.max())
+        if stays_near:  # any vertex will not do
             close = np.clip([around.lower, around.upper], -_REACH, _REACH)
             around = replace(around, lower=close[0], upper=close[1])
         correction = maximise(np.zeros(len(x)), around)
         if correction is None:
-            break
+            return x, True
         step = missed.max() * correction
         x = np.where(np.abs(x + step) > 1e-14 * np.abs(x), x + step, 0.0)
         x = np.clip(x, region.lower, region.upper)
-    # Repeated equalities may contradict each other in their last digits.
-    rounding = 1e-10 * np.abs(region.rows).sum(axis=1) * np.abs(x).max()
-    if np.all(region.violations(x)[len(x) :] <= rounding):
-        return x
-    if correction is None:
-        return None
-    raise SolverError("HiGHS found no point that meets the constraints to full precision")
+    return x, False
 
 
 def lift_rows(
