@@ -9,10 +9,11 @@ import numpy as np
 
 from ..kernels.jit import Floats
 from ..validation import as_choice, as_floats, check_size
-from .coordinates import Coordinates
+from .coordinates import Coordinates, MeanCoordinates
 from .linear_programs import Polyhedron, feasible_point
 
 NAMES = ("nonnegative", "decreasing", "increasing", "convex")
+_BARELY_SEEN = 1e-6
 _NO_X = "the constraints allow no x"
 
 
@@ -33,7 +34,7 @@ class FeasibleSet:
         missed = self.region.violations(z) > np.append(slack, np.abs(self.region.rows) @ slack)
         if missed.any():
             index = int(np.argmax(missed))
-            plain = index < len(x) and not self.coordinates.order
+            plain = index < len(x) and self.coordinates.are_plain
             where = f"x[{index}] = {x[index]:g}" if plain else "x"
             raise ValueError(f"{where} does not meet the constraints")
         z = np.clip(z, self.region.lower, self.region.upper)
@@ -43,6 +44,8 @@ class FeasibleSet:
     def snap(self, x: Floats) -> Floats:
         """x itself, or the point of the set that stands for it."""
         z = self.locate(x)
+        if isinstance(self.coordinates, MeanCoordinates):  # the way back would cost x its digits
+            return x
         return x if np.array_equal(z, self.coordinates.from_x(x)) else self.coordinates.to_x(z)
 
 
@@ -152,13 +155,26 @@ def feasible_set(
     for i, item in enumerate(items):
         blocks.append(as_rows(item, f"constraints[{i}]" if len(items) > 1 else "constraints", p))
     if floors:
+        unconstrained = not any(np.isfinite(limits).any() for _, limits in blocks)
+        if unconstrained and np.count_nonzero(floors[0], axis=1).max() > 1:
+            coordinates, blocks = MeanCoordinates.of(K), []
         blocks.append((floors[0], np.array([floors[1], np.full(len(floors[1]), np.inf)])))
     rows = np.concatenate([coordinates.rows(rows) for rows, _ in blocks])
     region = _simplify(rows, np.concatenate([limits for _, limits in blocks], axis=1))
     check_size("the matrix of all constraints", region.rows.shape)
     coordinates = coordinates.scaled_for(K, region.rows)
-    region = region.rescaled(coordinates.scale)
-    start = feasible_point(region)
-    if start is None:
+    if (start := _start(region, np.asarray(coordinates.scale))) is None:
         raise ValueError(f"{_NO_X}: they contradict each other")
-    return FeasibleSet(coordinates, region, start)
+    return FeasibleSet(coordinates, region.rescaled(coordinates.scale), start)
+
+
+def _start(region: Polyhedron, scale: Floats) -> Floats | None:
+    """A point of the region, times `scale`; None if there is none."""
+    start = feasible_point(region.rescaled(scale))
+    if scale.min() > _BARELY_SEEN * scale.max() or (
+        start is not None and region.holds(start / scale)
+    ):
+        return start
+    # In the solver's units, an unknown that K barely sees drowns the others in its rows.
+    plain = feasible_point(region.rescaled(1.0))
+    return plain * scale if plain is not None and region.holds(plain) else start

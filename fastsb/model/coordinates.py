@@ -1,10 +1,13 @@
 """The solver's coordinates z, in which shape constraints are bounds and columns have size one."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+import scipy.linalg
 
-from ..kernels.jit import Floats
+from ..kernels.jit import Floats, Ints
+from ..kernels.tableau import CANCELLED, DEPENDENT
 
 
 def binary_scale(rows: Floats) -> Floats:
@@ -21,6 +24,11 @@ class Coordinates:
     order: int
     mirrored: bool  # count from the first bin, which suits increasing x
     scale: Floats | float = 1.0
+
+    @property
+    def are_plain(self) -> bool:
+        """Whether each entry of z is that of x, in other units."""
+        return not self.order
 
     def scaled_for(self, K: Floats, rows: Floats) -> "Coordinates":
         """The same coordinates, in units that give each column of K about size one.
@@ -63,3 +71,61 @@ class Coordinates:
 
     def _mirror(self, array: Floats) -> Floats:
         return array[..., ::-1] if self.mirrored else array
+
+
+@dataclass(frozen=True, kw_only=True)
+class MeanCoordinates(Coordinates):
+    """z holds K x in some independent rows, and then the unknowns that those leave open.
+
+    These suit counts without constraints. The floors on the means become bounds, and K becomes
+    well-conditioned. As rows over x the floors meet at sharp angles, and defeat the solver.
+    """
+
+    chosen: Floats  # (r, p) the rows of K
+    solved: Ints  # (r,) the unknowns that they determine, given the others
+    others: Ints
+    factors: Any  # of `chosen[:, solved]`
+    units: Floats  # (p,) in which K's columns have about size one
+
+    @classmethod
+    def of(cls, K: Floats) -> "MeanCoordinates":
+        units = binary_scale(K.T)
+        units[units == 0] = 1.0
+        Q, R, columns = scipy.linalg.qr(K / units, mode="economic", pivoting=True)
+        rank = int(np.sum(np.abs(np.diag(R)) > DEPENDENT * abs(R[0, 0])))
+        rows = scipy.linalg.qr(Q[:, :rank].T, mode="r", pivoting=True)[1][:rank]
+        # In their own order, a banded K stays banded, and its tails keep their digits.
+        chosen, solved, others = K[np.sort(rows)], np.sort(columns[:rank]), columns[rank:]
+        factors = scipy.linalg.lu_factor((chosen / units)[:, solved])
+        return cls(
+            0, False, chosen=chosen, solved=solved, others=others, factors=factors, units=units
+        )
+
+    @property
+    def are_plain(self) -> bool:
+        return False
+
+    def rows(self, rows: Floats) -> Floats:
+        given, tied = rows / self.units, (self.chosen / self.units)[:, self.others]
+        weights = scipy.linalg.lu_solve(self.factors, given[:, self.solved].T, trans=1).T
+        places = {row.tobytes(): i for i, row in enumerate(self.chosen)}
+        for weight, row in zip(weights, rows, strict=True):
+            if (i := places.get(row.tobytes())) is not None:  # exactly that mean
+                weight[:] = np.arange(len(weight)) == i
+        rest = given[:, self.others] - weights @ tied
+        # What should be zero must be zero, or it would tie h to a free direction.
+        rounding = CANCELLED * np.abs(given).max(axis=1, keepdims=True)
+        rest[np.abs(rest) <= rounding + 1e-15 * np.abs(weights) @ np.abs(tied)] = 0.0
+        return np.hstack([weights, rest]) / self.scale
+
+    def to_x(self, z: Floats) -> Floats:
+        means, rest = np.split((z / self.scale).reshape(-1, z.shape[-1]), [len(self.chosen)], 1)
+        x = np.zeros((len(means), len(self.units)))
+        x[:, self.others] = rest
+        wanted = means - x @ (self.chosen / self.units).T
+        x[:, self.solved] = scipy.linalg.lu_solve(self.factors, wanted.T, check_finite=False).T
+        return (x / self.units).reshape(z.shape)
+
+    def from_x(self, x: Floats) -> Floats:
+        rest = (x * self.units)[..., self.others]
+        return np.concatenate([x @ self.chosen.T, rest], axis=-1) * self.scale

@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 
 # How far beyond the ball a solution may lie.
 _EXACT = 1e-6
+_NO_END = (
+    "the simultaneous bounds have an end, but HiGHS could not find it; "
+    "K or the constraints may be too ill-conditioned for double precision"
+)
 
 
 def garwood_limits(counts: Floats, blur: Floats, tail: float) -> Floats:
@@ -136,16 +140,26 @@ class GarwoodSet(BergerBoosSet):
         return np.reshape(observation.pool.map(greatest, [*-H, *H]), (2, -1)) * [[-1], [1]]
 
     def farthest(self, h: Floats) -> Floats:
-        if (z := self._maximise(h, self._X)) is None:
-            raise SolverError("HiGHS found no end of the box on the means, though there is one")
-        return z
+        model = self.observation.model
+        seen = model.K.any(axis=0)
+        z = self._maximise(h, self._X) if seen.any() else self.point()
+        if z is None:
+            raise SolverError(_NO_END)
+        if seen.all():
+            return z
+        # Unknowns that no count sees have no natural unit, which HiGHS's tolerances need.
+        X = self.observation.fit.solver.linear.centred_on(z).region
+        held = model.system.columns.any(axis=1)
+        X = replace(X, lower=np.where(held, 0.0, X.lower), upper=np.where(held, 0.0, X.upper))
+        solver = Solver(new_system(np.empty((0, len(z))), X), 0, 0 * z, self.observation.pool)
+        return z + solver.fit(np.empty(0)).move(h, np.inf).fit.x
 
     def outline(self) -> Outline:
         model, z = self.observation.model, self.point()
         assert z is not None  # an empty set has been widened
         image = model.K[model.counted :]
         misfit = self._misfit - image @ (z - self.observation.fit.x)[: model.unknowns]
-        region = self._boxed(model.feasible.region, model.K)
+        region = self._boxed(model.feasible.region, model.K, np.zeros(model.unknowns))
         return Outline(region, z[: model.unknowns], image, misfit, self.radius)
 
     @property
@@ -170,8 +184,9 @@ class GarwoodSet(BergerBoosSet):
         limits = np.hstack([np.where(self.limits == 0, -np.inf, self.limits), others])
         return (limits - known[: model.bins]) / self.sigma[: model.bins]
 
-    def _boxed(self, X: Polyhedron, K: Floats) -> Polyhedron:
-        known = self.observation.data[1, : self.limits.shape[1]]
+    def _boxed(self, X: Polyhedron, K: Floats, origin: Floats) -> Polyhedron:
+        """X, which is measured from `origin`, cut by the limits."""
+        known = (self.observation.data[1, : len(K)] + K @ origin)[: self.limits.shape[1]]
         lower, upper = np.where(self.limits == 0, -np.inf, self.limits) - known  # X has the zeros
         rows = K[: len(known)]
         kept = rows.any(axis=1) | (lower > 0) | (upper < 0)
@@ -181,7 +196,7 @@ class GarwoodSet(BergerBoosSet):
     def _maximise(self, objective: Floats, X: Polyhedron, ball: bool = True) -> Floats | None:
         model, centre = self.observation.model, self.observation.fit.x
         K = model.system.columns.T
-        program = self._boxed(X, K).around(centre, 1.0).rescaled(self.scale, len(X.rows))
+        program = self._boxed(X.seen_from(centre), K, centre).rescaled(self.scale, len(X.rows))
         image = K[model.counted : model.bins] / self.scale
         within = Ball(image, self._misfit, self.radius, _EXACT) if ball and len(image) else None
         if not ball:

@@ -14,6 +14,7 @@ from .coordinates import binary_scale
 _TOLERANCE = 1e-9
 # How far a point may be moved to meet the rows, in multiples of its violation.
 _REACH = 100.0
+_HARMLESS = 1e-6  # standard deviations
 _EPS = float(np.finfo(float).eps)
 # What a row may be granted, as a share of its terms, and at most in standard deviations.
 _SLACKS, _MOST_SLACK = (0.0, _EPS, 8 * _EPS, 1e-12, 1e-10), 1e-3
@@ -22,6 +23,7 @@ _STRICT: dict[str, Any] = {
     "primal_feasibility_tolerance": _TOLERANCE,
     "dual_feasibility_tolerance": _TOLERANCE,
     "small_matrix_value": 1e-12,
+    "infinite_bound": np.inf,
 }
 _AS_GIVEN = _STRICT | {"presolve": "off", "simplex_scale_strategy": 0}
 # Presolve can misjudge a degenerate program, and far tails in the rows can defeat the simplex.
@@ -56,6 +58,11 @@ class Polyhedron:
         values = np.concatenate([x, self.rows @ x])
         return np.maximum(np.maximum(self.all_lower - values, values - self.all_upper), 0.0)
 
+    def holds(self, x: Floats) -> bool:
+        """Whether x meets each row up to the rounding of its terms."""
+        rounding = 1e-10 * (np.abs(self.rows) @ np.abs(x))
+        return bool(np.all(self.violations(x)[len(x) :] <= rounding))
+
     def around(self, x: Floats, unit: float) -> "Polyhedron":
         """The same set in the coordinates `(point - x) / unit`."""
         values = self.rows @ x
@@ -66,6 +73,17 @@ class Polyhedron:
             (self.row_lower - values) / unit,
             (self.row_upper - values) / unit,
         )
+
+    def seen_from(self, x: Floats) -> "Polyhedron":
+        """The same set for `point - x`. A row that x misses by rounding passes through it instead.
+
+        Rows that meet at x could otherwise contradict each other by more than HiGHS allows.
+        """
+        around, size = self.around(x, 1.0), np.abs(self.rows).sum(axis=1) * np.abs(x).max()
+        lower, upper, rounding = around.row_lower, around.row_upper, _HARMLESS + 1e-13 * size
+        lower = np.where(lower <= rounding, lower.clip(max=0), lower)
+        upper = np.where(upper >= -rounding, upper.clip(min=0), upper)
+        return replace(around, row_lower=lower, row_upper=upper)
 
     def with_rows(self, rows: Floats, lower: Floats, upper: Floats) -> "Polyhedron":
         limits = np.append(self.row_lower, lower), np.append(self.row_upper, upper)
@@ -160,7 +178,7 @@ def recedes(objective: Floats, region: Polyhedron, K: Floats) -> bool:
 def farthest_unseen(objective: Floats, region: Polyhedron, K: Floats, x: Floats) -> Floats:
     """The best point of the region with the same K x as its point x. K has full row rank."""
     # Orthonormal rows keep HiGHS's tolerance from letting K's weak directions through.
-    seen, around = np.linalg.qr(K.T)[0].T, region.around(x, 1.0)
+    seen, around = np.linalg.qr(K.T)[0].T, region.seen_from(x)
     step = maximise(objective, around.with_rows(seen, *np.zeros((2, len(K)))))
     if step is None:
         raise SolverError("HiGHS found no point with the same K x, though x itself is one")
@@ -188,7 +206,7 @@ def feasible_point(region: Polyhedron, near: Floats | float = 0.0) -> Floats | N
 
 def _within_noise(share: float, size: Floats) -> Floats:
     """A share of the rows' size, but no more than is harmless or than rounding forces."""
-    return np.minimum(share * size, 1e-6 + 2 * _EPS * size)
+    return np.minimum(share * size, _HARMLESS + 2 * _EPS * size)
 
 
 def _slack(share: float, size: Floats) -> Floats:
@@ -238,7 +256,7 @@ def lift_rows(
     while (flat := ~positive(np.mean(points, axis=0)) & (sizes > 0)).any():
         # Raise each of the remaining rows by up to one unit.
         (m, p), k = region.rows.shape, int(flat.sum())
-        around = region.around(x, 1.0)
+        around = region.seen_from(x)
         limits = np.append(around.lower, np.zeros(k)), np.append(around.upper, np.ones(k))
         padded = np.hstack([region.rows, np.zeros((m, k))])
         program = Polyhedron(*limits, padded, around.row_lower, around.row_upper).with_rows(

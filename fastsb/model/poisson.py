@@ -31,6 +31,8 @@ from .workspace import new_system, pad
 _LEAST_SQUARES_PER_LLR = 4
 # The most that a bin adds to the deviance on average, which it does at a mean of 1.3.
 _MEAN_DEVIANCE = 1.16
+# The truths that are plausible for the largest count lie a little above it.
+_MAX_MEAN = 1.001 * MAX_COUNT
 
 
 class PoissonModel(Model):
@@ -147,8 +149,11 @@ class Toys:
     def __init__(self, model: PoissonModel, means: Floats) -> None:
         self.model, self.means = model, means.copy()
         counts = self.means[: model.counted]
-        if counts.max() > MAX_COUNT:
-            raise ValueError(f"x expects {counts.max():g} counts, past the limit of {MAX_COUNT:g}")
+        if counts.max() > _MAX_MEAN:
+            raise ValueError(
+                f"the model expects {counts.max():g} counts in bin {counts.argmax()}, past the "
+                f"limit of {MAX_COUNT:g}: use Gaussian noise for so many"
+            )
         np.maximum(counts, 0.0, out=counts)  # rounding only
         small = np.minimum(counts, LARGE_MEAN)
         modes = np.floor(small)

@@ -1,9 +1,10 @@
 """Constrained least squares: the kernels' answers, with a safer route for those that fail.
 
 Vectors here are in the solver's coordinates and padded. A kernel that fails its own check rebuilds
-its tableau and goes on. If that is not enough, the solve is repeated here along another path.
+its tableau and goes on. If that is not enough, the solve is repeated here along other paths.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
@@ -12,7 +13,7 @@ import numpy as np
 from ..errors import SolverError
 from ..kernels import solve
 from ..kernels.jit import Floats, Ints
-from ..kernels.tableau import DONE, FAILED, ITERATIONS, RAY, ROW_PASSES, System, Tableau
+from ..kernels.tableau import BUDGET, DONE, FAILED, ITERATIONS, RAY, ROW_PASSES, System, Tableau
 from ..parallel import Pool
 from .linear_programs import Polyhedron, recedes
 from .workspace import new_tableau
@@ -20,6 +21,9 @@ from .workspace import new_tableau
 AnyFit = TypeVar("AnyFit", covariant=True)
 
 _ATTEMPTS = 3
+_HAIR = 1e-10  # of a standard deviation
+_BISECTIONS = 60
+_OVERSHOOT = 1e-7
 _NO_CONVERGENCE = (
     "the active-set solver could not meet the optimality conditions; "
     "K or the constraints may be too ill-conditioned for double precision"
@@ -58,6 +62,23 @@ class Solver:
         A `reusable` fit can start the fits to other data.
         """
         x = self.start if start is None else start
+        try:
+            return self._fit_directly(y, x, pinned, reusable)
+        except SolverError:
+            return self._loosened()._fit_directly(y, x, pinned, reusable)
+
+    def _loosened(self) -> "Solver":
+        """Each inequality row a different hair wider, so that no walk circles where many meet."""
+        system, (m, p) = self.system, self.system.rows.shape
+        hairs = np.zeros(len(system.lower))
+        hairs[p : p + m] = _HAIR * (2 + np.sin(np.arange(m)))
+        hairs[system.lower == system.upper] = 0.0
+        wider = system._replace(lower=system.lower - hairs, upper=system.upper + hairs)
+        return Solver(wider, self.rows, self.start, self.pool)
+
+    def _fit_directly(
+        self, y: Floats, x: Floats, pinned: tuple[Floats, ...], reusable: bool
+    ) -> "Fit":
         functionals = np.array(pinned).reshape(len(pinned), len(x))
         tableau = self.tableau(carry_q=reusable)
         for _ in range(_ATTEMPTS):
@@ -142,6 +163,18 @@ class Fit:
 
     def move(self, h: Floats, target: float, budget: float = np.inf) -> Move["Fit"]:
         """Pin h, and move it as near `target` as the constraints and the chi-square budget let."""
+        with suppress(SolverError):
+            return self._move_directly(h, target, budget)
+        with suppress(SolverError):
+            return self._move_as_a_step(h, target, budget)
+        # In a flat valley with many edges, the walk may not come upon the way out.
+        if np.isinf(target) and not self.pinned:
+            with suppress(SolverError):
+                if self.solver.recedes(np.sign(target) * h):
+                    return Move(target, 0.0, RAY, self)
+        raise SolverError(_NO_CONVERGENCE)
+
+    def _move_directly(self, h: Floats, target: float, budget: float) -> Move["Fit"]:
         base, tableau = self, self.solver.tableau()
         for _ in range(_ATTEMPTS):
             (value,), (rise,), (status,) = base._move(tableau, h[None], np.array([target]), budget)
@@ -149,11 +182,35 @@ class Fit:
                 fit = Fit(self.solver, tableau, self.y, (*self.pinned, h))
                 return Move(float(value), float(rise), int(status), fit)
             self.solver.pool.check()
-            # In a flat valley with many edges, the walk may not come upon the way out.
-            if np.isinf(target) and not self.pinned and self.solver.recedes(np.sign(target) * h):
-                return Move(target, 0.0, RAY, self)
             base = self.solver.fit(self.y, base.x, self.pinned)
+        if np.isfinite(value) and rise > budget:
+            return self._move_back(h, value, budget)
         raise SolverError(_NO_CONVERGENCE)
+
+    def _move_back(self, h: Floats, beyond: float, budget: float) -> Move["Fit"]:
+        """Find the end by bisection, after a walk that lost count of its cost and went past it."""
+        inside, end = float(h @ self.x), self._move_directly(h, beyond, np.inf)
+        if end.status != DONE or end.rise < budget:
+            raise SolverError(_NO_CONVERGENCE)
+        for _ in range(_BISECTIONS):
+            if end.rise - budget <= _OVERSHOOT * (1 + budget):
+                break
+            middle = self._move_directly(h, (inside + end.value) / 2, np.inf)
+            if middle.rise < budget:
+                inside = middle.value
+            else:
+                end = middle
+        return end._replace(status=BUDGET)
+
+    def _move_as_a_step(self, h: Floats, target: float, budget: float) -> Move["Fit"]:
+        """Take this fit as the origin, so that a large x does not swallow small steps."""
+        here = self.solver.centred_on(self.x).fit(self.tableau.misfit, None, self.pinned)
+        origin = float(h @ self.x)
+        step, rise, status, there = here._move_directly(h, target - origin, budget)
+        if status == RAY:
+            return Move(target, 0.0, RAY, self)
+        fit = self.solver.fit(self.y, self.x + there.x, there.pinned)
+        return Move(target if status == DONE else origin + step, rise, status, fit)
 
     def move_each(self, H: Floats, targets: Floats, budget: float) -> tuple[Floats, Floats, Ints]:
         """The values, rises and statuses of one `move` for each row of H."""
