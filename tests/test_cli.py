@@ -10,7 +10,7 @@ from scipy.optimize import LinearConstraint
 
 import fastsb
 from fastsb.cli import execute
-from fastsb.cli.tabular import read_table
+from fastsb.files.arrays import read_array
 
 K, Y, H = np.array([[2, 0.5], [1, 1500], [-0.25, 1]]), np.array([3.5, 40, 1]), np.array([1.0, -1])
 REST = "--sigma 1 --constraints nonnegative --seed 0 --json"
@@ -32,6 +32,7 @@ def run(capsys, tmp_path, monkeypatch):
 def intervals_in(out):
     report = json.loads(out)
     assert 0 < report.pop("check")["pvalue"] <= 1
+    assert report.pop("readings")[0].startswith("Read K from ")
     return report
 
 
@@ -104,19 +105,22 @@ def test_covariance_background_rows_and_several_functionals(run):
         '"a" "b"\n"1" 2 0.5\n"2" 1 1500\n"3" -0.25 1\n',
         "2.0D+00,0.5 # first\n1,1.5d3 # second\n-0.25,1 # third\n",
         ",2,0.5\n,1,1500\n,-0.25,1\n",
+        "[[2, 0.5],\n [1, 1500],\n [-0.25, 1]]\n",
+        "# low,high,a,b\n0,1,2,0.5\n1,2,1,1500\n2,4,-0.25,1\n",
+        "a,b,Total\n2,0.5,2.5\n1,1500,1501\n-0.25,1,0.75\n",
+        "date,a,b\n2024-01-05,2,0.5\n2024-01-06,1,1500\n2024-02-01,-0.25,1\n",
     ],
 )
 def test_a_csv_as_people_save_it(tmp_path, text):
     (tmp_path / "K.csv").write_bytes(text.encode())
-    np.testing.assert_array_equal(read_table(tmp_path / "K.csv").values, K)
+    np.testing.assert_array_equal(read_array(f"{tmp_path}/K.csv", "K", None).values, K)
 
 
 def test_a_single_column_with_decimal_commas(run, tmp_path):
     (tmp_path / "y.csv").write_text("3,5\n40,0\n1,0\n")
     assert "--decimal comma" in run(f"interval all.npz --y y.csv {REST}")[2][0]
-    assert run(f"interval all.npz --y y.csv --decimal comma {REST}") == run(
-        f"interval all.npz {REST}"
-    )
+    found = run(f"interval all.npz --y y.csv --decimal comma {REST}")[1]
+    assert intervals_in(found) == intervals_in(run(f"interval all.npz {REST}")[1])
 
 
 @pytest.mark.parametrize(
@@ -137,7 +141,12 @@ def test_a_single_column_with_decimal_commas(run, tmp_path):
         (b"1/3,2/3\n1,2\n3,1\n", "line 1, column 1: '1/3'"),
         (b"a,b\n", "no row of numbers"),
         (b"", "no row of numbers"),
-        ("2,1\n".encode("utf-16"), "not UTF-8"),
+        (b"PK\x03\x04\x00\x00\x81\x8d", "not text"),
+        (b"2.250;47\n880;30\n12;3\n", "may be a decimal mark or group thousands"),
+        (b"2,0.5\n1,15\n3,1\n6,16.5\n", "the last row is the sum of the others"),
+        (b"x2,x1\n2,1\n1,2\n3,1\n", "out of order"),
+        (b"E,t1,t2\n10,2,1\n20,1,2\n30,3,1\n", "values: 'E', 't1', 't2'. Pick columns"),
+        (b",a,b\n2,2,1\n0,1,2\n1,3,1\n", "may be in different orders"),
     ],
 )
 def test_an_unclear_csv_is_refused_with_its_cause(run, tmp_path, content, message):
@@ -156,16 +165,81 @@ def test_an_unclear_csv_is_refused_with_its_cause(run, tmp_path, content, messag
         ("count\n12,5\n9,25\n", "ambiguous"),
         ("count\n1,234\n2,345\n", "ambiguous"),
         ("bin centre count error\n5 12 1.5\n7 9 1.2\n", "ambiguous"),
-        ("count;error\n1.234;35,1\n987;31,4\n", "'1.234' is not a plain number"),
+        ("count;error\n1.234;35,1\n987;31,4\n", "'1.234' may be a decimal mark or group"),
     ],
 )
 def test_a_named_column_is_the_right_one_or_is_refused(tmp_path, text, outcome):
     (path := tmp_path / "bins.csv").write_text(text)
     if isinstance(outcome, str):
         with pytest.raises(ValueError, match=outcome):
-            read_table(path, "count")
+            read_array(f"{path}:count", "y", None)
     else:
-        assert read_table(path, "count").values.ravel().tolist() == outcome
+        assert read_array(f"{path}:count", "y", None).values.ravel().tolist() == outcome
+
+
+def test_a_point_that_may_group_thousands_and_errors_that_are_not_absolute(run, tmp_path):
+    (tmp_path / "y.csv").write_text("y;s;err (%)\n2.250;47;2\n880;30;3\n12;3;9\n")
+    command = "interval all.npz --y y.csv:y --constraints none --method osb --json --sigma"
+    assert "--decimal point" in run(f"{command} y.csv:s")[2][0]
+    assert run(f"{command} y.csv:s --decimal point")[0] == 0
+    assert "no absolute standard deviation" in run(f"{command} y.csv:3 --decimal point")[2][0]
+
+
+def test_the_rows_of_y_and_of_K_must_be_in_one_order(run, tmp_path):
+    (tmp_path / "K.csv").write_text("low,high,a,b\n0,2,2,0.5\n2,4,1,15\n4,8,0,1\n")
+    (tmp_path / "y.csv").write_text("energy,n\n6,1\n3,40\n1,3\n")
+    assert "different orders" in run(f"interval all.npz --K K.csv --y y.csv:n {REST}")[2][0]
+    assert run(f"interval all.npz --K K.csv --y y.csv:n,skip=energy {REST}")[0] == 0
+
+
+def test_each_command_says_how_it_read_each_file(run, tmp_path):
+    (tmp_path / "K.csv").write_text("bin,a\x1b,b\n1,2,0.5\n2,1,15\n3,0,1\n")
+    line = "Read K from K.csv: 3 x 2 numbers; numbers on lines 2 to 4; values: 'a\\x1b', 'b'; label"
+    files = "--K K.csv --h 1,0 --sigma 1 --constraints none"
+    assert run(f"interval {files} --y 1,2,3 --method osb")[1].startswith(line)
+    study = f"coverage {files} --x 1,2 --methods osb --trials 3 --no-hunt"
+    assert run(study)[1].startswith(line)
+    _, out, err = run(f"{study} --json")
+    assert (list(json.loads(out)), err[0][: len(line)]) == (["given"], line)
+    assert run("gof K.csv:b --dist norm --max-order 1")[1].startswith("Read sample from K.csv:b")
+
+
+SAMPLE = "".join(f"{x:.2f}\n" for x in np.random.default_rng(0).normal(91, 1, 40))
+
+
+@pytest.mark.parametrize(
+    "first",
+    ["0", "1", "2018", "9O.5", "9O", "l2.5", "O.5", "about 90", "-", "n/a", "?"],
+)
+def test_a_sample_whose_first_line_may_be_a_header_or_a_typo_is_refused(run, tmp_path, first):
+    (tmp_path / "m.csv").write_text(f"{first}\n{SAMPLE}")
+    options = "--dist norm --parameters 91,1 --select none --json"
+    code, _, (error,) = run(f"gof m.csv {options}")
+    assert (code, "line 1" in error) == (1, True)
+    assert json.loads(run(f"gof m.csv:lines=2.. {options}")[1])["size"] == 40
+
+
+@pytest.mark.parametrize("first", ["mass", "m4l", "Mass [GeV]", "# mass", "Run 7 data\nmass", "x1"])
+def test_a_sample_may_have_a_header(run, tmp_path, first):
+    (tmp_path / "m.csv").write_text(f"{first}\n{SAMPLE}")
+    report = run("gof m.csv --dist norm --parameters 91,1 --select none --json")[1]
+    assert json.loads(report)["size"] == 40
+
+
+def test_a_figure_that_cannot_be_written_leaves_nothing_behind(run, tmp_path):
+    resource = pytest.importorskip("resource")
+    (tmp_path / "m.csv").write_text(SAMPLE)
+    command = "gof m.csv --dist norm --parameters 91,1 --select none --plot"
+    assert run(f"{command} first.png")[0] == 0
+    before, limits = set(tmp_path.iterdir()), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))  # as a full disk would
+    try:
+        code, _, errors = run(f"{command} m.png")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (code, set(tmp_path.iterdir())) == (1, before)
+    assert "too large" in errors[0]
+    assert run(f"{command} m.png")[0] == 0
 
 
 class Trap:

@@ -21,6 +21,7 @@ ROOT = Path(__file__).resolve().parents[1]
         "docs/tutorial.md",
         "docs/studies.md",
         "docs/unfolding.md",
+        "docs/files.md",
         "docs/goodness-of-fit.md",
         "docs/sign-perturbed-sums.md",
         "docs/folding.md",

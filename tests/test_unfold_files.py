@@ -103,7 +103,7 @@ def test_uncertainties_from_files(capsys):
     [
         ("in.root:absent", "no histogram 'absent'. The file holds dir, dir/y, R, T"),
         ("in.root", "name a histogram"),
-        ("in.root:dir", "is a directory"),
+        ("in.root:dir", "inside that directory"),
         ("absent.root:y", "No such file"),
         ("cut.root:y", "uproot cannot read it"),
         ("y.yaml:3", "There are 0: Events"),
@@ -113,9 +113,9 @@ def test_uncertainties_from_files(capsys):
         ("syst.yaml", "variances of data are unknown"),
         ("grouped.csv", "is not a plain number"),
         ("points.csv", "may be a decimal mark or group thousands"),
-        ("blank.csv", "the column 'count' holds no numbers"),
-        ("low.csv", "one column named low and one named high"),
-        ("two.csv", "2 columns (mc, data) may be data"),
+        ("blank.csv", "line 2, column 2: the cell is empty"),
+        ("low.csv", "unclear what column 1, 'low', holds"),
+        ("two.csv", "unclear what column 1, 'mc', holds"),
     ],
 )
 def test_bad_files_are_named(capsys, data, message):
@@ -126,7 +126,7 @@ def test_bad_files_are_named(capsys, data, message):
     Path("grouped.csv").write_text("energy;count\n1;12\xa0000\n2;5\xa0000\n3;1\xa0100\n")
     Path("points.csv").write_text("count\n1.380\n420\n260\n")
     Path("blank.csv").write_text("pt;count\n1;\n2;\n3;\n")
-    Path("low.csv").write_text("low,count\n0,5\n1,6\n2,7\n")
+    Path("low.csv").write_text("low,count\n0,5\n1,6\n3,7\n")
     Path("gap.csv").write_text("low,high,n\n0,1,5\n1.5,2,6\n2,4,7\n")
     Path("two.csv").write_text("mc,data\n4,5\n5,6\n6,7\n")
     assert message in unfold(capsys, f"--data {data} --response R.csv")

@@ -13,15 +13,12 @@ from scipy.special import ndtr
 
 import fastsb
 from fastsb.cli import execute
-from fastsb.cli.files import Reader
-from fastsb.cli.histograms import read_histogram
 from fastsb.hep import Histogram, unfold
 
 
 def test_microboone_electron_neutrinos():
     def read(source):
-        cells = read_histogram(Reader(), f"{shared('microboone_nue')}/{source}", "table").values
-        return cells[(slice(1, -1),) * cells.ndim]
+        return fastsb.hep.read(f"{shared('microboone_nue')}/{source}").values
 
     observed, background, predicted = (read(f"nueCC_FC.yaml:{i}") for i in range(3))
     fine = read("nueCC_FC_energy_res.yaml")

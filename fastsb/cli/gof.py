@@ -8,9 +8,10 @@ import numpy as np
 
 from ..gof import smooth_test
 from ..gof.calibration import DRAWS
-from .figures import check_figure, save_figure
-from .files import Reader, misshapen
+from ..kernels.jit import Floats
+from .inputs import Reader
 from .options import decimal_option, run_options
+from .output import check_figure, save_figure, show
 
 
 def _family(name: str) -> Any:
@@ -22,6 +23,25 @@ def _family(name: str) -> Any:
             f"--dist must name one of scipy.stats, such as norm or poisson, not {name!r}"
         )
     return family
+
+
+def _sample(reader: Reader, source: str) -> Floats:
+    """Nothing else fixes a sample's length, so a number that may be its header is refused."""
+    array = reader.array(source, "sample")
+    if array.size != max(array.shape, default=1):
+        raise reader.misshapen(source, "sample", array, "one column")
+    sample = array.ravel()
+    if "numbers on lines 1 to" in reader.readings.get("sample", "") and "lines=" not in source:
+        first, rest = sample[0], sample[1:]
+        apart = (
+            len(rest) > 9 and np.mean(rest % 1 != 0) > 0.5 and not rest.min() < first < rest.max()
+        )
+        if len(array) > 1 and (first == 0 or (first % 1 == 0 and apart)):
+            raise ValueError(
+                f"{source}: the {first:g} on line 1 may be a header, as pandas writes one. Write "
+                "FILE:lines=2.. if it is, or FILE:lines=1.. if it belongs to the sample"
+            )
+    return sample
 
 
 @click.command()
@@ -67,9 +87,7 @@ def gof(
     if plot:
         check_figure(plot)
     reader, law = Reader(decimal), _family(dist.lower())
-    sample = reader.array(source, "sample")
-    if sample.size != max(sample.shape, default=1):
-        raise ValueError(misshapen(source, "sample", sample, "one column"))
+    sample = _sample(reader, source)
     if fit and (parameters or not hasattr(law, "fit")):
         raise ValueError(
             "--fit is for continuous distributions, and takes the place of --parameters"
@@ -81,8 +99,8 @@ def gof(
             wanted = ", ".join(filter(None, [law.shapes, "loc", "scale" * hasattr(law, "pdf")]))
             raise ValueError(f"--parameters of {dist} are {wanted}") from None
     options |= {"select": None if select == "none" else select, "fit": law.fit if fit else None}
-    test = smooth_test(np.ravel(sample), law, **options)
-    click.echo(test.to_json() if as_json else test)
+    test = smooth_test(sample, law, **options)
+    show(test.to_dict() if as_json else str(test), list(reader.readings.values()))
     if plot:
         with save_figure(plot) as (plotting, ax):
             plotting.comparison_density(test, ax=ax)

@@ -1,15 +1,90 @@
 """From the command line's sources to a problem, its data and its functionals."""
 
+import zipfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ..files.arrays import read_array
+from ..files.labels import ranges_of
+from ..files.sources import find_member, members_of
 from ..kernels.jit import Floats
 from ..noise import Gaussian, Noise
 from ..problem import Problem
-from .files import Reader, misshapen, roles_in
 from .options import constraint_names
+
+
+class Reader:
+    """Reads a command's arrays, checks them against each other, and keeps a line on each file."""
+
+    def __init__(self, decimal: str | None) -> None:
+        self.decimal, self.readings, self._labels = decimal, dict[str, str](), list[str]()
+
+    def array(self, source: str, role: str) -> Floats:
+        values, reading, labels = read_array(source, role, self.decimal)
+        self.readings |= {role: reading} if reading else {}
+        if role == "K":
+            self._labels = list(labels)
+        elif role in ("y", "sigma", "cov", "background"):
+            self._check_rows(source, role, list(labels))
+        return values
+
+    def _check_rows(self, source: str, role: str, labels: list[str]) -> None:
+        """Rows are paired by their places, so their labels must not say otherwise."""
+        own, of_K = _order(labels), _order(self._labels)
+        if labels and self._labels:
+            named = sorted(labels) == sorted(self._labels) and labels != self._labels
+            shuffled = named or bool(len(own) == len(of_K) and own != of_K)
+        else:  # an index that was left shuffled
+            index = [int(x) for x in labels + self._labels if x.isdecimal()] * (role == "y")
+            shuffled = index != sorted(index) and max(index) - min(index) == len(index) - 1
+        if shuffled:
+            raise ValueError(
+                f"{source}: the rows of {role} and of K may be in different orders, to judge by "
+                f"the labels {', '.join((labels or self._labels)[:5])}: sort them, or pass over "
+                "the labels with FILE:skip=COLUMN"
+            )
+
+    def matrix(self, source: str, role: str) -> Floats:
+        return np.atleast_2d(self.array(source, role))
+
+    def vector(self, source: str, role: str, length: int, of: str, or_one: bool = False) -> Any:
+        """A row or a column of the given length."""
+        array = self.array(source, role)
+        if or_one and array.size == 1:
+            return array.item()
+        if array.size != length or max(array.shape, default=1) != length:
+            raise self.misshapen(source, role, array, f"one number for each of the {length} {of}")
+        return array.ravel()
+
+    def misshapen(self, source: str, role: str, array: Floats, wanted: str) -> ValueError:
+        """The refusal of an array of the wrong shape, with its likely causes."""
+        message = f"{source}: {role} needs {wanted}, but has shape {array.shape}"
+        lines = [self.readings[one] for one in dict.fromkeys([role, "K"]) if one in self.readings]
+        if any("on lines" in line for line in lines):
+            message += (
+                f". {' '.join(lines)} Pick columns with FILE:NAME or FILE:2..5 and lines with "
+                "FILE:lines=2.., or pass --decimal comma if the numbers are like 1,5"
+            )
+        return ValueError(message)
+
+
+def _order(labels: list[str]) -> list[int]:
+    """The rows as their labels would sort them, if those are numbers or ranges."""
+    ranges = ranges_of(labels) or []
+    return sorted(range(len(ranges)), key=ranges.__getitem__)
+
+
+def _roles_in(bundle: Path, roles: list[str]) -> dict[str, str]:
+    """The sources that an .npz file offers, by role."""
+    if not zipfile.is_zipfile(bundle):
+        raise ValueError(f"{bundle} is not an .npz file; name other files with --K, --y and --h")
+    members = members_of(bundle)
+    found = {role: name for role in roles if (name := find_member(role, members))}
+    if "b" not in members:  # B is too common a name to take for the limits
+        found.pop("b", None)
+    return {role: f"{bundle}:{name}" for role, name in found.items()}
 
 
 def _gather(
@@ -17,7 +92,7 @@ def _gather(
 ) -> dict[str, str]:
     """The source of each role. An option wins over the bundle."""
     given = {role: source for role, source in options.items() if source is not None}
-    sources = roles_in(bundle, list(options)) if bundle else {}
+    sources = _roles_in(bundle, list(options)) if bundle else {}
     if noises or given.keys() & {"sigma", "cov"}:
         sources = {role: source for role, source in sources.items() if role not in ("sigma", "cov")}
     sources |= given
@@ -43,7 +118,7 @@ def _constraints(
 
         A = reader.matrix(sources["A"], "A")
         if A.shape[1] != p:
-            raise ValueError(misshapen(sources["A"], "A", A, f"rows as long as those of K, {p}"))
+            raise reader.misshapen(sources["A"], "A", A, f"rows as long as those of K, {p}")
         constraints.append(
             LinearConstraint(A, ub=reader.vector(sources["b"], "b", len(A), "rows of A"))
         )
@@ -56,8 +131,8 @@ def load_inputs(
     names: tuple[str, ...],
     decimal: str | None,
     noises: list[Noise],
-) -> tuple[Problem, dict[str, Floats]]:
-    """The problem, and those of y, x, pilot and h that the command takes."""
+) -> tuple[Problem, dict[str, Floats], list[str]]:
+    """The problem, those of y, x, pilot and h that the command takes, and the readings."""
     sources, reader = _gather(bundle, options, noises), Reader(decimal)
     K = reader.matrix(sources["K"], "K")
     n, p = K.shape
@@ -66,10 +141,7 @@ def load_inputs(
     def per_bin(role: str) -> Any:
         if role not in sources:
             return None
-        array = reader.array(sources[role], role)
-        return (
-            array.item() if array.size == 1 else reader.vector(sources[role], role, n, "rows of K")
-        )
+        return reader.vector(sources[role], role, n, "rows of K", or_one=True)
 
     lengths = {"y": (n, "rows of K"), "x": (p, "columns of K"), "pilot": (p, "columns of K")}
     arrays = {
@@ -81,10 +153,8 @@ def load_inputs(
     if h.shape in ((p, 1), (1, p)):
         h = h.ravel()
     elif h.shape[1] != p:
-        raise ValueError(
-            misshapen(sources["h"], "h", np.squeeze(h), f"rows as long as those of K, {p}")
-        )
+        raise reader.misshapen(sources["h"], "h", np.squeeze(h), f"rows as long as those of K, {p}")
     cov = reader.matrix(sources["cov"], "cov") if "cov" in sources else None
     noise = noises[0] if noises else Gaussian(sigma=per_bin("sigma"), cov=cov)
     problem = Problem(K, noise=noise, constraints=constraints, background=per_bin("background"))
-    return problem, arrays | {"h": h}
+    return problem, arrays | {"h": h}, list(reader.readings.values())

@@ -15,7 +15,6 @@ from ..noise import Symmetric
 from ..reporting import Table, to_plain
 from ..streams import Streams
 from .companions import COMPANIONS, Demonstration
-from .figures import check_figure, save_figure
 from .inputs import load_inputs
 from .options import (
     example_name,
@@ -25,6 +24,7 @@ from .options import (
     run_options,
     take_sources,
 )
+from .output import check_figure, save_figure, show
 
 
 @click.command()
@@ -94,12 +94,13 @@ def interval(method: str, as_json: bool, **options: Any) -> None:
 
     A SOURCE is an .npy, .npz or CSV file; FILE:NAME for one array of an .npz or one column of a
     CSV; or numbers such as 1,0,-1. FILE.npz supplies the arrays that are named like the options.
+    FILE:2..5 picks several columns, FILE:skip=1 drops one, and FILE:lines=3.. picks the lines.
     """
-    problem, arrays = load_inputs(*take_sources(options))
+    problem, arrays, readings = load_inputs(*take_sources(options))
     chosen = named_method(method, arrays.get("pilot"))
     result = intervals.interval(problem, arrays["y"], arrays["h"], method=chosen, **options)
     if isinstance(problem.noise, Symmetric):  # which gives no scale to check a fit against
-        return click.echo(result.to_json() if as_json else result)
+        return show(result.to_dict() if as_json else str(result), readings)
     check = gof.check(problem, arrays["y"], rng=result.seed, workers=options["workers"])
     report = result.to_dict() | {"check": check.to_dict()}
-    click.echo(json.dumps(report) if as_json else f"{check.verdict}\n{result}")
+    show(report if as_json else f"{check.verdict}\n{result}", readings)

@@ -1,10 +1,7 @@
 """The folder of tables and figures that a study writes."""
 
-import io
 import re
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +11,7 @@ from .. import chains, plot
 from ..examples import Example
 from ..intervals import interval
 from ..studies import StudySet
+from .output import drawing, write_new
 
 _PRODUCTS = re.compile(
     r"table\.txt|study\.json|(coverage(-\d+)?|llr|spectrum|set|chains)\.(png|pdf)"
@@ -29,13 +27,8 @@ class ReportFolder:
         self._refuse_clashes()
 
     def save(self) -> None:
-        """Write all the files, or none, so that a failed run can be repeated."""
         self._refuse_clashes()
-        with tempfile.TemporaryDirectory(dir=self.path, prefix=".fastsb-") as drafts:
-            for name, content in self._files.items():
-                Path(drafts, name).write_bytes(content)
-            for name in self._files:
-                Path(drafts, name).rename(self.path / name)
+        write_new(self.path, self._files)
 
     def _refuse_clashes(self) -> None:
         for file in self.path.iterdir():
@@ -81,12 +74,5 @@ class ReportFolder:
             plot.largest_quantile(ensemble, ax=middle)
             plot.largest_quantile(ensemble, cumulative=True, ax=right)
 
-    @contextmanager
-    def _figure(self, name: str, panels: int = 1) -> Iterator[Any]:
-        from matplotlib.figure import Figure
-
-        figure = Figure(figsize=(1 + 5 * panels, 4.2), layout="constrained")
-        yield figure.subplots(1, panels)
-        for suffix in ("png", "pdf"):
-            figure.savefig(image := io.BytesIO(), format=suffix, dpi=130)
-            self._files[f"{name}.{suffix}"] = image.getvalue()
+    def _figure(self, name: str, panels: int = 1) -> AbstractContextManager[Any]:
+        return drawing(self._files, [f"{name}.png", f"{name}.pdf"], panels)

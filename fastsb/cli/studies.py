@@ -12,6 +12,7 @@ from ..errors import needs_extra
 from ..kernels.jit import Floats
 from ..noise import Gaussian
 from ..problem import Problem
+from ..reporting import printable
 from ..validation import as_choice
 from .inputs import load_inputs
 from .options import (
@@ -74,6 +75,7 @@ def _run(
     x: Floats,
     h: Floats,
     pilot: Floats | None,
+    readings: list[str],
     *,
     methods: str | None,
     hunt: bool,
@@ -97,6 +99,9 @@ def _run(
             found = studies.coverage_hunt(problem, x, h, peak_trials=peak_trials, **options)
         else:
             found = studies.StudySet({"given": studies.coverage(problem, x, h, **options)})
+    # In JSON every key names a study, so there the readings go to standard error.
+    for line in readings:
+        click.echo(printable(line), err=as_json)
     click.echo(found.to_json() if as_json else found)
     return found
 
@@ -115,9 +120,9 @@ def coverage(out: Path | None, **options: Any) -> None:
 
     The files are given as for `fastsb interval`, with the truth --x in place of the data.
     """
-    problem, arrays = load_inputs(*take_sources(options))
+    problem, arrays, readings = load_inputs(*take_sources(options))
     folder = out and _open_folder(out)
-    found = _run(problem, arrays["x"], arrays["h"], arrays.get("pilot"), **options)
+    found = _run(problem, arrays["x"], arrays["h"], arrays.get("pilot"), readings, **options)
     if folder:
         folder.add_study(found)
         folder.save()
@@ -136,7 +141,7 @@ def study(name: str, out: Path | None, **options: Any) -> None:
     """Run a published coverage study, and write its table and figures."""
     chosen = examples.load(name)
     folder = _open_folder(out or Path(f"{name}-{options['level']:g}"))
-    found = _run(chosen.problem, chosen.x, chosen.h, chosen.pilot, **options)
+    found = _run(chosen.problem, chosen.x, chosen.h, chosen.pilot, [], **options)
     folder.add_study(found)
     shared = {key: options[key] for key in ("level", "workers", "progress")}
     folder.add_illustrations(chosen, found["given"].seed, **shared)

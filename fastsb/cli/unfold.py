@@ -1,18 +1,13 @@
 """The command that unfolds histograms from files."""
 
-from dataclasses import replace
-from functools import partial, reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
-import numpy as np
 
-from .files import Reader, split_source
+from ..files.arrays import read_array
+from ..files.sources import Source
 from .options import constraint_names, decimal_option, method_option, named_method, run_options
-
-if TYPE_CHECKING:
-    from ..hep.histograms import Binned
 
 
 def _by_name(option: str, items: tuple[str, ...]) -> dict[str, str]:
@@ -36,21 +31,10 @@ def _fraction(text: str) -> float:
         ) from None
 
 
-def _bins(reader: Reader, source: str) -> Any:
+def _bins(source: str, decimal: str | None) -> Any:
     if source.lower() == "all":
         return None
-    return int(source) if source.isdecimal() else reader.array(source, "bins").ravel()
-
-
-def _as_contents(density: "Binned") -> tuple["Binned", Any]:
-    """A density times the volumes of its bins, and those volumes."""
-    if any(axis.known_edges is None for axis in density.axes):
-        raise ValueError(f"--density needs the edges of {density.name}, but its file has none")
-    volumes = reduce(np.multiply.outer, [np.diff(axis.edges) for axis in density.axes])
-    factor = np.pad(volumes, 1, constant_values=1.0)
-    variances = None if density.variances is None else density.variances * factor**2
-    contents = replace(density, values=density.values * factor, variances=variances)
-    return contents, volumes.ravel(order="F")
+    return int(source) if source.isdecimal() else read_array(source, "bins", decimal).values.ravel()
 
 
 @click.command()
@@ -81,9 +65,14 @@ def _as_contents(density: "Binned") -> tuple["Binned", Any]:
     help="Allow for the simulation's statistics, as is the default.",
 )
 @click.option(
+    "--shape-error/--no-shape-error",
+    default=True,
+    help="Allow for the spectrum's shape within a true bin, as is the default.",
+)
+@click.option(
     "--response-variances",
     metavar="SOURCE",
-    help="For a table, which has none; itself, if unweighted.",
+    help="The sums of squared weights, for a weighted table.",
 )
 @click.option("--cov", metavar="SOURCE", help="The data's total covariance.")
 @click.option("--density", is_flag=True, help="The data, backgrounds and --cov are per unit width.")
@@ -116,7 +105,15 @@ def unfold(out: tuple[Path, ...], overwrite: bool, as_json: bool, **options: Any
     """Intervals for the true spectrum behind a measured histogram.
 
     A SOURCE is FILE.root:NAME, a HEPData table FILE.yaml[:NUMBER], FILE.npz:NAME, or a text table
-    FILE.csv[:COLUMN].
+    FILE.csv[:COLUMNS]. Settings may follow, joined by commas, as in FILE.csv:counts,error=spread.
+
+    \b
+    low= high= label=                     columns that give the bins
+    error= variance= relative= percent=   the column of errors, or error=none
+    other= skip=                          columns of other spectra, or of no interest
+    lines=FIRST..LAST                     the lines that hold the numbers
+    order=sorted|file                     the order that unlabelled inputs have
+    as=contents|density|correlation       what the values are
     """
     from .. import hep
     from ..hep.writers import writer_for
@@ -127,18 +124,19 @@ def unfold(out: tuple[Path, ...], overwrite: bool, as_json: bool, **options: Any
     ]
     sources += [item.partition("=")[2] for item in options["background"] + options["shift"]]
     sources += options["bins"]
-    inputs = {split_source(source)[0].resolve() for source in sources if source}
+    inputs = {Source.of(source).path.resolve() for source in sources if source}
     for path in out:
         if path.resolve() in inputs:
             raise ValueError(f"{path} is an input, and writing it would destroy what it holds")
         writer_for(path, overwrite)
-    result = hep.unfold(**_arguments(**options))
+    result = hep.unfold(**_arguments([*filter(None, sources)], **options))
     click.echo(result.to_json() if as_json else result)
     for path in dict.fromkeys(out):
         hep.write(result, path, overwrite=overwrite)
 
 
 def _arguments(
+    sources: list[str],
     decimal: str | None,
     density: bool,
     response_variances: str | None,
@@ -148,33 +146,24 @@ def _arguments(
     **options: Any,
 ) -> dict[str, Any]:
     """The options as `hep.unfold` takes them, with their files read."""
-    from ..hep.histograms import common_axes
-    from .histograms import read_histogram
+    from .. import hep
 
-    reader = Reader(decimal)
-    spectrum, matrix = (partial(read_histogram, reader, matrix=flag) for flag in (False, True))
-    for role in ("data", "response", "truth", "measured", "cov"):
-        if options[role] is not None:
-            options[role] = (matrix if role in ("response", "cov") else spectrum)(
-                options[role], role
-            )
-    if response_variances is not None:
-        variances = matrix(response_variances, "response_variances").values
-        options["response"] = replace(
-            options["response"], variances=variances, lost_variances=False
-        )
+    def read(source: str, role: str, matrix: bool = False, **more: Any) -> hep.Reading:
+        # A column that is another input needs no further explanation.
+        own, parts = Source.of(source), map(Source.of, sources)
+        others = [x.name for x in parts if x.path == own.path and x.name not in ("", own.name)]
+        if own.name and others and own.path.suffix.lower() not in hep.reading.NOT_TABLES:
+            source += f",other={','.join(others)}"
+        return hep.read(source, role=role, matrix=matrix, decimal=decimal, **more)
+
+    options["data"] = read(options["data"], "data", density=density)
+    options["response"] = read(options["response"], "response", True, variances=response_variances)
+    for role in ("truth", "measured", "cov"):
+        options[role] = options[role] and read(options[role], role, matrix=role == "cov")
     backgrounds = {
-        name: spectrum(source, name)
-        for name, source in _by_name("--background", background).items()
+        name: read(source, name) for name, source in _by_name("--background", background).items()
     }
-    if density:
-        options["data"], volumes = _as_contents(options["data"])
-        for name, one in backgrounds.items():
-            axes = common_axes(name, one.axes, "data", options["data"].axes)
-            backgrounds[name] = _as_contents(replace(one, axes=axes))[0]
-        if options["cov"] is not None and options["cov"].shape == (len(volumes),) * 2:
-            options["cov"] = options["cov"].values[1:-1, 1:-1] * np.outer(volumes, volumes)
-    bins = [_bins(reader, source) for source in options["bins"]]
+    bins = [_bins(source, decimal) for source in options["bins"]]
     return options | {
         "backgrounds": backgrounds,
         "background_errors": {
@@ -182,7 +171,8 @@ def _arguments(
             for name, text in _by_name("--background-error", background_error).items()
         },
         "shifts": {
-            name: matrix(source, name) for name, source in _by_name("--shift", shift).items()
+            name: read(source, name, matrix=True)
+            for name, source in _by_name("--shift", shift).items()
         },
         "bins": bins if len(bins) > 1 else bins[0] if bins else None,
         "constraints": constraint_names(options["constraints"]),

@@ -1,4 +1,4 @@
-"""Unfolding from histograms. Only the writing of ROOT, HEPData and figures needs `fastsb[hep]`.
+"""Unfolding from histograms. Only ROOT and HEPData files, and figures, need `fastsb[hep]`.
 
 >>> import fastsb
 >>> result = fastsb.hep.unfold([90, 35], [[80, 10], [20, 40]], truth_axis=1, method="ssb")
@@ -6,9 +6,20 @@
 ('poisson', (2,))
 """
 
-from .histograms import Histogram
+from .histograms import Histogram, Reading
+from .reading import read
 from .results import Closure, Source, Unfolding
 from .unfolding import closure, unfold
 from .writers import write
 
-__all__ = ["Closure", "Histogram", "Source", "Unfolding", "closure", "unfold", "write"]
+__all__ = [
+    "Closure",
+    "Histogram",
+    "Reading",
+    "Source",
+    "Unfolding",
+    "closure",
+    "read",
+    "unfold",
+    "write",
+]

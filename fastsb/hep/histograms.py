@@ -1,6 +1,7 @@
 """Histograms of any library, in one form."""
 
 import inspect
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -8,8 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..kernels.jit import Floats
+from ..kernels.jit import Floats, Ints
+from ..reporting import printable
 from ..validation import as_floats, element
+from . import root_objects
+from .binning import Axis, as_edges
 
 _DIMENSIONS = range(1, 7)
 
@@ -36,26 +40,16 @@ class Histogram:
     labels: Sequence[str] = ()
 
 
-class Axis(NamedTuple):
-    size: int
-    known_edges: Floats | None = None
-    label: str = ""
-    categories: tuple[str, ...] = ()
+class Origin(NamedTuple):
+    """What a file said of a histogram, beyond its numbers."""
 
-    @property
-    def edges(self) -> Floats:
-        return np.arange(self.size + 1.0) if self.known_edges is None else self.known_edges
-
-    def nearest_edges(self, points: Floats) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
-        """The nearest edge to each point, and whether they agree to single precision."""
-        edges = self.edges
-        right = np.clip(np.searchsorted(edges, points), 1, self.size)
-        with np.errstate(invalid="ignore"):
-            index = right - ~(edges[right] - points <= points - edges[right - 1])
-            index = np.where(points == edges[right], right, index)
-            width = np.nan_to_num(edges[right] - edges[right - 1], posinf=1.0)
-            tolerance = np.minimum(1e-5 * width + 2e-7 * np.abs(points), 0.01 * width)
-            return index, (edges[index] == points) | (np.abs(edges[index] - points) <= tolerance)
+    reading: str = ""  # how it was read, in one line
+    header: str = ""  # the name and the unit of the contents
+    kind: str = ""  # what the user said that they are
+    doubt: str = ""  # why its errors cannot be taken as independent
+    total_variances: Floats | None = None  # for a correlation matrix to scale
+    listed: Ints | None = None  # the unrolled bin of each row, if that is another order
+    sparse: bool = False  # whether its format lets cells be left out
 
 
 @dataclass(frozen=True)
@@ -67,6 +61,7 @@ class Binned:
     variances: Floats | None
     axes: tuple[Axis, ...]
     lost_variances: bool = False  # it was filled with weights, and did not keep their squares
+    origin: Origin = Origin()  # noqa: RUF009
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -81,10 +76,70 @@ class Binned:
         """Whether the variances are the values, as a histogram that kept none reports them."""
         return self.variances is not None and np.array_equal(self.variances, self.values)
 
+    @property
+    def readings(self) -> tuple[str, ...]:
+        return (f"Read {self.name} from {self.origin.reading}.",) * bool(self.origin.reading)
+
     def transposed(self, order: Sequence[int]) -> "Binned":
         variances = None if self.variances is None else self.variances.transpose(order)
         axes = tuple(self.axes[i] for i in order)
         return replace(self, values=self.values.transpose(order), variances=variances, axes=axes)
+
+    def reordered(self, i: int, order: Any, axis: Axis) -> "Binned":
+        """With the bins `order` of axis i, which `axis` then describes."""
+        index = np.concatenate([[0], np.add(order, 1), [-1]])
+        variances = None if self.variances is None else self.variances.take(index, i)
+        axes = (*self.axes[:i], axis, *self.axes[i + 1 :])
+        return replace(self, values=self.values.take(index, i), variances=variances, axes=axes)
+
+    def aligned(self, targets: Sequence[Axis], first: int = 0) -> "Binned":
+        """A file's categories, on the axes from `first` on, in the order of the targets'."""
+        binned = self
+        for i, (own, target) in enumerate(zip(self.axes[first:], targets, strict=False), first):
+            names, wanted = own.categories, target.categories
+            if self.origin.reading and names != wanted and sorted(names) == sorted(wanted):
+                axis = Axis(own.size, None, own.label, wanted, resorted=True)
+                binned = binned.reordered(i, [names.index(name) for name in wanted], axis)
+        return binned
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Reading:
+    """A histogram from a file, as `read` returns it. Printing it says how it was read."""
+
+    _binned: Binned
+
+    @property
+    def values(self) -> Floats:
+        """As the file has them, without the flow bins, which `unfold` still sees."""
+        return _inside(self._binned.values)
+
+    @property
+    def variances(self) -> Floats | None:
+        """None if the file gives no independent errors."""
+        return None if self._binned.variances is None else _inside(self._binned.variances)
+
+    @property
+    def edges(self) -> Any:
+        """Those of the only axis, or a tuple with those of each. None where the file has none."""
+        edges = tuple(axis.edges if axis.has_edges else None for axis in self._binned.axes)
+        return edges if len(edges) > 1 else edges[0]
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(axis.label for axis in self._binned.axes)
+
+    @property
+    def categories(self) -> tuple[tuple[str, ...], ...]:
+        """For each axis, the names of its bins, if they have any."""
+        return tuple(axis.categories for axis in self._binned.axes)
+
+    def __repr__(self) -> str:
+        return printable(self._binned.origin.reading)
+
+
+def _inside(cells: Floats) -> Floats:
+    return cells[(slice(1, -1),) * cells.ndim]
 
 
 def in_range(axes: Sequence[Axis]) -> NDArray[np.bool_]:
@@ -94,7 +149,7 @@ def in_range(axes: Sequence[Axis]) -> NDArray[np.bool_]:
 
 def unrolled(cells: Floats) -> Floats:
     """The bins in range as a vector, with the first axis fastest, as RooUnfold has it."""
-    return cells[(slice(1, -1),) * cells.ndim].ravel(order="F")
+    return _inside(cells).ravel(order="F")
 
 
 def name_of_bin(axes: Sequence[Axis], index: int) -> str:
@@ -104,45 +159,6 @@ def name_of_bin(axes: Sequence[Axis], index: int) -> str:
         return element("bin", indices)
     ranges = (f"[{a.edges[i]:g}, {a.edges[i + 1]:g})" for a, i in zip(axes, indices, strict=True))
     return f"bin {' x '.join(ranges)}"
-
-
-def common_axes(
-    name: str, axes: Sequence[Axis], other_name: str, others: Sequence[Axis]
-) -> tuple[Axis, ...]:
-    """Two descriptions of one binning, merged. They must agree."""
-    shapes = [tuple(axis.size for axis in group) for group in (axes, others)]
-    if shapes[0] != shapes[1]:
-        raise ValueError(
-            f"{name} has {' x '.join(map(str, shapes[0]))} bins, but {other_name} has "
-            f"{' x '.join(map(str, shapes[1]))}: check the binning, and truth_axis"
-        )
-    merged = []
-    for axis, other in zip(axes, others, strict=True):
-        if axis.categories and other.categories and axis.categories != other.categories:
-            raise ValueError(
-                f"{name} has the categories {list(axis.categories)}, but {other_name} has "
-                f"{list(other.categories)}: give both the same ones, in the same order"
-            )
-        if axis.known_edges is not None and other.known_edges is not None:
-            index, close = other.nearest_edges(axis.edges)
-            if not (same := close & (index == np.arange(axis.size + 1))).all():
-                i = int(np.argmin(same))
-                raise ValueError(
-                    f"{name} has an edge at {axis.edges[i]:.9g} where {other_name} has "
-                    f"{other.edges[i]:.9g}: check the binning, and truth_axis"
-                )
-        edges = other.known_edges if axis.known_edges is None else axis.known_edges
-        merged.append(
-            Axis(axis.size, edges, axis.label or other.label, axis.categories or other.categories)
-        )
-    return tuple(merged)
-
-
-def as_edges(name: str, value: Any) -> Floats:
-    edges = as_floats(name, value, 1, infinite=True)
-    if len(edges) < 2 or not np.all(edges[1:] > edges[:-1]):
-        raise ValueError(f"{name} must be two or more edges that increase, not {edges.tolist()}")
-    return edges
 
 
 def _from_arrays(name: str, given: Histogram) -> Binned:
@@ -168,8 +184,7 @@ def _from_arrays(name: str, given: Histogram) -> Binned:
 
 
 def _uhi_axis(name: str, axis: Any) -> Axis:
-    label = axis.member("fTitle") if hasattr(axis, "member") else getattr(axis, "label", "")
-    bins, label = [axis[i] for i in range(len(axis))], str(label or "").strip()
+    bins, label = [axis[i] for i in range(len(axis))], str(getattr(axis, "label", "")).strip()
     if np.ndim(bins) == 2:
         edges = np.append(np.array(bins, float)[:, 0], bins[-1][1])
         return Axis(len(bins), as_edges(f"the edges of {name}", edges), label)
@@ -180,36 +195,59 @@ def _uhi_axis(name: str, axis: Any) -> Axis:
     return Axis(len(bins), known, label, tuple(map(str, bins)))
 
 
+def _holds_counts(values: Floats) -> bool:
+    """Whole numbers, unless many of them share a factor, which shows a weight."""
+    if np.any((values < 0) | (values % 1 != 0)):
+        return False
+    distinct = np.unique(values).astype(np.int64)
+    return bool(len(distinct) < 12 or np.gcd.reduce(distinct) < 3)
+
+
 def _from_uhi(name: str, given: Any) -> Binned:
     if getattr(given.kind, "value", given.kind) != "COUNT":
         raise ValueError(f"{name} is a profile, which holds means: pass a histogram of counts")
     axes = tuple(_uhi_axis(name, axis) for axis in given.axes)
     # Flow bins are not part of the protocol.
     options = {"flow": True} if "flow" in inspect.signature(given.values).parameters else {}
-    values, variances = as_floats(name, given.values(**options), *_DIMENSIONS), None
-    widths = []
+    values, widths = as_floats(name, given.values(**options), *_DIMENSIONS), []
     for axis, source, extent in zip(axes, given.axes, values.shape, strict=True):
         flows = extent - axis.size
         underflow = flows == 2 or (flows == 1 and source.traits.underflow)
         widths.append((1 - underflow, 1 - flows + underflow))
-    if (found := given.variances(**options)) is not None:
-        variances = np.pad(as_floats(f"{name}.variances()", found, *_DIMENSIONS), widths)
-    return Binned(name, np.pad(values, widths), variances, axes, lost_variances=found is None)
+    found, values = given.variances(**options), np.pad(values, widths)
+    if found is None:  # as after any arithmetic on plain storage, a sum of counts included
+        counts = _holds_counts(values)
+        note = "a histogram that kept no variances, whose whole numbers are counts" * counts
+        return Binned(name, values, values if counts else None, axes, not counts, Origin(note))
+    variances = np.pad(as_floats(f"{name}.variances()", found, *_DIMENSIONS), widths)
+    storage = getattr(getattr(given, "storage_type", None), "__name__", "Weight")
+    if storage != "Weight" and np.any((values < 0) | (values % 1 != 0)):
+        return Binned(name, values, None, axes, lost_variances=True)  # it only repeats its values
+    return Binned(name, values, variances, axes)
+
+
+def _from_root(name: str, given: Any) -> Binned:
+    values, variances, axes, header = root_objects.contents_of(name, given)
+    if not axes:
+        return _from_arrays(name, Histogram(values))
+    values = as_floats(name, values, *_DIMENSIONS)
+    return Binned(name, values, variances, axes, variances is None, Origin(header=header))
 
 
 def as_binned(name: str, given: Any) -> Binned:
     """A UHI histogram, a `Histogram`, what NumPy's histogram functions return, or an array."""
+    if isinstance(given, Reading):
+        given = given._binned
     if isinstance(given, Binned):
         binned = replace(given, name=name)
     elif given is None:
         raise ValueError(f"{name} is None: pass a histogram or an array")
+    elif isinstance(given, str | os.PathLike):
+        raise ValueError(f"{name} is a file's name: pass fastsb.hep.read({str(given)!r})")
+    elif root_objects.class_of(given):
+        binned = _from_root(name, given)
     elif hasattr(given, "axes") and hasattr(given, "variances"):
         binned = _from_uhi(name, given)
-    elif hasattr(given, "classname"):  # of uproot
-        if not given.classname.startswith("TMatrixT<"):
-            raise ValueError(f"{name} is a {given.classname}, not a histogram")
-        shape = given.member("fNrows"), given.member("fNcols")
-        binned = _from_arrays(name, Histogram(np.reshape(given.member("fElements"), shape)))
     elif _is_numpy_histogram(given):
         edges = given[1] if isinstance(given[1], list | tuple) else given[1:]
         binned = _from_arrays(name, Histogram(given[0], edges))

@@ -1,6 +1,5 @@
 """An analysis's histograms, checked against each other."""
 
-import math
 import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -9,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from ..kernels.jit import Floats
-from ..noise import Gaussian
 from ..validation import as_floats
-from .histograms import Axis, Binned, as_binned, common_axes, name_of_bin, unrolled
+from .binning import common_axes
+from .covariance import covariance_of
+from .histograms import Binned, as_binned, name_of_bin, unrolled
 from .migration import Migration, read_migration
+from .units import as_contents, check_same_unit, unit_of_contents
 
 _LARGEST_ERROR = 3.0
 
@@ -27,6 +28,7 @@ class Inputs:
     backgrounds: dict[str, tuple[Binned, float]]
     shifts: dict[str, Migration]
     readings: tuple[str, ...] = ()  # how each file was read
+    data_as_given: Binned | None = None  # before a density is turned into contents
 
 
 def read_inputs(
@@ -41,15 +43,36 @@ def read_inputs(
 ) -> Inputs:
     named = read_backgrounds(backgrounds, background_errors)
     simulated = None if measured is None else as_binned("measured", measured)
-    spectra = [data, simulated, *(binned for binned, _ in named.values())]
-    given = [one for one in spectra if one is not None]
+    given = [one for one in (data, simulated, *(b for b, _ in named.values())) if one is not None]
     first = given[0] if given else None
     migration = read_migration("response", response, truth_axis, truth, first)
+    axes = migration.measured_axes
     for one in given[1:]:
-        axes = common_axes(one.name, one.axes, "the measured spectrum", migration.measured_axes)
-        migration = replace(migration, measured_axes=axes)
+        axes = common_axes(one.name, one.aligned(axes).axes, "the measured spectrum", axes)
+    migration = replace(migration, measured_axes=axes)
     shifted = read_shifts(shifts, migration, truth_axis, truth, first)
-    return Inputs(data, migration, simulated, named, shifted)
+    for name, (binned, error) in named.items():
+        if binned.origin.doubt:
+            raise ValueError(
+                f"{binned.name}: {binned.origin.doubt}. Add error=NAME or error=none to its "
+                "source, and give its normalisation error as such"
+            )
+        if data is not None:
+            check_same_unit(binned, data)
+        # A background is in the data's units, unless it says otherwise.
+        kind = "" if data is None else data.origin.kind
+        named[name] = as_contents(binned.aligned(axes), axes, kind), error
+    readings = [line for one in given for line in one.readings]
+    readings += [line for one in (migration, *shifted.values()) for line in one.readings]
+    return Inputs(
+        data and as_contents(data, axes),
+        migration,
+        simulated and as_contents(simulated.aligned(axes), axes),
+        named,
+        shifted,
+        tuple(dict.fromkeys(readings)),
+        data,
+    )
 
 
 @dataclass(frozen=True)
@@ -62,39 +85,46 @@ class Measurement:
     readings: tuple[str, ...] = ()  # how the covariance's file was read
 
 
-def read_covariance(cov: Any, axes: tuple[Axis, ...]) -> Floats:
-    binned, n = as_binned("cov", cov), math.prod(axis.size for axis in axes)
-    if binned.shape != (n, n):
-        raise ValueError(f"cov has shape {binned.shape}, but there are {n} measured bins in range")
-    for axis in binned.axes:
-        if len(axes) == 1 and np.any(np.diff(axis.edges) != 1):  # else it may just number the bins
-            common_axes("cov", [axis], "the measured spectrum", axes)
-    Gaussian(cov=(matrix := binned.values[1:-1, 1:-1]))  # nuisances must not hide its faults
-    return matrix
+def _with_covariance(inputs: Inputs, values: Floats, cov: Any, detail: str) -> Measurement:
+    binned = as_binned("cov", cov)
+    matrix = covariance_of(binned, inputs.migration.measured_axes, inputs.data_as_given)
+    return Measurement(values, matrix, detail, binned.readings)
 
 
 def expected_measurement(inputs: Inputs, expected: Floats, cov: Any) -> Measurement:
     """The noiseless data of a closure test."""
     if cov is None:
         return Measurement(expected, None, "Poisson counts, as expected")
-    matrix = read_covariance(cov, inputs.migration.measured_axes)
-    return Measurement(expected, matrix, "Gaussian with cov, as expected")
+    return _with_covariance(inputs, expected, cov, "Gaussian with cov, as expected")
 
 
 def read_measurement(inputs: Inputs, cov: Any) -> Measurement:
-    data, axes = inputs.data, inputs.migration.measured_axes
+    data = inputs.data
     assert data is not None
     values = unrolled(data.values)
     if cov is not None:
-        return Measurement(values, read_covariance(cov, axes), "Gaussian, with cov")
+        return _with_covariance(inputs, values, cov, "Gaussian, with cov")
+    if data.origin.doubt:
+        raise ValueError(
+            f"the variances of data are unknown: {data.origin.doubt}, and the table does not say "
+            "how they correlate. Pass cov; or name an independent error, as in FILE:error=stat"
+        )
     if data.lost_variances:
         raise ValueError(
-            "the variances of data are unknown, as after weighted fills of plain storage, or with "
-            "systematic errors in a table: use Weight storage, or pass cov"
+            "the variances of data are unknown, as after weights or a subtraction without Sumw2 or "
+            "Weight storage: keep them, pass raw counts and backgrounds, or pass cov"
         )
     variances = values if data.variances is None else unrolled(data.variances)
     if not np.allclose(variances, values, rtol=1e-5, atol=0):
         return Measurement(values, variances, "Gaussian, with the weighted histogram's variances")
+    if (unit := unit_of_contents(data)) not in ("", "events"):
+        if data.origin.total_variances is not None:
+            variances = data.origin.total_variances.ravel(order="F")
+            return Measurement(values, variances, "Gaussian, with the table's errors")
+        raise ValueError(
+            f"data is in {unit}, and has no errors: give it some, or pass cov; if it holds plain "
+            "counts, add as=contents to its source"
+        )
     counts = np.round(values)
     rounding = np.clip(1e-6 * counts, 1e-9, 0.01)  # as when a density is turned back into counts
     if np.any(wrong := (counts < 0) | (np.abs(values - counts) > rounding)):
@@ -154,7 +184,8 @@ def read_shifts(
             raise ValueError(f"{label} must be one shifted response: of a pair, pass the larger")
         if "response" not in own or not set(own) <= {"response", "truth"}:
             raise ValueError(f'{label} must be a response, or a dict with "response" and "truth"')
-        shifted = read_migration(label, own["response"], truth_axis, own.get("truth", truth), data)
+        its_truth = own.get("truth", truth)
+        shifted = read_migration(label, own["response"], truth_axis, its_truth, data, nominal)
         common_axes(label, shifted.true_axes, "the response", nominal.true_axes)
         common_axes(label, shifted.measured_axes, "the response", nominal.measured_axes)
         found[str(name)] = shifted

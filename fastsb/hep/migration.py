@@ -12,10 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..kernels.jit import Floats
-from .histograms import Axis, Binned, as_binned, common_axes, in_range, name_of_bin, unrolled
+from .binning import Axis, common_axes
+from .histograms import Binned, as_binned, in_range, name_of_bin, unrolled
+from .units import as_contents, check_same_unit
 
 # ROOT often stores contents in single precision.
 _ROUNDING = 1e-5
+# A sum may pass its total by this much, from three printed digits or a TH1F's many additions.
+_WHOLE_EXCESS, _EXCESS = 1.1e-3, 5e-3
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class Migration:
     lost_variances: bool
     has_misses: NDArray[np.bool_]  # (cells,) whether `generated` can count them
     notes: tuple[str, ...]
+    readings: tuple[str, ...] = ()
 
     @property
     def inside(self) -> NDArray[np.bool_]:
@@ -77,11 +82,36 @@ def _binning(own: tuple[Axis, ...], side: str, other: Binned | None) -> tuple[Ax
     return common_axes(other.name, other.axes, side, own)
 
 
+def _in_order_of(response: Binned, i: int, table: Binned | None) -> Binned:
+    """An unrolled axis that numbers the rows of a table, with the table's first axis fastest."""
+    if table is None or len(table.axes) == 1:
+        return response
+    if (listed := table.origin.listed) is None or len(listed) != response.shape[i]:
+        return response
+    if not (response.axes[i].numbered or response.axes[i].points):
+        raise ValueError(
+            f"the rows of {table.name} do not run with the first axis fastest, and {response.name} "
+            f"does not say which order it has: add order=file or order=sorted to {table.name}'s "
+            "source, as in FILE:order=file"
+        )
+    return response.reordered(i, np.argsort(listed), response.axes[i])
+
+
+def _excess(values: Floats) -> float:
+    return _EXCESS if np.any(values % 1) else _WHOLE_EXCESS
+
+
 def read_migration(
-    name: str, response: Any, truth_axis: Any, truth: Any, data: Binned | None
+    name: str,
+    response: Any,
+    truth_axis: Any,
+    truth: Any,
+    data: Binned | None,
+    nominal: Migration | None = None,
 ) -> Migration:
     given = as_binned(name, response)
     generated = None if truth is None else as_binned("truth", truth)
+    readings = given.readings + (generated.readings if generated else ())
     if data is not None:
         dimensions = len(data.axes)
     elif generated is None and len(given.axes) % 2:
@@ -89,8 +119,19 @@ def read_migration(
     else:
         dimensions = len(given.axes) - (len(generated.axes) if generated else len(given.axes) // 2)
     binned, split = _measured_first(given, truth_axis, max(dimensions, 1))
+    binned = as_contents(binned, binned.axes).aligned(data.axes if data else ())
+    binned = binned.aligned((generated or data or binned).axes, split)
+    if nominal is not None:
+        binned = binned.aligned(nominal.measured_axes).aligned(nominal.true_axes, split)
+    if split == 1:
+        binned = _in_order_of(binned, 0, data)
+    if split == len(binned.axes) - 1:
+        binned = _in_order_of(binned, split, generated)
     measured_axes = _binning(binned.axes[:split], f"the measured side of {name}", data)
     true_axes = _binning(binned.axes[split:], f"the true side of {name}", generated)
+    if generated is not None:
+        check_same_unit(generated, binned)
+        generated = as_contents(generated, true_axes)
     inside, rows = cells_in_range(true_axes), in_range(binned.axes[:split]).ravel(order="F")
     came_unrolled = len(true_axes) > len(binned.axes) - split
 
@@ -104,7 +145,9 @@ def read_migration(
 
     counts, notes = as_matrix(binned.values), []
     if came_unrolled or len(measured_axes) > split:
-        notes.append(f"The {name} is taken to be unrolled with the first axis fastest.")
+        tables = any(one and one.origin.listed is not None for one in (data, generated))
+        order = "in the order of the table's rows" if tables else "with the first axis fastest"
+        notes.append(f"The {name} is taken to be unrolled {order}.")
     migration = Migration(
         name,
         counts[rows],
@@ -115,8 +158,10 @@ def read_migration(
         binned.lost_variances,
         np.full(len(inside), counts[~rows].any()),
         tuple(notes),
+        readings,
     )
-    if np.all(migration.generated <= 1 + _ROUNDING) and np.any(counts % 1):
+    small = np.all(migration.generated <= 1 + _EXCESS) and np.any(counts % 1)
+    if small and given.origin.kind != "contents":
         migration = _as_probabilities(migration, binned, generated)
     if generated is not None:
         migration = _with_truth(migration, generated)
@@ -137,28 +182,46 @@ def _as_probabilities(migration: Migration, response: Binned, truth: Binned | No
             f"the columns of {migration.name} sum to less than 1. If those are efficiencies, pass "
             "truth as ones; if not, pass the generated spectrum, or scale the columns up"
         )
+    if truth is not None and truth.values.max() > 1 + _EXCESS:
+        ratio = _mean_weight(response) / _mean_weight(truth)
+        if not 0.1 < ratio < 10:
+            raise ValueError(
+                f"the columns of {migration.name} sum to 1 or less, as probabilities do, and truth "
+                "would divide them again. For probabilities pass truth as ones, or multiply each "
+                "column by its truth; for sums of weights give both their variances, or add "
+                "as=contents to the response's source"
+            )
+    if truth is None or np.isin(truth.values, (0, 1)).all():  # they are no sums of weights
+        migration = replace(migration, lost_variances=False)
     return replace(migration, variances=None) if response.repeats_values else migration
+
+
+def _mean_weight(binned: Binned) -> float:
+    """NaN if the histogram does not show it."""
+    if binned.variances is None or (binned.repeats_values and np.any(binned.values % 1)):
+        return math.nan
+    return float(binned.variances.sum() / np.abs(binned.values).sum()) or math.nan
 
 
 def _with_truth(migration: Migration, truth: Binned) -> Migration:
     inside, seen = migration.inside, migration.generated
     generated = np.append(truth.values.ravel(order="F"), [0.0, 0.0])
-    if np.any(excess := inside & (seen - generated > _ROUNDING * np.abs(seen))):
+    slack = _excess(migration.counts) * np.abs(seen)
+    if np.any(excess := inside & (seen - generated > slack)):
         cell = int(np.argmax(excess))
         raise ValueError(
             f"{migration.name} holds {seen[cell]:g} events from {migration.name_of_cell(cell)}, "
             f"but truth has only {generated[cell]:g}: check truth_axis, and that both come from "
             "one simulation"
         )
-    given = inside | (generated >= (1 - _ROUNDING) * seen)
-    known = given | migration.has_misses
-    return replace(migration, generated=np.where(given, generated, seen), has_misses=known)
+    known = inside | (generated >= seen - slack) | migration.has_misses
+    return replace(migration, generated=np.maximum(generated, seen), has_misses=known)
 
 
 def fakes_in(migration: Migration, measured: Binned) -> Floats:
     """RooUnfold's fakes: the simulation's measured spectrum less the response's projection."""
     total, matched = unrolled(measured.values), migration.counts.sum(axis=1)
-    if np.any(short := matched - total > _ROUNDING * np.abs(matched)):
+    if np.any(short := matched - total > _excess(migration.counts) * np.abs(matched)):
         i = int(np.argmax(short))
         raise ValueError(
             f"measured has {total[i]:g} events in {name_of_bin(migration.measured_axes, i)}, but "

@@ -1,0 +1,206 @@
+"""The header and the cells of a text table. Its rows are streamed, and NumPy parses them."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice, zip_longest
+
+import numpy as np
+
+from ..kernels.jit import Floats
+from ..validation import MAX_ENTRIES, check_size
+from .labels import NO_BIN, bare_name, family_of, is_value, kind_of
+from .sources import Source
+
+_HEAD_BYTES, _HEAD_ROWS = 1 << 16, 12  # the layout is taken from at least so much
+_COMMENT = re.compile(r'\s*"?#(?!N/?[AV]\b|[A-Z/0]+[!?]|#+[,;\t])')  # not a spreadsheet's error
+_LIST = re.compile(r"^\s*\[+([^\[\]]*[\d.]) *\]+,?\s*$")
+_MAYBE_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_MISTYPED = re.compile(r"[\W\d]+|\W*[lIO]?\d\S* ?\S*|\S+ \W?[\d.,]+|\w[.,]\d+")
+_WHICH_LINES = "Say which lines hold the numbers, as in FILE:lines={}..{}"
+
+
+class TextTable:
+    """`headers` has a name for each column, and `head` has each column's first cells."""
+
+    def __init__(self, source: Source, decimal: str | None) -> None:
+        from charset_normalizer import from_bytes
+
+        with source.open_text() as stream:
+            start = stream.read(_HEAD_BYTES)
+        matches = from_bytes(start, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=9)
+        decoded = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
+        if decoded is None or "\0" in str(decoded):
+            raise ValueError('the file is not text: save it as "CSV UTF-8"')
+        if not (span := re.fullmatch(r"(\d*)\.\.(\d*)", source.settings.get("lines", ".."))):
+            raise ValueError("write lines=FIRST..LAST, or leave one of the two out")
+        self.source, self.decimal, self.encoding = source, decimal, decoded.encoding
+        self.first, self.last = int(span[1] or 0), int(span[2] or 0)
+        self._lay_out()
+
+    def _lines(self) -> Iterator[tuple[int, str]]:
+        """Those that hold anything, without the brackets of a list or a comment at the end."""
+        with io.TextIOWrapper(self.source.open_text(), self.encoding, "replace") as stream:
+            for number, line in enumerate(islice(stream, self.last or None), 1):
+                line = line.strip("\ufeff\n").replace("\N{MINUS SIGN}", "-")
+                if "#" in line or "]" in line:
+                    line = _LIST.sub(r"\1", re.sub(r"(?<=\d)\s+#(?![A-Z/0]+[!?]|N/A).*", "", line))
+                if line.strip(' \t;,"|\xa0') and not line.startswith("```"):
+                    yield number, line
+
+    def _split(self, line: str, separator: str) -> list[str]:
+        if separator == " ":  # a unit in brackets stays with its name
+            line = re.sub(r"(?<=[^\W\d]) (?=[\[(])", "\xa0", line.strip().replace("\t", " "))
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        return [cell.strip().replace("\xa0", " ") for cell in cells]
+
+    def _lay_out(self) -> None:
+        lines, rows, size = {}, {}, 0
+        for number, lines[number] in self._lines():
+            if number >= self.first and not _COMMENT.match(lines[number]):
+                rows[number], size = lines[number], size + len(lines[number]) + 50
+                if size > _HEAD_BYTES and len(rows) > _HEAD_ROWS:
+                    break
+        # Titles and headers may hold any punctuation, so the later lines decide.
+        later = [re.sub('"[^"]*"', "", line) for line in rows.values() if re.search(r"\d", line)]
+        marks = set("".join(later[len(later) // 2 :])) - {"," * (self.decimal == "comma")}
+        self.separator = next((mark for mark in ";\t|," if mark in marks), " ")
+        cells = [self._split(line, self.separator) for line in rows.values()]
+        values = np.array(list(zip_longest(*(map(is_value, row) for row in cells))), bool).T
+        if not values.any():
+            raise ValueError("the file holds no row of numbers")
+        start = 0 if self.first else _first_row(cells, values, list(rows))
+        self.first = list(rows)[start]
+        self.head = list(zip_longest(*cells[start:], fillvalue=""))
+        self.numeric = np.flatnonzero(values[start:].any(axis=0)).tolist()
+        self.above = [line for number, line in lines.items() if number < self.first]
+        self.headers, self.stray_names = self._headers(len(self.head))
+
+    def _headers(self, width: int) -> tuple[list[str], list[str]]:
+        """The names above the numbers, with any line of units; and those that do not line up."""
+        plain = [line for line in self.above if not _COMMENT.match(line)][-2:]
+        comments = [line.lstrip('# "') for line in self.above if _COMMENT.match(line)]
+        if width == 1:
+            names = plain or [line for line in comments[-1:] if ":" not in line]
+            return [" ".join(name.strip('" ') for name in names)], []
+        split = [self._split(line, self.separator) for line in plain]
+        split = [row for row in split if any(row[1:]) or "%" in row]  # the others are titles
+        if len(split) == 2 and not any(map(kind_of, split[0])):
+            split = split[len(set(map(family_of, split[0][-2:]))) - 1 :]  # a title with a comma
+        found = split or [self._split(x, mark) for x in comments for mark in (" ", self.separator)]
+        if found and 1 < len(found[-1]) == width - 1 and self.head[0][:2] == ("1", "2"):
+            found[-1].insert(0, "")  # R leaves its index without a name
+        fitting = [row for row in found if len(row) > self.numeric[-1] and not any(row[width:])]
+        parts = zip_longest(*fitting[-2 if split else -1 :], [""] * width, fillvalue="")
+        headers = [" ".join(x for x in part if x not in ("", "-")) for part in parts][:width]
+        return headers, [] if fitting else [name for row in found for name in row]
+
+    def find(self, names: str) -> list[int]:
+        """Columns by header or by number from 1, joined by commas; A..B is a range."""
+        if names in ("", "none", "rest"):
+            return []
+        for known in (self.headers, map(bare_name, self.headers)):
+            found = [j for j, name in enumerate(known) if name.lower() == names.strip().lower()]
+            if len(found) == 1:
+                return found
+        if "," in names:
+            return [j for name in names.split(",") for j in self.find(name)]
+        if ".." in names:
+            first, last = (self.find(name)[0] for name in names.split("..", 1))
+            return list(range(first, last + 1) or range(first, last - 1, -1))
+        if names.isdecimal() and 0 < int(names) <= len(self.head):
+            return [int(names) - 1]
+        raise ValueError(
+            f"the column {names!r} is absent or ambiguous: the {len(self.head)} columns are headed "
+            f"{self.headers}. Give its number from 1; for numbers like 1,5 pass --decimal comma"
+        )
+
+    def rows(self) -> Iterator[list[str]]:
+        """The cells of each row. `line` is the number of the latest."""
+        for number, line in self._lines():
+            if number >= self.first and not _COMMENT.match(line):
+                self.line, cells = number, self._split(line, self.separator)
+                yield cells + [""] * (len(self.head) - len(cells))
+
+    def cells(self, column: int) -> Iterator[str]:
+        yield from (row[column] for row in self.rows())
+
+    def _decimal_mark(self, columns: list[int]) -> str:
+        """A mark that could group thousands instead is refused."""
+        if self.decimal:
+            return "," if self.decimal == "comma" else "."
+        read = [cell for j in columns for cell in self.head[j]]
+        every = [cell for j in self.numeric for cell in self.head[j]]
+        mark, name = (",", "comma") if any("," in cell for cell in read) else (".", "point")
+        doubts = [cell for cell in read if mark in cell]
+        mixed = any("." not in cell for cell in (every if self.separator in ";\t" else read))
+        if doubts and mixed and all(_MAYBE_GROUPED.fullmatch(c) for c in every if mark in c):
+            raise ValueError(
+                f"the {name} in {doubts[0]!r} may be a decimal mark or group thousands. "
+                f"Pass --decimal {name}, or save the numbers without grouping"
+            )
+        return mark
+
+    def numbers(self, columns: list[int]) -> Floats:
+        mark, width, row = self._decimal_mark(columns), len(self.head), [""]
+        spelling = str.maketrans(".,dD", "?.ee" if mark == "," else ".?ee")
+        texts = [j for j in range(width) if j not in self.numeric or not j]
+
+        def lines() -> Iterator[str]:
+            nonlocal row
+            for row in islice(self.rows(), MAX_ENTRIES // len(columns) + 1):
+                if any(row[width:]):
+                    raise ValueError(f"line {self.line} has more cells than the first rows")
+                if "lines" not in self.source.settings and any(NO_BIN.match(row[j]) for j in texts):
+                    hint = _WHICH_LINES.format(self.first, self.line - 1)
+                    raise ValueError(f"line {self.line} is a row of totals, or no bin. {hint}")
+                yield "\t".join([row[j] or "?" for j in columns]).translate(spelling)
+
+        try:
+            values = _parse(lines())
+        except ValueError as error:
+            if (bad := re.search(r"convert string .*column (\d+)", str(error))) is None:
+                raise
+            cell = row[j := columns[int(bad[1]) - 1]]
+            cause = f"{cell!r} is not a plain number with the decimal mark {mark!r}"
+            hint = f". {_WHICH_LINES.format(self.line + 1, '')}" * (self.line == self.first)
+            raise ValueError(
+                f"line {self.line}, column {j + 1}: {cause if cell else 'the cell is empty'}{hint}"
+            ) from None
+        check_size("the table", values.shape)
+        return values
+
+
+def _parse(lines: Iterable[str]) -> Floats:
+    return np.loadtxt(lines, delimiter="\t", comments=None, ndmin=2)
+
+
+def leniently(cells: Iterable[str]) -> Floats:
+    """Cells as evidence for a role: all NaN, unless all are numbers."""
+    try:
+        return _parse(cell.replace(",", ".") or "?" for cell in cells).ravel()
+    except ValueError:
+        return np.full(len(list(cells)), np.nan)
+
+
+def _first_row(cells: list[list[str]], values: np.ndarray, lines: list[int]) -> int:
+    """Where the numbers start. A row that is half numbers is data, and will be refused."""
+    numeric = 2 * values.sum(axis=0) > values.sum(axis=0).max()
+    start = int(np.argmax(2 * values[:, numeric].sum(axis=1) >= numeric.sum()))
+    row, corner = cells[start], int(np.argmax(values[start]))
+    named = leniently([cell for cell in row[corner:] if cell]).tolist()
+    rising = len(named) > 1 and np.all(np.diff(named) > 0)
+    if start + 1 < len(cells) and (rising or named == [0]):
+        if corner and cells[-1][0] and (numeric[0] or not row[0]):
+            return start + 1  # numbers head the columns, beside a corner above the rows' labels
+        counting = named[0] in (0, 1) and np.all(np.diff(named) == 1)
+        fractions = any("." in cell for cell in cells[-1]) and len(named) > 2
+        if rising and counting and not start and (named[0] == 0 or fractions):
+            hint = _WHICH_LINES.format(lines[1], "")
+            raise ValueError(f"line {lines[0]} may be data or may number the columns. {hint}")
+    above = " ".join(cells[start - 1]).strip()
+    if start and not any(cells[-1][1:]) and _MISTYPED.fullmatch(above):
+        hint = _WHICH_LINES.format(lines[start], "")
+        raise ValueError(f"line {lines[start - 1]}: {above!r} may be a mistyped number. {hint}")
+    return start

@@ -1,0 +1,126 @@
+"""Histograms from the files that users name: ROOT, HEPData, text tables and NumPy's."""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+
+from ..errors import needs_extra
+from ..files.roles import Table, read_table
+from ..files.sources import ERROR_ROLES, Source, find_member, members_of, read_npy, read_numbers
+from ..files.text import TextTable
+from ..validation import as_choice
+from . import hepdata
+from .binning import common_axes
+from .histograms import Binned, Histogram, Origin, Reading, as_binned
+from .root_objects import check_class
+from .tabulated import from_table
+
+NOT_TABLES = (".root", ".npz", ".npy", ".yaml", ".yml", ".json")
+
+
+def read(
+    source: str | os.PathLike[str],
+    *,
+    role: str = "",
+    matrix: bool | None = None,
+    density: bool = False,
+    variances: str | os.PathLike[str] | None = None,
+    decimal: str | None = None,
+) -> Reading:
+    """A histogram from a file, for any argument of `unfold` or `closure`.
+
+    Parameters
+    ----------
+    source
+        A path, or a SOURCE of the command line: `FILE[:NAME][,SETTING=VALUE]...`.
+    role
+        Its name in messages, and the array to take from an .npz file if the source names none.
+    matrix
+        Whether a text table is a matrix or a spectrum. By default its shape decides.
+    density
+        Whether the values are per unit width, as `as=density` says in a source.
+    variances
+        The source of the sums of squared weights, for a table that cannot hold them.
+    decimal
+        "point" or "comma", where the numbers of a text file leave that open.
+    """
+    parts, name = Source.of(os.fspath(source)), role or "the histogram"
+    with parts.named_in_faults():
+        kind = parts.settings.get("as", "density" * density)
+        kind = kind and as_choice("as=", kind, ("contents", "density", "correlation"))
+        order = parts.settings.get("order", "")
+        order = order and as_choice("order=", order, ("sorted", "file"))
+        decimal = decimal and as_choice("decimal", decimal, ("point", "comma"))
+        binned = _from_any(parts, name, matrix, decimal)
+    if variances is not None:
+        squares = as_binned(
+            "its variances",
+            read(variances, role=f"{role}_variances", matrix=matrix, decimal=decimal),
+        )
+        common_axes(parts.text, binned.axes, os.fspath(variances), squares.axes)
+        origin = binned.origin._replace(reading=f"{binned.origin.reading}; variances: {variances}")
+        binned = replace(binned, variances=squares.values, lost_variances=False, origin=origin)
+    axes, origin = binned.axes, binned.origin._replace(kind=kind)
+    if order:
+        axes, origin = tuple(a._replace(resorted=False) for a in axes), origin._replace(listed=None)
+    facts = [f"{' x '.join(map(str, binned.shape))} bins", origin.reading, kind and f"as {kind}"]
+    facts += ["its bins are put in order"] * any(axis.resorted for axis in binned.axes)
+    line = f"{parts.text}: {'; '.join(filter(None, facts))}" * parts.path.exists()
+    return Reading(replace(binned, axes=axes, origin=origin._replace(reading=line)))
+
+
+def _from_any(source: Source, name: str, matrix: bool | None, decimal: str | None) -> Binned:
+    suffix = source.path.suffix.lower()
+    if (found := read_numbers(source, name)) or suffix == ".root":
+        source.allow("as")
+        return _from_numpy(source, name, *found) if found else _from_root(source, name)
+    text = None if suffix in NOT_TABLES else TextTable(source, decimal)
+    variables = hepdata.csv_variables(text) if text else hepdata.yaml_variables(source)
+    gaps = bool(variables or not text)
+    table = read_table(text, True) if text and not gaps else hepdata.choose(variables, source)
+    if source.settings.get("order") == "file":
+        table = table._replace(axes=[], names=table.names[:1] * len(table.names))
+    rows, columns = table.values.shape
+    if rows == 1 < columns and not matrix:  # a spectrum along a row
+        axes = [("", table.names)] * (len(set(table.names)) == columns)
+        table, columns = Table([""], table.values.T, axes, [], table.reading), 1
+    if columns > 1 and matrix is False:
+        raise ValueError(f"{columns} columns {table.names} may be {name}: pick one with FILE:NAME")
+    wide = columns > 1 or bool(matrix and len(table.axes) < 2 and not table.errors)
+    stated = bool(source.settings.keys() & set(ERROR_ROLES))
+    return from_table(name, table, wide=wide, gaps=gaps, stated=stated)
+
+
+def _from_numpy(source: Source, name: str, values: np.ndarray, member: str | None) -> Binned:
+    """An array, and those of an .npz file that are named after it."""
+    members = members_of(source.path) if member else []
+    ends = [f"edges_{i}" for i in range(values.ndim)] if values.ndim > 1 else ["edges"]
+    found = [find_member(f"{member}_{end}", members) for end in [*ends, "variances"]]
+    *edges, variances = (read_npy(source.path, one) if one else None for one in found)
+    origin = Origin(", ".join(filter(None, [member, *found])))
+    return replace(as_binned(name, Histogram(values, edges, variances)), origin=origin)
+
+
+def _from_root(source: Source, name: str) -> Binned:
+    with needs_extra("hep"):
+        import uproot
+
+    # An open file, so that uproot never takes the name for an address.
+    with source.path.open("rb") as stream:
+        try:
+            with uproot.open(stream) as file:
+                classes = file.classnames(cycle=False)
+                kind = classes.get(source.name.partition(";")[0], "")
+                found = file[source.name] if kind.startswith(("TH", "TMatrix")) else None
+        except Exception as error:  # uproot reports damage in many ways
+            cause = str(error).strip().splitlines()[0] if str(error) else type(error).__name__
+            raise ValueError(f"uproot cannot read it: {cause}") from None
+    if not kind:
+        listed = ", ".join(list(classes)[:30]) + ", ..." * (len(classes) > 30) or "nothing"
+        missing = f"there is no histogram {source.name!r}" if source.name else "name a histogram"
+        raise ValueError(f"{missing}. The file holds {listed}: write FILE:NAME")
+    check_class(source.name, kind)
+    binned = as_binned(name, found)
+    how = f"a {kind}" + " of weights, without Sumw2" * binned.lost_variances
+    return replace(binned, origin=binned.origin._replace(reading=how))

@@ -1,0 +1,265 @@
+"""Text tables: every column gets a role, or the file is refused with the way to settle it."""
+
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fastsb import hep
+from fastsb.cli import execute
+from fastsb.files.arrays import read_array
+
+R = np.array([[900.0, 250, 30], [120, 640, 210], [10, 90, 700]])
+Y, ERRORS, EDGES = np.array([1800.0, 1250, 740]), np.array([180.0, 125, 74]), [10.0, 20, 40, 70]
+LOW, HIGH, CENTRES = EDGES[:-1], EDGES[1:], [15, 30, 55]
+OSB = {"truth_axis": 1, "method": "osb", "response_error": False, "shape_error": False}
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def table(header, *columns, name="t.csv", separator=",", encoding="utf-8"):
+    rows = [
+        separator.join(x if isinstance(x, str) else f"{x:g}" for x in row)
+        for row in zip(*columns, strict=True)
+    ]
+    Path(name).write_text("\n".join([header, *rows]).lstrip("\n") + "\n", encoding)
+    return name
+
+
+def low_ends(data, response=R, **options):
+    return hep.unfold(data, response, **OSB | options).low
+
+
+@pytest.mark.parametrize(
+    ("header", "column"),
+    [
+        *((f"counts,{x}", ERRORS) for x in ["std", "SD", "StdDev", "±", "yerr", "Stat. unc."]),
+        *((f"counts,{x}", [10] * 3) for x in ["error (%)", "err%", "percent_error", "unc [%]"]),
+        *((f"counts,{x}", [0.1] * 3) for x in ["rel_error", "Relative error", "error (frac)"]),
+        ("counts,variance", ERRORS**2),
+        ("Run 7, March\ncounts,error\n-,-", ERRORS),
+        ("Run 7, March\ncounts,error", ERRORS),
+        ("# counts,error", ERRORS),
+        ("# counts error\n# from run 7, version 2, final", ERRORS),
+        ("counts,error\n,%", [10] * 3),
+        ("Spectrum,\n,\nyield,yield_err", ERRORS),
+    ],
+)
+@pytest.mark.parametrize("pick", ["", ":1"])
+def test_errors_in_any_spelling_are_used(header, column, pick):
+    found = hep.read(table(header, Y, column) + pick)
+    np.testing.assert_allclose([found.values, found.variances], [Y, ERRORS**2])
+    np.testing.assert_allclose(low_ends(found), low_ends(Y, cov=np.diag(ERRORS**2)))
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["Fehler", "e", "counts_spread", "col2", "syst", "lumi_err", "error (2 sigma)", "xerr"],
+)
+def test_a_column_that_is_not_understood_is_refused_until_its_role_is_stated(header):
+    name = table(f"counts,{header}", Y, ERRORS)
+    for source in (name, f"{name}:counts"):
+        with pytest.raises(ValueError, match="error="):
+            low_ends(hep.read(source))
+    np.testing.assert_allclose(hep.read(f"{name}:counts,error=2").variances, ERRORS**2)
+    assert hep.read(f"{name}:counts,skip=2").variances is None
+    np.testing.assert_allclose(hep.read(f"{name}:percent=2").variances, (Y * ERRORS / 100) ** 2)
+
+
+def test_a_title_that_speaks_of_per_cent_needs_the_role_of_the_errors():
+    name = table("# errors in per cent\ncounts,error", Y, [10] * 3)
+    with pytest.raises(ValueError, match="percent=NAME"):
+        hep.read(name)
+    np.testing.assert_allclose(hep.read(f"{name}:percent=error").variances, ERRORS**2)
+
+
+@pytest.mark.parametrize("header", [",0", ",counts", "Unnamed: 0,yield", "bin,N"])
+def test_an_index_is_no_spectrum(header):
+    np.testing.assert_array_equal(hep.read(table(header, [0, 1, 2], Y)).values, Y)
+
+
+def test_the_larger_side_of_an_error_counts():
+    found = hep.read(table("n,err_up,err_down", Y, ERRORS * [1, 0.5, 1], -ERRORS * [0.5, 1, 1]))
+    np.testing.assert_allclose(found.variances, ERRORS**2)
+
+
+def test_columns_of_one_file_explain_each_other(capsys):
+    table("data,ttbar", Y, [30, 20, 10])
+    command = f"unfold --truth-axis 1 --method osb --response {table('', *R.T, name='R.csv')}"
+    assert execute(f"{command} --data t.csv:data --background top=t.csv:ttbar".split()) == 0
+    assert "Read data from t.csv:data" in capsys.readouterr().out
+    assert execute(f"{command} --data t.csv:data".split()) == 1
+    assert "skip=2" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("header", "before", "after", "edges"),
+    [
+        ("# low,high,t1,t2,t3", [LOW, HIGH], [], EDGES),
+        ("pt_low,pt_high,t1,t2,t3", [LOW, HIGH], [], EDGES),
+        ("t1,t2,t3,Emax,Emin", [], [HIGH, LOW], EDGES),
+        ("von,bis,t1,t2,t3", [LOW, HIGH], [], EDGES),
+        ("", [LOW, HIGH], [], EDGES),
+        ("reco,t1,t2,t3", [["10-20", "20-40", "40-70"]], [], EDGES),
+        (',"(0, 1]","(1, 2]","(2, 3]"', [['"(10, 20]"', '"(20, 40]"', '"(40, 70]"']], [], EDGES),
+        ("E [GeV],t1,t2,t3", [CENTRES], [], None),
+        ("wavelength,t1,t2,t3", [[400, 500, 600]], [], None),
+        (",15.0,30.0,55.0", [CENTRES], [], None),
+        (",0,1,2", [[0, 1, 2]], [], None),
+        ("t1,t2,t3,Total", [], [R.sum(axis=1)], None),
+        (",ee,emu,mumu", [["ee", "emu", "mumu"]], [], None),
+        ("a,b,c", [], [], None),
+    ],
+)
+def test_only_the_bins_of_a_matrix_become_bins(header, before, after, edges):
+    found = hep.read(Path(table(header, *before, *R.T, *after)))
+    np.testing.assert_array_equal(found.values, R)
+    assert edges == (None if found.edges[0] is None else found.edges[0].tolist())
+
+
+@pytest.mark.parametrize(
+    ("header", "before", "after", "settled"),
+    [
+        ("Energie,t1,t2,t3", [CENTRES], [], "t1..t3,label=1"),
+        ("a,b,c,n", [], [[5, 9, 2]], "skip=n"),
+        ("t1,t2,t3,fakes", [], [[5, 9, 2]], "skip=fakes"),
+        ("t1,t2,t3,Total", [], [R.sum(axis=1) + 50], "skip=Total"),
+        ("t1,t2,t3,Summe", [], [R.sum(axis=1)], "skip=4"),
+        ("t1,t2,t3,e1,e2,e3", [], np.sqrt(R).T, "t1..t3,skip=rest"),
+        ("ee,emu,mumu,other", [], [[5, 9, 2]], "skip=other"),
+        ("t1,t2,t3", [], [[5, 9, 2]], "1..3,skip=4"),
+        ("", [CENTRES], [], "label=1"),
+        ("", [[1, 2, 3]], [], "skip=1"),
+        ("V1,V2,V3,V4", [CENTRES], [], "skip=1"),
+        ("", [], [R.sum(axis=1)], "skip=4"),
+    ],
+)
+def test_an_odd_column_of_a_matrix_is_refused_until_it_is_settled(header, before, after, settled):
+    name = table(header, *before, *R.T, *after)
+    with pytest.raises(ValueError, match="FILE:"):
+        hep.read(name)
+    np.testing.assert_array_equal(hep.read(f"{name}:{settled}").values, R)
+
+
+@pytest.mark.parametrize(
+    ("columns", "lines"),
+    [
+        (np.vstack([R, R.sum(axis=0)]).T, "..3"),
+        ([["r1", "r2", "r3", "Verlust"], *np.vstack([R, [70, 20, 60]]).T], "..3"),
+        (np.vstack([CENTRES, R]).T, "2.."),
+        ([["r1", "r2", "r3", "missed"], *np.vstack([R, [70, 20, 60]]).T], "..3"),
+    ],
+)
+def test_a_row_that_is_no_bin_is_refused_until_it_is_settled(columns, lines):
+    with pytest.raises(ValueError, match="lines="):
+        hep.read(table("", *columns))
+    np.testing.assert_array_equal(hep.read(f"t.csv:lines={lines}").values, R)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252", "utf-8-sig"])
+def test_excels_encodings(encoding):
+    table("µ1\tµ2\tµ3", *R.T, separator="\t", encoding=encoding)
+    np.testing.assert_array_equal(hep.read("t.csv").values, R)
+    np.testing.assert_array_equal(hep.read("t.csv:µ2,skip=rest").values, R[:, 1])
+
+
+def test_lists_as_python_prints_them():
+    for text in ("\n".join(map(str, R.tolist())), str(R)):
+        Path("t.txt").write_text(text)
+        np.testing.assert_array_equal(hep.read("t.txt").values, R)
+
+
+def test_rows_in_another_order_are_matched_by_their_labels_or_refused():
+    name, edged = table("energy,counts", CENTRES[::-1], Y[::-1]), hep.Histogram(R, [EDGES, None])
+    np.testing.assert_allclose(low_ends(hep.read(name), edged), low_ends(Y))
+    with pytest.raises(ValueError, match="order=sorted or order=file"):
+        low_ends(hep.read(name))
+    np.testing.assert_allclose(low_ends(hep.read(f"{name}:order=sorted")), low_ends(Y))
+    np.testing.assert_allclose(low_ends(hep.read(f"{name}:order=file"), R[::-1]), low_ends(Y))
+    np.testing.assert_array_equal(hep.read(table("t3,t2,t1", *R.T[::-1])).values, R)
+    with pytest.raises(ValueError, match="out of order"):
+        low_ends(Y, hep.read("t.csv"), truth=[2000, 1500, 1000])
+
+
+def test_named_rows_are_matched_in_every_input():
+    names, turn = np.array(["ee", "emu", "mumu"]), [2, 0, 1]
+    truth, background = np.array([2000, 1500, 1000]), np.array([30, 20, 10])
+    response = hep.read(table(",mumu,ee,emu", names[turn], *R[turn][:, turn].T))
+    found = low_ends(
+        hep.read(table("channel,n", names, Y)),
+        response,
+        truth=hep.read(table("channel,n", names, truth)),
+        backgrounds={"b": hep.read(table("channel,n", names[turn], background[turn]))},
+    )
+    np.testing.assert_allclose(found, low_ends(Y, truth=truth, backgrounds={"b": background}))
+
+
+@pytest.mark.parametrize(
+    ("header", "columns", "message"),
+    [
+        ("energy,n", [[15, 45, 55], Y], r"a bin at 45 where .* has \[20, 40\)"),
+        ("low [MeV],high [MeV],n", [LOW, HIGH, Y], "binned in MeV, but .* in GeV"),
+        ("counts (thousands)", [[18, 12, 7]], "data is in thousands"),
+        ("dN/dE,error", [Y, ERRORS], "--density"),
+        ("Events / 10 GeV", [Y], "--density"),
+        ("events per GeV", [Y], "--density"),
+    ],
+)
+def test_units_and_positions_are_checked(header, columns, message):
+    response = hep.Histogram(R, [EDGES, None], labels=["E [GeV]"])
+    with pytest.raises(ValueError, match=message):
+        low_ends(hep.read(table(header, *columns)), response)
+
+
+def test_a_density_takes_its_backgrounds_and_covariance_with_it():
+    widths, cov, background = np.diff(EDGES), np.diag(ERRORS**2) + 900, np.array([30, 20, 9])
+    data = hep.read(table("low,high,dN/dE", LOW, HIGH, Y / widths), density=True)
+    options = {"cov": cov / np.outer(widths, widths), "backgrounds": {"b": background / widths}}
+    expected = low_ends(Y, cov=cov, backgrounds={"b": background})
+    np.testing.assert_allclose(low_ends(data, **options), expected, rtol=1e-5)
+
+
+def test_a_correlation_matrix_without_a_name_is_refused_until_it_is_declared():
+    data, matrix = hep.read(table("n,error", Y, ERRORS)), 0.7 * np.eye(3) + 0.3
+    with pytest.raises(ValueError, match="as=correlation"):
+        low_ends(data, cov=hep.read(table("", *matrix)))
+    expected = low_ends(Y, cov=matrix * np.outer(ERRORS, ERRORS))
+    np.testing.assert_allclose(low_ends(data, cov=hep.read("t.csv:as=correlation")), expected)
+    with pytest.raises(ValueError, match="their total covariance"):
+        low_ends(data, cov=0.01 * matrix)
+
+
+def test_the_result_says_how_each_file_was_read():
+    data = hep.read(table("Run 7\nn,std,remarks", Y, ERRORS, ["ok", "", "ok"], name="y.csv"))
+    cov = hep.read(table("", *np.diag(ERRORS**2), name="cov.csv"))
+    notes = hep.unfold(data, hep.read(table("t1,t2,t3", *R.T)), cov=cov, **OSB).notes
+    assert notes[0] == (
+        "Read data from y.csv: 3 bins; numbers on lines 3 to 5; values: 'n'; error: 'std'; "
+        "remarks: 'remarks'."
+    )
+    assert [note.split(":")[0] for note in notes[1:3]] == [
+        "Read response from t.csv",
+        "Read cov from cov.csv",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("shape", "separator", "decimal"),
+    [((400, 400), ",", "."), ((400, 400), ";", ","), ((60_000, 1), ",", ".")],
+)
+def test_a_table_takes_at_most_40_bytes_an_entry(shape, separator, decimal):
+    values = np.random.default_rng(0).random(shape)
+    np.savetxt("t.csv", values, delimiter=separator)
+    Path("t.csv").write_text(Path("t.csv").read_text().replace(".", decimal))
+    hep.read(table("n", Y, name="small.csv"))  # imports are not the table's
+    for read in (lambda: hep.read("t.csv"), lambda: read_array("t.csv", "K", None)):
+        tracemalloc.start()
+        found = read().values
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        np.testing.assert_array_equal(found.reshape(shape), values)
+        assert peak < 40 * values.size
