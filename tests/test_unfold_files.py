@@ -62,7 +62,7 @@ def unfold(capsys, arguments):
 @pytest.mark.parametrize(
     "sources",
     [
-        "--data in.root:dir/y --response in.root:R --truth in.root:T --no-response-error",
+        "--data in.root:dir/y --response in.root:R --truth in.root:T",
         "--data in.npz:y --response in.npz:R --truth in.npz:T",
         "--data y.csv --response R.csv --truth T.csv",
         "--data y.csv --response edged.csv --truth T.csv",
@@ -84,6 +84,13 @@ def test_errors_that_are_not_poissons_are_used(capsys):
         [4, 9, 1], COUNTS, truth_axis=1, cov=np.diag([3.8, 4.8, 2.8]) ** 2, method="osb"
     )
     np.testing.assert_allclose(found["high"], expected.high)
+
+
+def test_the_error_from_the_shape_can_be_turned_off(capsys):
+    found = unfold(capsys, "--data y.csv --response R.csv --no-shape-error")
+    expected = hep.unfold(Y, COUNTS, truth_axis=1, method="osb", shape_error=False)
+    np.testing.assert_allclose(found["high"], expected.high)
+    assert found["high"] != unfold(capsys, "--data y.csv --response R.csv")["high"]
 
 
 def test_uncertainties_from_files(capsys):

@@ -1,6 +1,7 @@
 """An analysis's histograms, checked against each other."""
 
 import numbers
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from ..kernels.jit import Floats
 from ..validation import as_floats
-from .binning import common_axes
+from .binning import Axis, common_axes
 from .covariance import covariance_of
 from .histograms import Binned, as_binned, name_of_bin, unrolled
 from .migration import Migration, read_migration
@@ -29,6 +30,7 @@ class Inputs:
     shifts: dict[str, Migration]
     readings: tuple[str, ...] = ()  # how each file was read
     data_as_given: Binned | None = None  # before a density is turned into contents
+    named_axes: tuple[Axis, ...] = ()  # the measured ones, with all that cov must agree with
 
 
 def read_inputs(
@@ -66,12 +68,35 @@ def read_inputs(
     readings += [line for one in (migration, *shifted.values()) for line in one.readings]
     return Inputs(
         data and as_contents(data, axes),
-        migration,
+        _without_mere_names(migration) if readings else migration,
         simulated and as_contents(simulated.aligned(axes), axes),
         named,
         shifted,
         tuple(dict.fromkeys(readings)),
         data,
+        axes,
+    )
+
+
+def _without_mere_names(migration: Migration) -> Migration:
+    """Categories have no inside, and so no error from their shape. A file's bins that are only
+    named, as by their centres or by letters, must keep that error.
+    """
+
+    def unnamed(axis: Axis) -> Axis:
+        words = all(len(name) > 1 and not re.search(r"\d", name) for name in axis.categories)
+        return axis if words and axis.known_edges is None else axis._replace(categories=())
+
+    notes = [
+        f"The bins of true axis {i} are named {', '.join(axis.categories)}."
+        for i, axis in enumerate(migration.true_axes)
+        if axis.categories and not unnamed(axis).categories
+    ]
+    return replace(
+        migration,
+        measured_axes=tuple(map(unnamed, migration.measured_axes)),
+        true_axes=tuple(map(unnamed, migration.true_axes)),
+        notes=(*migration.notes, *notes),
     )
 
 
@@ -87,7 +112,7 @@ class Measurement:
 
 def _with_covariance(inputs: Inputs, values: Floats, cov: Any, detail: str) -> Measurement:
     binned = as_binned("cov", cov)
-    matrix = covariance_of(binned, inputs.migration.measured_axes, inputs.data_as_given)
+    matrix = covariance_of(binned, inputs.named_axes, inputs.data_as_given)
     return Measurement(values, matrix, detail, binned.readings)
 
 
