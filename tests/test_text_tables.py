@@ -235,9 +235,9 @@ def test_a_correlation_matrix_without_a_name_is_refused_until_it_is_declared():
 
 @pytest.mark.parametrize("header", ["a,b,c", "E=15,E=30,E=55", "true_10_20,true_20_40,true_40_70"])
 def test_bins_that_are_only_named_keep_the_error_from_their_shape(header):
-    found = hep.unfold(Y, hep.read(table(header, *R.T)), **OSB | {"shape_error": True})
-    np.testing.assert_allclose(found.low, low_ends(Y, shape_error=True))
-    assert not np.allclose(found.low, low_ends(Y))
+    found = hep.unfold(Y, hep.read(table(header, *R.T)), truth_axis=1, method="osb")
+    np.testing.assert_allclose(found.low, low_ends(Y, response_error=True, shape_error=True))
+    assert not np.allclose(found.low, low_ends(Y, response_error=True))
     assert f"are named {header.replace(',', ', ')}." in repr(found)
 
 

@@ -155,7 +155,7 @@ def test_no_file_is_overwritten_unasked_and_no_input_ever(capsys):
 def result():
     response = hep.Histogram(COUNTS * [1, 0, 1], [EDGES, EDGES], labels=["", LABEL])
     options = {"backgrounds": {LABEL: [1, 1, 1]}, "bins": [0, 1, 2, 4, np.inf], "method": "osb"}
-    return hep.unfold(Y, response, truth_axis=1, **options)
+    return hep.unfold([350, 125, 225], response, truth_axis=1, **options)
 
 
 def rounded_outward(low, high, result):
