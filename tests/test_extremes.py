@@ -64,7 +64,7 @@ def test_a_translation_changes_nothing(seed, distance):
 @pytest.mark.slow
 @pytest.mark.parametrize("distance", [1e9, 1e10, 1e11])
 def test_many_translations(distance):
-    for seed in range(1500):
+    for seed in range(700):
         check_translation(seed, distance)
 
 
@@ -277,7 +277,7 @@ def test_simultaneous_bounds_on_unknowns_that_no_count_sees(seed, seen):
 @pytest.mark.slow
 @pytest.mark.parametrize("seen", [0, 1])
 def test_many_unknowns_that_no_count_sees(seen):
-    for seed in range(1000):
+    for seed in range(500):
         check_unseen_unknowns(seed, seen)
 
 

@@ -59,9 +59,11 @@ def in_a_new_thread(work):
 @pytest.fixture
 def three_blas_threads():
     """Set by a thread that ends. A live one would own the limit, and hide what others do to it."""
-    limiter = in_a_new_thread(lambda: threadpool_limits(3, user_api="blas"))
-    if blas_threads() != {3}:
+    layers = {one.get("threading_layer") for one in threadpool_info() if one["user_api"] == "blas"}
+    if layers != {"pthreads"}:
         pytest.skip("needs a BLAS whose limit holds for the whole process")
+    limiter = in_a_new_thread(lambda: threadpool_limits(3, user_api="blas"))
+    assert blas_threads() == {3}
     yield
     in_a_new_thread(limiter.restore_original_limits)
 
