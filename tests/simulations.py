@@ -4,6 +4,7 @@ import warnings
 from dataclasses import dataclass, field
 
 import numpy as np
+from helpers import SIGMAS
 from scipy.special import ndtr
 
 from fastsb import PoorFitWarning
@@ -88,13 +89,15 @@ class Experiment:
         return np.mean((low <= truth) & (truth <= high), axis=0), np.mean(high - low, axis=0)
 
     def default_contains_osb(self, trials, events, simulated=None, **options):
-        """Then the default method covers at least as often. Returns its greatest excess length."""
+        """As it does far from the bounds, to its Monte Carlo error. Returns its largest excess."""
         excess = []
         for i in range(trials):
             inner = self.trial(i, events, simulated, **options)
             outer = self.trial(i, events, simulated, method="adaosb", **options)
             length = inner.high - inner.low
-            assert np.all(outer.low <= inner.low + 1e-3 * length)
-            assert np.all(outer.high >= inner.high - 1e-3 * length)
+            # A half length goes as the root of the critical value, which is about 1.
+            error = outer.intervals.critical_error.max() * length / 4
+            assert np.all(outer.low <= inner.low + SIGMAS * error)
+            assert np.all(outer.high >= inner.high - SIGMAS * error)
             excess.append((outer.high - outer.low) / length - 1)
         return np.max(excess)

@@ -319,7 +319,7 @@ def test_a_closure_refuses_a_checkpoint_whose_bins_are_in_another_order(tmp_path
 
 def weighted_without_variances(*axes):
     histogram = hist.Hist(*(hist.axis.Variable(edges) for edges in axes))
-    return histogram.fill(*[[0.5, 1.5, 3]] * len(axes), weight=[2, 3, 4])
+    return histogram.fill(*[[0.5, 1.5, 3]] * len(axes), weight=[2.5, 3, 4])
 
 
 @pytest.mark.parametrize(

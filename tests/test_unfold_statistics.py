@@ -5,9 +5,9 @@ import pytest
 from helpers import FALSE_ALARM, ends
 from scipy import linalg, stats
 from simulations import LEVEL, Experiment, equal_bins, falling
-from test_unfold import COUNTS, TRUTH, Y, filled, same
+from test_unfold import COUNTS, TRUTH, Y, by_hand, filled, same
 
-from fastsb.hep import Histogram, unfold
+from fastsb.hep import Histogram, read, unfold
 
 OPTIONS = {"truth_axis": 1, "method": "osb", "level": LEVEL, "shape_error": False}
 
@@ -49,6 +49,16 @@ def test_probabilities_and_fractions_are_not_counts(response, truth):
     result = unfold([1, 2, 1, 0], response, truth=truth, **OPTIONS)
     assert treatment(result) == "left out"
     assert not added_covariance(result).any()
+
+
+def test_a_text_table_of_counts_has_statistics_unless_it_is_taken_as_exact(tmp_path):
+    np.savetxt(tmp_path / "response.csv", COUNTS, "%d", ",")
+    response, options = read(tmp_path / "response.csv"), {"truth_axis": 1, "method": "osb"}
+    result = unfold(Y, response, **options)
+    same(result, ends(unfold(Y, Histogram(COUNTS, variances=COUNTS), **options)))
+    assert "response.csv" in result.notes[0]
+    exact = unfold(Y, response, response_error=False, **options)
+    same(exact, by_hand(COUNTS / COUNTS.sum(axis=0), Y, np.eye(3)))
 
 
 def test_a_background_of_whole_numbers_is_a_prediction_unless_it_has_variances():

@@ -16,6 +16,7 @@ from ..noise import Gaussian, Poisson
 from ..parallel import run
 from ..problem import Problem
 from ..validation import as_choice, check_unknowns
+from .binning import Axis
 from .histograms import Binned, as_binned, name_of_bin, unrolled
 from .inputs import Measurement, read_inputs
 from .migration import fakes_in
@@ -34,6 +35,7 @@ from .uncertainties import (
     Uncertainties,
     reweight_to_data,
 )
+from .units import as_contents
 
 # To save fewer parameters than this, it is not worth trying a problem without them.
 _MANY = 12
@@ -108,7 +110,7 @@ class Analysis:
         parts = [np.zeros(len(K)), *(unrolled(one.values) for one, _ in self.backgrounds.values())]
         self.background = np.sum(parts, axis=0)
         self.background[np.abs(self.background) < 1e-12 * np.abs(parts).sum(axis=0)] = 0.0
-        self.generated_variances = _variances_in_cells(truth)
+        self.generated_variances = _variances_in_cells(truth, migration.true_axes)
         self.notes = self._notes(self.inputs.data)
 
     @property
@@ -163,10 +165,9 @@ class Analysis:
         if terms.multinomial.is_too_large:
             return with_counts(*plain, _INDEPENDENT)
         full = terms.beside_counts(means, correlated=True)
-        simpler = (
-            with_counts(*plain, _INDEPENDENT) if len(full[1]) - len(plain[1]) >= _MANY else None
-        )
-        return with_counts(*full)._replace(simpler=simpler)
+        if len(full[1]) - len(plain[1]) < _MANY:
+            return with_counts(*full)
+        return with_counts(*full)._replace(simpler=with_counts(*plain, _INDEPENDENT))
 
     def _problem_of_counts(self, K: Floats, variance: Floats, nuisances: list[Nuisance]) -> Problem:
         effects, k = np.reshape([one.effect for one in nuisances], (-1, len(K))).T, len(nuisances)
@@ -204,7 +205,7 @@ class Analysis:
         if not (self.response_error and self.shape_error):
             detail = "shape_error is off" if self.response_error else OFF
         elif not (shape := Shape(self.migration, self.cells)).strips:
-            detail = "no true bin has a neighbour to show it"
+            detail = "they are categories, or have no neighbours"
         else:
             found = shape.fit(self.K, pilot, self.background, measurement, terms.independent)
             terms.add(0.0, found.pattern, found.errors)
@@ -282,8 +283,9 @@ class Analysis:
         return tuple(notes)
 
 
-def _variances_in_cells(truth: Any) -> Floats | None:
+def _variances_in_cells(truth: Any, axes: tuple[Axis, ...]) -> Floats | None:
     """Those of a weighted generated spectrum."""
-    if truth is None or (binned := as_binned("truth", truth)).variances is None:
+    binned = None if truth is None else as_contents(as_binned("truth", truth), axes)
+    if binned is None or binned.variances is None or binned.repeats_values:
         return None
-    return None if binned.repeats_values else np.append(binned.variances.ravel(order="F"), [0, 0])
+    return np.append(binned.variances.ravel(order="F"), [0, 0])

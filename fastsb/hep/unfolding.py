@@ -53,7 +53,8 @@ def unfold(
 ) -> Unfolding:
     """Intervals for the contents of wide true bins.
 
-    Each histogram is a UHI object, a `Histogram`, NumPy's `(values, edges)`, or a bare array.
+    Each histogram is a UHI object, a `Histogram`, NumPy's `(values, edges)`, a bare array, or
+    what `read` returns.
 
     Parameters
     ----------
