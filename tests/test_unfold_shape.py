@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 from simulations import LEVEL, Experiment, equal_bins, falling, peaked
-from test_unfold import same
+from test_unfold import filled, same
 from test_unfold_statistics import treatment
 
 from fastsb.hep import Histogram, closure, unfold
@@ -85,11 +85,9 @@ def variants():
     yield "two axes, measured the other way round", (np.outer(y2, y), np.outer(x, x2), crossed)
 
     endless = Experiment(peaked(7, 2), peaked(7.4, 2.2), [*equal_bins(5), 40], equal_bins(10))
-    response = hist.Hist(hist.axis.Regular(10, 0, 10), hist.axis.Regular(5, 0, 10))
-    truth = hist.Hist(hist.axis.Regular(5, 0, 10))
-    response.view(flow=True)[1:-1, 1:], truth.view(flow=True)[1:] = endless.expected(
-        endless.simulation, 1e9
-    )
+    counts, generated = endless.expected(endless.simulation, 1e9)
+    response = filled(np.pad(counts, ((1, 1), (1, 0))), equal_bins(10), equal_bins(5), flow=True)
+    truth = filled(np.append(0, generated), equal_bins(5), flow=True)
     flow = {"response": response, "truth": truth, "bins": [*equal_bins(5), np.inf]}
     yield "a true flow bin", (*endless.data(1e6), flow)
 
@@ -118,7 +116,8 @@ def test_a_perfect_detector_gives_the_counts(measured):
 def test_categories_have_no_shape():
     experiment = Experiment(*FALLING)
     counts, y = experiment.expected(falling(3), 1e9)[0], experiment.data(1e6)[0]
-    response = hist.Hist(hist.axis.Regular(5, 0, 10), hist.axis.StrCategory("abcde"), data=counts)
+    response = hist.Hist(hist.axis.Regular(5, 0, 10), hist.axis.StrCategory("abcde"))
+    response[...] = counts.round()
     result = expected_result(y, response=response)
     same(result, ends(expected_result(y, response=response, shape_error=False)))
     assert treatment(result, SHAPE) == "left out"
