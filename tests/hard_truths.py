@@ -84,6 +84,12 @@ def unequal_weights():
     return Case(problem, x, h * np.exp(np.random.default_rng(0).uniform(-2, 0, 60)))
 
 
+def ledge():
+    """Half of the unknowns weigh so much that h'x all but stops where they reach their bounds."""
+    x, h = np.append(np.zeros(30), comb(30, 1.5)), np.append(np.full(30, 1000), signs(30))
+    return Case(unit_problem(np.eye(60)), x, h)
+
+
 def kink():
     return Case(unit_problem(np.eye(30), "convex"), 2 * np.abs(np.arange(30) - 15), np.eye(30)[15])
 
@@ -136,6 +142,7 @@ HARD_TRUTHS = {
     "five spikes": partial(spikes, 5, 2),
     "spikes among the zeros": spikes_among_the_zeros,
     "unequal weights": unequal_weights,
+    "ledge": ledge,
     "kink": kink,
     "many kinks": many_kinks,
     "cliff": cliff,

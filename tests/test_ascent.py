@@ -3,7 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
-from hard_truths import counts, counts_with_nuisances, signs, smeared, spread
+from hard_truths import counts, counts_with_nuisances, ledge, signs, smeared, spread
 from helpers import SIGMAS, unit_problem
 from scipy.special import ndtr
 from scipy.stats import chi2, gamma, norm
@@ -11,6 +11,8 @@ from scipy.stats import chi2, gamma, norm
 import fastsb
 from fastsb.calibration.ascent import Ascent
 from fastsb.calibration.climbing import Effort, Explorer
+from fastsb.calibration.search import Search
+from fastsb.model.gaussian import ChiSquareSet
 from fastsb.model.workspace import pad
 from fastsb.parallel import Pool
 from fastsb.streams import Streams
@@ -88,28 +90,61 @@ def test_the_hunt_finds_twins_despite_far_tails():
     assert K @ twin.x == pytest.approx(K @ x, abs=1e-3)
 
 
-def draws_to_climb(case):
-    """From the best fit to noiseless data, within its slice."""
+def climb(case, means):
+    """The summit's x, and the draws that it took, from the best fit to `means` in h'x's slice."""
     model, streams = case.problem._model, Streams(0)
     (h,), (unit,) = model.functionals(case.h[None])
-    observation = model.observe(case.problem.K @ case.x, Pool(1))
+    observation = model.observe(means, Pool(1))
     explorer = Explorer(observation.berger_boos(0.01), h, TAIL)
     fit = observation.fit.move(h, case.h @ case.x / unit).fit
     (leader,) = explorer.visit(fit, [explorer.fit_itself], 32, streams[0])
-    Ascent(explorer, Effort(32, 2000)).climb(fit, leader, streams[1])
-    return explorer.draws
+    summit = Ascent(explorer, Effort(32, 2000)).climb(fit, leader, streams[1])
+    return model.to_x(summit.leaders[0].truth), explorer.draws
 
 
 def test_effort_follows_the_evidence():
-    at_the_top, uneven = spread(2), spread(2)
-    uneven.x[1::2] = np.tile([4, 0], 15)
-    assert draws_to_climb(uneven) > 1.5 * draws_to_climb(at_the_top)
+    case = spread(2)
+    uneven = np.tile([0.0, 4, 0, 0], 15)
+    assert climb(case, uneven)[1] > 1.5 * climb(case, case.x)[1]
 
 
-def test_the_margin_is_within_the_error_and_is_reported():
-    case = spread(1)
+def test_unknowns_that_no_longer_feel_their_bounds_are_brought_back():
+    case = spread(2)
+    lifted = case.x + 4 * (np.arange(60) < 6) * (case.x == 0)
+    assert climb(case, lifted)[0][::2] == pytest.approx(0, abs=0.2)
+
+
+def test_an_accepted_stretch_behind_a_wall_is_found(monkeypatch):
+    """The scan is made to stop too far in, as it does by chance for some seeds."""
+    case, scan = ledge(), Search._scan
+    monkeypatch.setattr(Search, "_scan", lambda *given: (5.0, *scan(*given)[1:]))
+    y = case.x + np.where(case.h > 1, 0.78, 0.0)
+    assert fastsb.llr(case.problem, y, case.h, case.h @ case.x) < 18.5  # the quantile is 20
+    assert fastsb.interval(case.problem, y, case.h, level=0.68, rng=0).low <= case.h @ case.x
+
+
+def test_a_failed_step_is_an_error(monkeypatch):
+    def fail(*_):
+        raise fastsb.SolverError("no step")
+
+    monkeypatch.setattr(ChiSquareSet, "nearest", fail)
+    with pytest.raises(fastsb.SolverError, match="no step"):
+        fastsb.interval(unit_problem(np.eye(3)), [0, 0, 1], [1, 1, -1], rng=0)
+
+
+def test_the_margin_is_added_and_reported(monkeypatch):
+    case, measure, measured = spread(1), Explorer.measure, []
+
+    def recorded(*given):
+        measured.append(measure(*given))
+        return measured[-1]
+
+    monkeypatch.setattr(Explorer, "measure", recorded)
     (y,) = case.simulate(1, np.random.default_rng(0))
     result = fastsb.interval(case.problem, y, case.h, level=0.68, rng=0)
+    assert result.critical_margin.max() > 0
+    for value in result.critical - result.critical_margin:
+        assert pytest.approx(value) in [quantile.value for quantile in measured]
     assert np.all(result.critical_margin < 2 * result.critical_error)
     assert f"up to {result.critical_margin.max():.2f} for what the search" in str(result)
 

@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import SolverError
 from ..kernels.jit import Floats
 from ..model.base import BergerBoosSet, Model, NullDistribution, Optimum
 from ..parallel import spans
@@ -63,10 +62,7 @@ class Climber:
     def point(self, region: BergerBoosSet, fit: Optimum) -> Floats:
         if self.target is None:
             return region.place(fit, self.heading, self.face)
-        try:
-            return region.nearest(fit, self.target)
-        except SolverError:  # one proposal among many
-            return fit.x
+        return region.nearest(fit, self.target)
 
 
 class Visit(NamedTuple):

@@ -1,22 +1,25 @@
 """The default calibration: search B for the largest quantile.
 
-For one end, in four stages:
+For one end, in five stages:
 
 1. Scan inward from a proved outer limit, with few draws, while each mu is clearly rejected.
 2. There, race climbers from many starts, dropping the worse half as the draws double.
 3. Go on by short steps, in `ascent`, until more effort gains nothing.
 4. Find where the observed llr meets the winner's quantile, on fresh draws.
+5. If a wall of the constraints stands a little farther out, look there too.
 
 Where counts are so few that the llr comes in steps, `atoms` then finds the outermost step.
 """
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..kernels.jit import Floats
 from ..kernels.tableau import BUDGET, RAY
 from ..model.base import BergerBoosSet, Optimum
+from ..model.solver import Move
 from ..streams import Streams
 from .ascent import Ascent, Summit
 from .atoms import Sweep, atom_spacing
@@ -35,6 +38,10 @@ _NEARBY = 1.4
 _FALLEN = 0.75
 _RACES = 4
 _STATIONS = 20
+# A wall is where h'x moves this many times more slowly than at the end.
+_SLOWER = 8.0
+# A full search can find this many times the quantile that the scan's few draws showed.
+_OVERLOOKED = 2.0
 _GLOBAL_SLICES = 9
 
 
@@ -42,6 +49,14 @@ def planned_draws(effort: Effort, starts: int, sliced: bool) -> int:
     """About how many draws one functional takes."""
     slices = 2 if sliced else 6 + _GLOBAL_SLICES
     return slices * effort.glance * (_ROUNDS * starts + 90) + 3 * effort.final
+
+
+class Located(NamedTuple):
+    """A critical value, the truth that says so, and the climb that found that."""
+
+    critical: Quantile
+    truth: Floats
+    summit: Summit
 
 
 class Search:
@@ -70,9 +85,10 @@ class Search:
         outermost = self.observation.endpoint(self.h, sign, self.ceiling)
         if outermost.status == RAY or outermost.rise <= 2 * self.tie:
             return End(outermost.value, NOT_NEEDED)  # accepted whatever the quantile
-        rise, scouts = self._scan(sign, outermost.rise)
+        rise, scanned, scouts = self._scan(sign, outermost.rise)
         leaders = self._race(self.observation.endpoint(self.h, sign, rise).fit, scouts)
-        critical, truth, summit = self._locate(sign, rise, leaders)
+        found = self._locate(sign, rise, leaders)
+        critical, truth, summit = self._look_beyond(sign, found, scanned)
         if self.observation.model.is_discrete and (gap := atom_spacing(self.explorer)):
             climbers = [self.fit_itself, *(visit.stay() for visit in summit.leaders)]
             sweep = Sweep(
@@ -103,11 +119,11 @@ class Search:
         critical = self._measure(best.truth, margin)
         return End(math.nan, critical, best.truth, self.explorer.draws, margin)
 
-    def _scan(self, sign: float, rise: float) -> tuple[float, list[Climber]]:
+    def _scan(self, sign: float, rise: float) -> tuple[float, float, list[Climber]]:
         """Walk inward until the quantile comes near the llr.
 
-        Returns a guess at the end's llr, and climbers that have learnt from the way. Far out, the
-        slices force the sparse truths that are hard to find further in.
+        Returns a guess at the end's llr, the largest quantile seen, and climbers that have learnt
+        from the way. Far out, the slices force the sparse truths that are hard to find further in.
         """
         scout, visits = self.fit_itself, []
         for station in range(_STATIONS):
@@ -118,7 +134,8 @@ class Search:
                 break
             rise *= _SCAN_RATIO
         guess = max(float(np.mean([visit.score for visit in visits[-3:]])), _SCAN_RATIO * rise)
-        return min(rise, guess), [scout, *(visit.stay() for visit in visits[1:4])]
+        scouts = [scout, *(visit.stay() for visit in visits[1:4])]
+        return min(rise, guess), max(visit.score for visit in visits), scouts
 
     def _race(self, fit: Optimum, known: list[Climber]) -> list[Visit]:
         """The last visits of the climbers that get highest in one slice."""
@@ -147,10 +164,8 @@ class Search:
         value, error = self.explorer.measure(truth, self.effort.final, self.fresh)
         return Quantile(value + margin, error)
 
-    def _locate(
-        self, sign: float, raced_at: float, leaders: list[Visit]
-    ) -> tuple[Quantile, Floats, Summit]:
-        """The largest llr that is at most its own slice's quantile, and the truth that says so."""
+    def _locate(self, sign: float, raced_at: float, leaders: list[Visit]) -> Located:
+        """The llr, near the leaders' quantile, that equals the quantile of its own slice."""
         rise = min(leaders[0].score, self.ceiling)
         accepted, rejected, promise, races = 0.0, math.inf, leaders[0].score, 1
         evidence: tuple[Quantile, Floats] | None = None
@@ -178,21 +193,52 @@ class Search:
                 continue
             critical = self._measure(best.truth, summit.margin)
             if self._settles(critical, rise, at_wall):
-                return critical, best.truth, summit
+                return Located(critical, best.truth, summit)
             if critical.value > rise:
                 accepted, evidence = rise, (critical, best.truth)
             else:
                 rejected = rise
             if evidence and rejected - accepted <= evidence[0].error + self.tie:
                 # The quantile drops here, where its truth leaves B. Keep the doubtful stretch.
-                return Quantile(rejected, evidence[0].error), evidence[1], summit
+                return Located(Quantile(rejected, evidence[0].error), evidence[1], summit)
             rise = (
                 critical.value
                 if not evidence or rejected == math.inf
                 else (accepted + rejected) / 2
             )
         # The llr and the quantile run side by side: nothing inside the last rejection is ruled out.
-        return Quantile(min(rejected, self.ceiling), critical.error), best.truth, summit
+        return Located(Quantile(min(rejected, self.ceiling), critical.error), best.truth, summit)
+
+    def _look_beyond(self, sign: float, found: Located, scanned: float) -> Located:
+        """Near a wall the quantile can rise faster than the llr, and accept mu a second time.
+
+        `scanned` is the largest quantile that the scan saw.
+        """
+        rise, error = found.critical
+        if (wall := self._wall(sign, rise, max(rise, _OVERLOOKED * scanned))) is None:
+            return found
+        streams = self.climbing[_STATIONS]
+        leaders = self.ascent.climb(wall.fit, found.summit.leaders[0], streams).leaders
+        if leaders[0].score <= rise + _CLEAR * error:
+            return found
+        return max(found, self._locate(sign, wall.rise, leaders), key=lambda x: x.critical.value)
+
+    def _wall(self, sign: float, rise: float, farthest: float) -> Move[Any] | None:
+        """The first station behind a wall that stands between two values of the llr."""
+
+        def station(at: float) -> tuple[Move[Any], float]:
+            """With the pace of h'x, which is the same everywhere if the llr is quadratic."""
+            before, here = (self.observation.endpoint(self.h, sign, x * at) for x in (0.9, 1.0))
+            return here, abs(here.value - before.value) / math.sqrt(at)
+
+        rise = max(rise, self.tie)
+        end, pace = station(rise)
+        while end.status == BUDGET and rise <= farthest:
+            rise /= _SCAN_RATIO
+            here, slower = station(rise)
+            if _SLOWER * slower < pace:
+                return here
+        return None
 
     def _slices(self) -> Floats:
         """Values of mu that span B."""

@@ -108,11 +108,18 @@ class GarwoodSet(BergerBoosSet):
         model, linear, start = self.observation.model, fit.solver.linear, fit.x
         assert fit.pinned is not None
         K = model.system.columns.T[: model.bins] / self.sigma[: model.bins, None]
+        X, pinned = linear.centred_on(start).region, (fit.pinned,)
+
+        def step_within(region: Polyhedron) -> Floats:
+            solver = Solver(new_system(K, region), model.bins, np.zeros_like(start), linear.pool)
+            return solver.fit(target - self.whitened(start), None, pinned).x
+
+        step, (lower, upper) = step_within(X), self._box - K @ start
         # A constrained fit outside the box stretches it, since that is a candidate anyway.
-        lower, upper = self._box - K @ start
-        X = linear.centred_on(start).region.with_rows(K, lower.clip(max=0), upper.clip(min=0))
-        solver = Solver(new_system(K, X), model.bins, np.zeros_like(start), linear.pool)
-        step = solver.fit(target - self.whitened(start), None, (fit.pinned,)).x
+        lower, upper = lower.clip(max=0), upper.clip(min=0)
+        if np.any((K @ step < lower) | (K @ step > upper)):
+            with suppress(SolverError):  # a truth outside the box costs length, never coverage
+                step = step_within(X.with_rows(K, lower, upper))
         return np.clip(start + step, linear.region.lower, linear.region.upper)
 
     def whitened(self, z: Floats) -> Floats:
