@@ -108,6 +108,10 @@ def test_covariance_background_rows_and_several_functionals(run):
         "[[2, 0.5],\n [1, 1500],\n [-0.25, 1]]\n",
         "# low,high,a,b\n0,1,2,0.5\n1,2,1,1500\n2,4,-0.25,1\n",
         "a,b,Total\n2,0.5,2.5\n1,1500,1501\n-0.25,1,0.75\n",
+        "| a | b |\n|---|---|\n| 2 | 0.5 |\n| 1 | 1500 |\n| -0.25 | 1 |\n",
+        "      a     b\n0     2   0.5\n1     1  1500\n2 -0.25     1\n",
+        "array([[2, 0.5],\n       [1, 1500],\n       [-0.25, 1]])\n",
+        "{2, 0.5},\n{1, 1500},\n{-0.25, 1}\n",
         "date,a,b\n2024-01-05,2,0.5\n2024-01-06,1,1500\n2024-02-01,-0.25,1\n",
     ],
 )
@@ -146,6 +150,7 @@ def test_a_single_column_with_decimal_commas(run, tmp_path):
         (b"2,0.5\n1,15\n3,1\n6,16.5\n", "the last row is the sum of the others"),
         (b"x2,x1\n2,1\n1,2\n3,1\n", "out of order"),
         (b"E,t1,t2\n10,2,1\n20,1,2\n30,3,1\n", "values: 'E', 't1', 't2'. Pick columns"),
+        (b",a,b\n4-8,2,1\n2-4,1,2\n0-2,3,1\n", "may be in different orders"),
         (b",a,b\n2,2,1\n0,1,2\n1,3,1\n", "may be in different orders"),
     ],
 )
@@ -318,3 +323,8 @@ def test_a_study_writes_its_table_and_figures(run, tmp_path):
     assert (code, out) == (0, (tmp_path / "two-d-0.68" / "table.txt").read_text())
     figures = {path.stem for path in (tmp_path / "two-d-0.68").glob("*.pdf")}
     assert figures == {"coverage", "llr", "set", "chains"}
+
+
+def test_half_of_a_number_with_a_decimal_comma_is_no_column(run, tmp_path):
+    (tmp_path / "m.csv").write_text(SAMPLE.replace(".", ","))
+    assert "--decimal comma" in run("gof m.csv:1 --dist norm --parameters 91,1")[2][0]

@@ -9,7 +9,7 @@ import pytest
 import yaml
 from test_text_tables import EDGES, ERRORS, OSB, R, Y, folder, low_ends  # noqa: F401
 
-from fastsb import hep
+from fastsb import PoorFitWarning, hep
 
 BINS = [{"low": low, "high": high} for low, high in pairwise(EDGES)]
 CORRELATION = np.array([[1, 0.4, 0.1], [0.4, 1, 0.2], [0.1, 0.2, 1]])
@@ -111,7 +111,7 @@ def test_empty_cells_may_be_left_out_or_marked_and_a_response_is_never_mirrored(
     marked = read(np.where(lower, R.astype(object), "-"), BINS, BINS)
     for response in (omitted, marked):
         np.testing.assert_allclose(low_ends(Y, response), low_ends(Y, lower))
-    assert "3 missing values are taken as empty bins" in repr(marked)
+    assert "3 missing values are taken as 0" in repr(marked)
     assert read(Y, BINS, cells=[(0,), (2,)]).values.tolist() == [Y[0], 0, Y[2]]
 
 
@@ -204,3 +204,20 @@ def test_the_csv_that_the_site_gives():
     cells = [f"{bins[i]},{bins[j]},{R[i, j]}" for j, i in np.ndindex(3, 3)]
     Path("t.csv").write_text("\n".join(["#: name: Table 2", f"{axis},{axis},Events", *cells]))
     np.testing.assert_array_equal(hep.read("t.csv").values, R)
+
+
+def test_data_without_a_value_are_no_count_of_zero_unless_that_is_stated():
+    name = write([1800, "-", 740], BINS)
+    with pytest.raises(ValueError, match="missing=0"):
+        low_ends(hep.read(name))
+    with pytest.warns(PoorFitWarning):
+        found, expected = low_ends(hep.read(f"{name}:missing=0")), low_ends([1800, 0, 740])
+    np.testing.assert_allclose(found, expected)
+
+
+@pytest.mark.parametrize(
+    "header", [r"$\frac{d\sigma}{dp_T}$ in $\frac{fb}{GeV}$", "Differential cross section in fb"]
+)
+def test_a_density_in_other_words_must_be_declared(header):
+    with pytest.raises(ValueError, match="--density"):
+        low_ends(read(Y, BINS, header=header, errors={"stat": ERRORS}))

@@ -63,7 +63,7 @@ def test_errors_in_any_spelling_are_used(header, column, pick):
 def test_a_column_that_is_not_understood_is_refused_until_its_role_is_stated(header):
     name = table(f"counts,{header}", Y, ERRORS)
     for source in (name, f"{name}:counts"):
-        with pytest.raises(ValueError, match="error="):
+        with pytest.raises(ValueError, match=r"error=|absolute=2"):
             low_ends(hep.read(source))
     np.testing.assert_allclose(hep.read(f"{name}:counts,error=2").variances, ERRORS**2)
     assert hep.read(f"{name}:counts,skip=2").variances is None
@@ -71,6 +71,9 @@ def test_a_column_that_is_not_understood_is_refused_until_its_role_is_stated(hea
 
 
 def test_a_title_that_speaks_of_per_cent_needs_the_role_of_the_errors():
+    Path("footer.csv").write_text("counts,error\n1800,10\n1250,10\n# errors in percent\n")
+    with pytest.raises(ValueError, match="percent=NAME"):
+        hep.read("footer.csv")
     name = table("# errors in per cent\ncounts,error", Y, [10] * 3)
     with pytest.raises(ValueError, match="percent=NAME"):
         hep.read(name)
@@ -113,6 +116,7 @@ def test_columns_of_one_file_explain_each_other(capsys):
         ("t1,t2,t3,Total", [], [R.sum(axis=1)], None),
         (",ee,emu,mumu", [["ee", "emu", "mumu"]], [], None),
         ("a,b,c", [], [], None),
+        ("reco,e,mu,tau", [["e", "mu", "tau"]], [], None),
     ],
 )
 def test_only_the_bins_of_a_matrix_become_bins(header, before, after, edges):
@@ -203,16 +207,80 @@ def test_named_rows_are_matched_in_every_input():
     [
         ("energy,n", [[15, 45, 55], Y], r"a bin at 45 where .* has \[20, 40\)"),
         ("low [MeV],high [MeV],n", [LOW, HIGH, Y], "binned in MeV, but .* in GeV"),
-        ("counts (thousands)", [[18, 12, 7]], "data is in thousands"),
+        ("counts (thousands)", [[18, 12, 7]], "does not hold plain values"),
         ("dN/dE,error", [Y, ERRORS], "--density"),
         ("Events / 10 GeV", [Y], "--density"),
         ("events per GeV", [Y], "--density"),
+        *(
+            (f"{name},error", [Y, ERRORS], "--density")
+            for name in ["dNdE", "dsigma_dpt", "counts_per_GeV", "flux", "# dN/dE\nvalue"]
+        ),
+        ("Ereignisse pro GeV,error", [Y + 0.5, ERRORS], "--density"),
+        *(
+            (f"{name},error", [Y, ERRORS], "does not hold plain values")
+            for name in ["counts [10^3]", "log10(counts)", "events x1000", "fraction_of_events"]
+        ),
+        ("counts,stat_up,stat_down", [Y, Y + ERRORS, Y - ERRORS], "ends of a band"),
+        ("counts,rel_variance", [Y, [0.01] * 3], "not plainly one statistical"),
+        ("var,counts", [CENTRES, Y], "unclear whether 'var'"),
     ],
 )
 def test_units_and_positions_are_checked(header, columns, message):
     response = hep.Histogram(R, [EDGES, None], labels=["E [GeV]"])
     with pytest.raises(ValueError, match=message):
         low_ends(hep.read(table(header, *columns)), response)
+
+
+def test_a_word_heads_a_bin_only_if_its_column_peaks_in_its_own_row():
+    np.testing.assert_array_equal(hep.read(table("barrel,endcap,forward", *R.T)).values, R)
+    with pytest.raises(ValueError, match="'width'"):
+        hep.read(table("barrel,endcap,width", *R.T[:2], [20] * 3))
+
+
+def test_a_density_for_a_stated_width():
+    per_30 = Y / np.diff(EDGES) * 30
+    data = hep.read(table("low,high,Events / 30 GeV", LOW, HIGH, per_30), density=True)
+    np.testing.assert_allclose(low_ends(data), low_ends(Y))
+
+
+@pytest.mark.parametrize("header", ["t1 (%),t2 (%),t3 (%)", "# Probability [%]\nt1,t2,t3"])
+def test_a_matrix_in_per_cent_is_refused(header):
+    name = table(header, *R.T / 12)
+    with pytest.raises(ValueError, match="as=contents"):
+        low_ends(Y, hep.read(name))
+    with pytest.raises(ValueError, match="as=contents"):
+        read_array(name, "K", None)
+    np.testing.assert_allclose(read_array(f"{name}:as=contents", "K", None).values, R / 12, 1e-5)
+
+
+@pytest.mark.parametrize("cov", [np.diag((ERRORS / Y) ** 2), np.diag(ERRORS**-2)])
+def test_a_relative_or_inverse_covariance_is_refused(cov):
+    with pytest.raises(ValueError, match="far too little for 1800 counts"):
+        low_ends(Y, cov=hep.read(table("", *cov)))
+
+
+@pytest.mark.parametrize("header", ["sqrt(sumw2)", "error (68% CL)"])
+def test_a_header_never_overrules_the_stated_form_of_an_error(header):
+    name = table(f"counts,{header}", Y, ERRORS)
+    with pytest.raises(ValueError, match="absolute="):
+        hep.read(f"{name}:error=2")
+    np.testing.assert_allclose(hep.read(f"{name}:absolute=2").variances, ERRORS**2)
+
+
+def test_errors_belong_to_the_column_that_they_name():
+    name = table("data,data_err,bkg,bkg_err", Y, ERRORS, [30, 20, 10], [9, 8, 7])
+    np.testing.assert_allclose(hep.read(f"{name}:data").variances, ERRORS**2)
+    np.testing.assert_allclose(hep.read(f"{name}:bkg").variances, [81, 64, 49])
+    with pytest.raises(ValueError, match="unclear whether 'std'"):
+        hep.read(table("mean,std,count", CENTRES, [3, 2, 5], Y) + ":count,skip=mean")
+
+
+@pytest.mark.parametrize("header", ["t1,t2,t3", ",0,1,2"])
+def test_a_first_column_may_rise_where_the_headers_explain_it(header):
+    index = [[0, 1, 2]] if header[0] == "," else []
+    for pick in ["", ":2..4"] if index else [""]:
+        found = hep.read(table(header, *index, *R[::-1].T) + pick)
+        np.testing.assert_array_equal(found.values, R[::-1])
 
 
 def test_a_density_takes_its_backgrounds_and_covariance_with_it():

@@ -1,5 +1,6 @@
 """`hep.unfold`: the statistics of the simulation."""
 
+import hist
 import numpy as np
 import pytest
 from helpers import FALSE_ALARM, ends
@@ -103,6 +104,13 @@ def test_weights_that_depend_on_the_outcome_agree_with_repeated_simulations():
     assert np.all(np.abs(result.problem.noise.cov - np.eye(2) - expected) < error)
     counted = added_covariance(unfold(10 * values[:2], response, **options))
     np.testing.assert_allclose(np.diag(counted), np.diag(expected), rtol=0.1)
+    # TUnfold keeps the misses in a measured flow bin.
+    with_misses = hist.Hist(
+        hist.axis.Regular(2, 0, 2), hist.axis.Regular(1, 0, 1), storage="weight"
+    )
+    with_misses.view(flow=True)[1:, 1] = np.column_stack([values, variances])
+    same = unfold(10 * values[:2], with_misses, cov=np.eye(2), **OPTIONS)
+    np.testing.assert_allclose(same.problem.noise.cov, result.problem.noise.cov)
 
 
 @pytest.mark.parametrize("ratio", [0.1, 1, 10, 100])

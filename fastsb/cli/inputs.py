@@ -36,9 +36,8 @@ class Reader:
         if labels and self._labels:
             named = sorted(labels) == sorted(self._labels) and labels != self._labels
             shuffled = named or bool(len(own) == len(of_K) and own != of_K)
-        else:  # an index that was left shuffled
-            index = [int(x) for x in labels + self._labels if x.isdecimal()] * (role == "y")
-            shuffled = index != sorted(index) and max(index) - min(index) == len(index) - 1
+        else:
+            shuffled = role == "y" and _out_of_order(labels or self._labels)
         if shuffled:
             raise ValueError(
                 f"{source}: the rows of {role} and of K may be in different orders, to judge by "
@@ -74,6 +73,15 @@ def _order(labels: list[str]) -> list[int]:
     """The rows as their labels would sort them, if those are numbers or ranges."""
     ranges = ranges_of(labels) or []
     return sorted(range(len(ranges)), key=ranges.__getitem__)
+
+
+def _out_of_order(labels: list[str]) -> bool:
+    """Whether labels that stand alone are reversed, or are shuffled ranges or a shuffled index."""
+    ranges, order = ranges_of(labels) or [], _order(labels)
+    if order == sorted(order):
+        return False
+    is_index = np.all(np.diff(sorted(low for low, _ in ranges)) == 1)
+    return bool(is_index) or order[::-1] == sorted(order) or ranges[0][0] != ranges[0][1]
 
 
 def _roles_in(bundle: Path, roles: list[str]) -> dict[str, str]:

@@ -62,7 +62,7 @@ def _bins(source: str, decimal: str | None) -> Any:
 @click.option(
     "--response-error/--no-response-error",
     default=True,
-    help="Allow for the simulation's statistics, as is the default.",
+    help="Allow for the simulation's statistics and shape, as is the default.",
 )
 @click.option(
     "--shape-error/--no-shape-error",
@@ -109,11 +109,14 @@ def unfold(out: tuple[Path, ...], overwrite: bool, as_json: bool, **options: Any
 
     \b
     low= high= label=                     columns that give the bins
-    error= variance= relative= percent=   the column of errors, or error=none
+    error=                                the column of errors, or error=none
+    absolute= variance=                   the same, in this form whatever its header says
+    relative= percent=
     other= skip=                          columns of other spectra, or of no interest
     lines=FIRST..LAST                     the lines that hold the numbers
     order=sorted|file                     the order that unlabelled inputs have
     as=contents|density|correlation       what the values are
+    missing=0                             HEPData's absent values are counts of 0
     """
     from .. import hep
     from ..hep.writers import writer_for

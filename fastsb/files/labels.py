@@ -2,22 +2,36 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 NO_BIN = re.compile(r"\W*(grand )?(totals?|sum|mean|(under|over)flow|miss(es|ed)?|fakes?)\b", re.I)
 SIDES = {"+", "-", "plus", "minus", "up", "down", "low", "high", "lower", "upper"}
-ERROR_WORD = (
-    r"[yn]?err(ors?)?|sigma|\u03c3|unc(ertaint\w+)?|std(dev|ev|err)?|s[de]|dev(iation)?|stat(s|istical)?|"
-    r"var(iances?)?|sumw2|d[yn]|[±+-]"
+_ERROR_WORD = (
+    r"[yn]?err(ors?)?|sigma|\u03c3|unc(ertaint\w+)?|std(dev|ev|err)?|s[de]|dev(iation)?|"
+    r"stat(s|istical)?|d[yn]|[±+-]"
 )
+_ERROR_FORMS = {
+    "percent": {"%", "percent", "pct"},
+    "relative": {"rel", "relative", "frac", "fractional"},
+    "variance": {"var", "variance", "variances", "sumw2"},
+    "error": {"abs", "absolute", "standard", "count", "counts", "events", "data"},
+}
 # A header is of one of these kinds if each of its words is.
 _KINDS = {
     "index": r"index|idx|i|bin|row|number|unnamed|0",
-    "position": r"bin|x|e|p|t|pt|mass|energy|n?jets|channel|x?cent(er|re)s?|x?mid",
+    "position": r"bin|x|e|p|t|pt|mass|energy|n?jets|channel|x?cent(er|re)s?|x?mids?",
     "contents": r"counts?|events?|entries|data|n|y|values?|contents?|observed|mc|sim(ulat\w+)?|"
-    r"bkg|background|signal|truth|true|gen(erated)?|reco|measured|expected|prediction|total",
+    r"bkg|background|signal|truth|true|gen(erated)?|reco|measured|expected|prediction|total|"
+    r"yields?|weighted|sumw|number|of|bin",
     "remarks": r"remarks?|notes?|comments?",
 }
+# Words by which the numbers are not the values themselves.
+_RESCALED = re.compile(
+    r"(?<![\d ])%|(?<!\d) %|^%|per ?cent|"
+    r"(?<![a-z])(relative|fraction|inverse|log(10)?|ln)(?![a-z])|"
+    r"10\W{0,2}(\^|\*\*)|(\bx|\u00d7|\*) ?10+\b|\b1e[+-]?\d|thousand|million",
+    re.I,
+)
 _NUMBER = r"(?:(?<![^\W_])-)?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|\binf\b)"
 _BIN = re.compile(rf"(\D*?)({_NUMBER})(?:\s*(?:[-\u2013,;]|to)\s*({_NUMBER}))?([^\d.]*)", re.I)
 _RANGE_OR_DATE = r"[\[(].*[,;].*[\])]|-?[\d.]+ ?([-\u2013]|to) ?-?[\d.]+.*|\d+([/:.]\d\d?\b){2}.*"
@@ -48,11 +62,33 @@ def words_of(header: str) -> list[str]:
 
 def kind_of(header: str) -> str:
     ratio = "/" in bare_name(header)  # dN/dx is no error, but dN is
-    if not ratio and any(re.fullmatch(f"{ERROR_WORD}|sys\\w*", word) for word in words_of(header)):
+    if not ratio and any(
+        re.fullmatch(f"{_ERROR_WORD}|var(iances?)?|sumw2|sys\\w*", word)
+        for word in words_of(header)
+    ):
         return "error"
     words = words_of(bare_name(header)) or ["?"]
     kinds = (k for k, form in _KINDS.items() if all(re.fullmatch(form, word) for word in words))
     return next(kinds, "")
+
+
+def error_form(header: str) -> str:
+    """ "percent", "relative" or "variance" if a word says so, and otherwise "error"."""
+    words = set(words_of(header))
+    return next((form for form, signs in _ERROR_FORMS.items() if words & signs), "error")
+
+
+def strange_words(header: str, contents: str) -> set[str]:
+    """What keeps a header from being plainly the statistical error of these contents."""
+    known = SIDES.union(words_of(contents), *_ERROR_FORMS.values())
+    if error_form(header) != "variance":  # a relative variance is none of the forms
+        known -= _ERROR_FORMS["variance"]
+    return {word for word in set(words_of(header)) - known if not re.fullmatch(_ERROR_WORD, word)}
+
+
+def rescaled(texts: Iterable[str]) -> str:
+    """The first header or title that speaks of per cent, a logarithm, a factor or the like."""
+    return next((text for text in texts if _RESCALED.search(text)), "")
 
 
 def cause_of(header: str) -> str:

@@ -14,9 +14,9 @@ import numpy as np
 
 from ..validation import MAX_ENTRIES, check_size
 
-ERROR_ROLES = ("error", "variance", "relative", "percent")
+ERROR_ROLES = ("error", "absolute", "variance", "relative", "percent")
 COLUMN_ROLES = ("low", "high", "label", *ERROR_ROLES, "other", "skip")
-_SETTING = re.compile(rf"(?:^|,)\s*({'|'.join(COLUMN_ROLES)}|lines|order|as)=")
+_SETTING = re.compile(rf"(?:^|,)\s*({'|'.join(COLUMN_ROLES)}|lines|order|as|missing)=")
 _MAX_TEXT_BYTES = 30 * MAX_ENTRIES
 
 
@@ -38,6 +38,10 @@ class Source(NamedTuple):
         for key, value in zip(pairs[::2], pairs[1::2], strict=True):
             settings[key] = f"{settings[key]},{value}" if key in settings else value
         return cls(text, Path(text[:end]), name, settings)
+
+    @property
+    def names_errors(self) -> bool:
+        return any(role in self.settings for role in ERROR_ROLES)
 
     def allow(self, *keys: str) -> None:
         if others := [key for key in self.settings if key not in keys]:

@@ -16,8 +16,7 @@ from ..noise import Gaussian, Poisson
 from ..parallel import run
 from ..problem import Problem
 from ..validation import as_choice, check_unknowns
-from .binning import Axis
-from .histograms import Binned, as_binned, name_of_bin, unrolled
+from .histograms import Binned, name_of_bin, unrolled
 from .inputs import Measurement, read_inputs
 from .migration import fakes_in
 from .results import Source
@@ -35,7 +34,6 @@ from .uncertainties import (
     Uncertainties,
     reweight_to_data,
 )
-from .units import as_contents
 
 # To save fewer parameters than this, it is not worth trying a problem without them.
 _MANY = 12
@@ -110,7 +108,6 @@ class Analysis:
         parts = [np.zeros(len(K)), *(unrolled(one.values) for one, _ in self.backgrounds.values())]
         self.background = np.sum(parts, axis=0)
         self.background[np.abs(self.background) < 1e-12 * np.abs(parts).sum(axis=0)] = 0.0
-        self.generated_variances = _variances_in_cells(truth, migration.true_axes)
         self.notes = self._notes(self.inputs.data)
 
     @property
@@ -187,9 +184,7 @@ class Analysis:
     def _uncertainties(self, pilot: Pilot) -> Uncertainties:
         terms = Uncertainties(len(self.K))
         if self.response_error:
-            terms.add_response_statistics(
-                self.migration, self.unmatched, pilot, self.cells, self.generated_variances
-            )
+            terms.add_response_statistics(self.migration, self.unmatched, pilot, self.cells)
         else:
             terms.sources.append(Source(STATISTICS, LEFT_OUT, OFF))
         for name, (binned, error) in self.backgrounds.items():
@@ -281,11 +276,3 @@ class Analysis:
                 "do not limit the content there."
             )
         return tuple(notes)
-
-
-def _variances_in_cells(truth: Any, axes: tuple[Axis, ...]) -> Floats | None:
-    """Those of a weighted generated spectrum."""
-    binned = None if truth is None else as_contents(as_binned("truth", truth), axes)
-    if binned is None or binned.variances is None or binned.repeats_values:
-        return None
-    return np.append(binned.variances.ravel(order="F"), [0, 0])

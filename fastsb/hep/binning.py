@@ -11,7 +11,7 @@ from ..files.labels import ranges_of, unit_of, words_of
 from ..kernels.jit import Floats, Ints
 from ..validation import as_floats
 
-_IGNORE = ". To pass over the labels, add order=file to the source"
+_IGNORE = ". If these are not the edges of the bins, give them another role, as with skip="
 
 
 class Axis(NamedTuple):

@@ -9,7 +9,9 @@ from ..kernels.jit import Floats
 from ..noise import Gaussian
 from .binning import Axis, common_axes
 from .histograms import Binned, unrolled
-from .units import volumes_of
+from .units import check_scale, density_factors
+
+_FAR_BELOW = 0.01  # of the variance of counts
 
 
 def covariance_of(cov: Binned, axes: tuple[Axis, ...], data: Binned | None) -> Floats:
@@ -20,13 +22,16 @@ def covariance_of(cov: Binned, axes: tuple[Axis, ...], data: Binned | None) -> F
     kind, header = cov.origin.kind, cov.origin.header
     if kind == "correlation" or (not kind and re.search(r"(?<!un)corr", header, re.I)):
         matrix = _scaled_correlation(matrix, data)
-    elif not kind and re.search(r"%|\brel|\bfrac", header, re.I):
+    elif not kind and re.search(r"\b(rel|frac)", header, re.I):
         raise ValueError(f"cov holds {header!r}, but must be absolute; if it is, add as=contents")
+    else:
+        check_scale(cov)
     Gaussian(cov=matrix)  # nuisances must not hide its faults
     if data is not None and kind != "contents" and (cov.origin.reading or data.origin.reading):
-        _check_diagonal(matrix, data)
-    if kind == "density" or (data is not None and data.origin.kind == "density"):
-        volumes = volumes_of("cov", axes).ravel(order="F")
+        _check_diagonal(matrix, data, from_file=bool(cov.origin.reading))
+    density = data if data is not None and data.origin.kind == "density" else cov
+    if density.origin.kind == "density":
+        volumes = density_factors(density, axes).ravel(order="F")
         matrix = matrix * np.outer(volumes, volumes)
     return matrix
 
@@ -82,7 +87,7 @@ def _scaled_correlation(matrix: Floats, data: Binned | None) -> Floats:
     return matrix * np.outer(factors, factors)
 
 
-def _check_diagonal(matrix: Floats, data: Binned) -> None:
+def _check_diagonal(matrix: Floats, data: Binned, from_file: bool) -> None:
     diagonal, variances = np.diag(matrix), _own_variances(data)
     agrees = variances is not None and np.allclose(diagonal, variances, rtol=0.1)
     ones = any(np.allclose(diagonal, one, rtol=2e-3) for one in (1, 100))
@@ -97,4 +102,10 @@ def _check_diagonal(matrix: Floats, data: Binned) -> None:
             f"cov[{i}, {i}] is {diagonal[i]:g}, but the data's own error there gives "
             f"{variances[i]:g}. It must be their total covariance, in their units and their order; "
             "if it is, add as=contents to its source"
+        )
+    counts = unrolled(data.values)
+    if from_file and not np.any(counts % 1) and np.all(diagonal < _FAR_BELOW * counts):
+        raise ValueError(
+            f"cov[0, 0] is {diagonal[0]:g}, far too little for {counts[0]:g} counts, as a relative "
+            "or an inverse covariance would be; if it is right, add as=contents to its source"
         )

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import needs_extra
-from ..files.labels import bare_name, cause_of
-from ..files.roles import Table
+from ..files.labels import bare_name, cause_of, rescaled
+from ..files.roles import Errors, Table
 from ..files.sources import Source
 from ..files.text import TextTable
 from ..kernels.jit import Floats
@@ -21,17 +21,26 @@ def _label(entry: Any) -> str:
     return f"[{entry['low']}; {entry['high']})" if "low" in entry else str(entry["value"])
 
 
+def _variable(header: str, cells: Any, axes: Any, errors: Any, qualifiers: Any = ()) -> Table:
+    """A dependent variable, with its values and errors still as text."""
+    absolute = [Errors(label, "absolute", sizes) for label, sizes in errors]
+    # A qualifier may name the quantity, but its per cent or powers of ten are no scale.
+    titles = tuple(one for one in qualifiers if not rescaled([one]))
+    return Table([header], cells, axes, absolute, titles=titles)
+
+
 def _from_yaml(independent: list[Any], dependent: Any) -> Table:
     entries, errors = dependent["values"], dict[str, list[str]]()
     for i, entry in enumerate(entries):
         labels = [str(error.get("label", "error")) for error in entry.get("errors") or []]
         for k, (label, error) in enumerate(zip(labels, entry.get("errors") or [], strict=True)):
-            name = label + f" {k}" * (label in labels[:k])
+            name = f"{label} {k}" if label in labels[:k] else label
             for side, size in (error.get("asymerror") or {"plus": error["symerror"]}).items():
                 errors.setdefault(f"{name} {side}", [""] * len(entries))[i] = str(size)
     axes = [(_header(one["header"]), list(map(_label, one["values"]))) for one in independent]
     values = [str(entry["value"]) for entry in entries]
-    return Table([_header(dependent["header"])], values, axes, list(errors.items()))
+    qualifiers = [f"{_header(one)} {one['value']}" for one in dependent.get("qualifiers") or []]
+    return _variable(_header(dependent["header"]), values, axes, errors.items(), qualifiers)
 
 
 def _joined(table: Any) -> list[Table]:
@@ -55,7 +64,9 @@ def yaml_variables(source: Source) -> list[Table]:
     try:
         with source.open_text() as stream:
             tables = [one for one in yaml.load_all(stream, yaml.CSafeLoader) if one is not None]
-        return (len(tables) == 1 and not source.name and _joined(tables[0])) or [
+        if len(tables) == 1 and not source.name and (joined := _joined(tables[0])):
+            return joined
+        return [
             _from_yaml(table["independent_variables"], dependent)
             for table in tables
             for dependent in table.get("dependent_variables", [])
@@ -71,10 +82,12 @@ def csv_variables(table: TextTable) -> list[Table]:
     """
     if table.separator != "," or not any(line.lstrip('"').startswith("#:") for line in table.above):
         return []
-    blocks, variables = [[table.headers]], []
+    blocks = [[table.headers]]
     for row in table.rows():
-        blocks += [[]] * (row[0] == table.headers[0])
+        if row[0] == table.headers[0]:
+            blocks.append([])
         blocks[-1].append(row)
+    variables = []
     for block in blocks:
         columns = [(name, cells) for name, *cells in zip(*block, strict=False) if name]
         errors = [column for column in columns if column[0].endswith((" +", " -"))]
@@ -83,39 +96,51 @@ def csv_variables(table: TextTable) -> list[Table]:
         if not (columns and paired and columns[len(columns) - len(errors) :] == errors):
             return []
         *others, (header, values) = columns[: len(columns) - len(errors)]
-        axes: list[tuple[str, list[str]]] = []
-        for k, (name, cells) in enumerate(others):
-            if name.upper().endswith(" LOW"):
-                name, ends = name[:-4], zip(cells, others[k + 1][1], strict=True)
-                axes = axes[: len(axes) - (others[k - 1][0] == name)]  # those were the centres
-                cells = [low if low == high else f"[{low}; {high})" for low, high in ends]
-            axes += [(name, cells)] * (not name.upper().endswith(" HIGH"))
-        variables.append(Table([header], values, axes, errors))
+        variables.append(_variable(header, values, _csv_axes(others), errors))
     return variables
+
+
+def _csv_axes(columns: list[tuple[str, list[str]]]) -> list[tuple[str, list[str]]]:
+    """An axis is one column, or NAME LOW and NAME HIGH, which may follow their centres."""
+    axes: list[tuple[str, list[str]]] = []
+    for k, (name, cells) in enumerate(columns):
+        if name.upper().endswith(" LOW"):
+            name, ends = name[: -len(" LOW")], zip(cells, columns[k + 1][1], strict=True)
+            if k and columns[k - 1][0] == name:
+                axes.pop()
+            axes.append((name, [low if low == high else f"[{low}; {high})" for low, high in ends]))
+        elif not name.upper().endswith(" HIGH"):
+            axes.append((name, cells))
+    return axes
 
 
 def choose(variables: list[Table], source: Source) -> Table:
     """The variable that the source names, with numbers for its values and its errors."""
-    source.allow("as", "order", "error", "other")
+    source.allow("as", "order", "error", "other", "missing")
     headers = [one.names[0] for one in variables]
-    name = source.name.lower() or "0" * (len(variables) == 1)
+    name = source.name.lower() or ("0" if len(variables) == 1 else "")
     keys = [(str(i), x.lower(), bare_name(x).lower()) for i, x in enumerate(headers)]
     if len(found := [one for one, own in zip(variables, keys, strict=True) if name in own]) != 1:
         listed = "; ".join(f"{i}: {header}" for i, header in enumerate(headers)) or "none"
         raise ValueError(f"pick a variable by its number or name, as FILE:0. There are {listed}")
-    names, cells, axes, errors, _ = found[0]
-    if not cells or any(len(labels) != len(cells) for _, labels in axes):
-        raise ValueError(f"{names[0]!r} is empty, or differs in length from its axes")
+    (table,) = found
+    header, cells, errors = table.names[0], table.values, table.errors
+    if not cells or any(len(list(labels)) != len(cells) for _, labels in table.axes):
+        raise ValueError(f"{header!r} is empty, or differs in length from its axes")
     if wanted := source.settings.get("error"):
-        errors = [one for one in errors if cause_of(one[0]) == cause_of(wanted)]
+        errors = [one for one in errors if cause_of(one.header) == cause_of(wanted)]
         if not errors and wanted != "none":
-            raise ValueError(f"{names[0]!r} has no error {wanted!r}")
-    values, missing = _numbers(cells, np.nan), sum(not cell.strip("- ") for cell in cells)
-    sizes = [(label, np.abs(_numbers(one, values / 100))) for label, one in errors]
-    reading = f"HEPData's {names[0]!r} over {[header for header, _ in axes]}"
-    reading += f"; errors: {sorted({cause_of(label) for label, _ in errors})}" * bool(errors)
-    reading += f"; {missing} missing values are taken as empty bins" * bool(missing)
-    return Table(names, values[:, None], axes, sizes, reading)
+            raise ValueError(f"{header!r} has no error {wanted!r}")
+    values = _numbers(cells, np.nan)
+    reading = f"HEPData's {header!r} over {[name for name, _ in table.axes]}"
+    if errors:
+        reading += f"; errors: {sorted({cause_of(one.header) for one in errors})}"
+    return table._replace(
+        values=values[:, None],
+        errors=[one._replace(sizes=np.abs(_numbers(one.sizes, values / 100))) for one in errors],
+        reading=reading,
+        missing=sum(not cell.strip("- ") for cell in cells),
+    )
 
 
 def _numbers(cells: list[str], percent: Any) -> Floats:

@@ -45,11 +45,13 @@ class Origin(NamedTuple):
 
     reading: str = ""  # how it was read, in one line
     header: str = ""  # the name and the unit of the contents
+    titles: tuple[str, ...] = ()  # other text that may say what they are
     kind: str = ""  # what the user said that they are
     doubt: str = ""  # why its errors cannot be taken as independent
     total_variances: Floats | None = None  # for a correlation matrix to scale
     listed: Ints | None = None  # the unrolled bin of each row, if that is another order
     sparse: bool = False  # whether its format lets cells be left out
+    missing: int = 0  # cells that it left out or marked as absent, which stand as zeros
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ class Binned:
 
     @property
     def readings(self) -> tuple[str, ...]:
-        return (f"Read {self.name} from {self.origin.reading}.",) * bool(self.origin.reading)
+        return (f"Read {self.name} from {self.origin.reading}.",) if self.origin.reading else ()
 
     def transposed(self, order: Sequence[int]) -> "Binned":
         variances = None if self.variances is None else self.variances.transpose(order)
@@ -216,9 +218,10 @@ def _from_uhi(name: str, given: Any) -> Binned:
         widths.append((1 - underflow, 1 - flows + underflow))
     found, values = given.variances(**options), np.pad(values, widths)
     if found is None:  # as after any arithmetic on plain storage, a sum of counts included
-        counts = _holds_counts(values)
-        note = "a histogram that kept no variances, whose whole numbers are counts" * counts
-        return Binned(name, values, values if counts else None, axes, not counts, Origin(note))
+        if not _holds_counts(values):
+            return Binned(name, values, None, axes, lost_variances=True)
+        note = "a histogram that kept no variances, whose whole numbers are counts"
+        return Binned(name, values, values, axes, origin=Origin(note))
     variances = np.pad(as_floats(f"{name}.variances()", found, *_DIMENSIONS), widths)
     storage = getattr(getattr(given, "storage_type", None), "__name__", "Weight")
     if storage != "Weight" and np.any((values < 0) | (values % 1 != 0)):

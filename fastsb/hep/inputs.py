@@ -127,12 +127,18 @@ def read_measurement(inputs: Inputs, cov: Any) -> Measurement:
     data = inputs.data
     assert data is not None
     values = unrolled(data.values)
+    if data.origin.missing:
+        raise ValueError(
+            f"data has no value for {data.origin.missing} of its bins. If nothing was counted "
+            "there, add missing=0 to its source; if they were not measured, leave them out of the "
+            "data and the response"
+        )
     if cov is not None:
         return _with_covariance(inputs, values, cov, "Gaussian, with cov")
     if data.origin.doubt:
         raise ValueError(
             f"the variances of data are unknown: {data.origin.doubt}, and the table does not say "
-            "how they correlate. Pass cov; or name an independent error, as in FILE:error=stat"
+            "how they correlate. Pass cov; or name the independent error, as in FILE:error=NAME"
         )
     if data.lost_variances:
         raise ValueError(

@@ -34,6 +34,7 @@ class Migration:
     has_misses: NDArray[np.bool_]  # (cells,) whether `generated` can count them
     notes: tuple[str, ...]
     readings: tuple[str, ...] = ()
+    generated_variances: Floats | None = None  # (cells,) with those of the misses
 
     @property
     def inside(self) -> NDArray[np.bool_]:
@@ -159,6 +160,7 @@ def read_migration(
         np.full(len(inside), counts[~rows].any()),
         tuple(notes),
         readings,
+        None if binned.variances is None else as_matrix(binned.variances).sum(axis=0),
     )
     small = np.all(migration.generated <= 1 + _EXCESS) and np.any(counts % 1)
     if small and given.origin.kind != "contents":
@@ -215,7 +217,11 @@ def _with_truth(migration: Migration, truth: Binned) -> Migration:
             "one simulation"
         )
     known = inside | (generated >= seen - slack) | migration.has_misses
-    return replace(migration, generated=np.maximum(generated, seen), has_misses=known)
+    variances = None
+    if truth.variances is not None and not truth.repeats_values:
+        variances = np.append(truth.variances.ravel(order="F"), [0.0, 0.0])
+    generated = np.maximum(generated, seen)
+    return replace(migration, generated=generated, has_misses=known, generated_variances=variances)
 
 
 def fakes_in(migration: Migration, measured: Binned) -> Floats:

@@ -1,13 +1,15 @@
 """Histograms from the files that users name: ROOT, HEPData, text tables and NumPy's."""
 
 import os
+import textwrap
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ..errors import needs_extra
-from ..files.roles import Table, read_table
-from ..files.sources import ERROR_ROLES, Source, find_member, members_of, read_npy, read_numbers
+from ..files.roles import read_table
+from ..files.sources import Source, find_member, members_of, read_npy, read_numbers
 from ..files.text import TextTable
 from ..validation import as_choice
 from . import hepdata
@@ -17,6 +19,11 @@ from .root_objects import check_class
 from .tabulated import from_table
 
 NOT_TABLES = (".root", ".npz", ".npy", ".yaml", ".yml", ".json")
+_CHOICES = {
+    "as": ("contents", "density", "correlation"),
+    "order": ("sorted", "file"),
+    "missing": ("0",),
+}
 
 
 def read(
@@ -46,27 +53,32 @@ def read(
         "point" or "comma", where the numbers of a text file leave that open.
     """
     parts, name = Source.of(os.fspath(source)), role or "the histogram"
+    settings = {"as": "density"} | parts.settings if density else parts.settings
     with parts.named_in_faults():
-        kind = parts.settings.get("as", "density" * density)
-        kind = kind and as_choice("as=", kind, ("contents", "density", "correlation"))
-        order = parts.settings.get("order", "")
-        order = order and as_choice("order=", order, ("sorted", "file"))
+        said = {
+            key: as_choice(f"{key}=", settings[key], _CHOICES[key])
+            for key in _CHOICES.keys() & settings.keys()
+        }
         decimal = decimal and as_choice("decimal", decimal, ("point", "comma"))
         binned = _from_any(parts, name, matrix, decimal)
+    facts = [f"{' x '.join(map(str, binned.shape))} bins", binned.origin.reading]
     if variances is not None:
-        squares = as_binned(
-            "its variances",
-            read(variances, role=f"{role}_variances", matrix=matrix, decimal=decimal),
-        )
+        found = read(variances, role=f"{role}_variances", matrix=matrix, decimal=decimal)
+        squares = as_binned("its variances", found)
         common_axes(parts.text, binned.axes, os.fspath(variances), squares.axes)
-        origin = binned.origin._replace(reading=f"{binned.origin.reading}; variances: {variances}")
-        binned = replace(binned, variances=squares.values, lost_variances=False, origin=origin)
-    axes, origin = binned.axes, binned.origin._replace(kind=kind)
-    if order:
+        binned = replace(binned, variances=squares.values, lost_variances=False)
+        facts.append(f"variances: {variances}")
+    axes, origin = binned.axes, binned.origin
+    if "as" in said:
+        origin = origin._replace(kind=said["as"])
+        facts.append(f"as {origin.kind}")
+    if any(axis.resorted for axis in axes):
+        facts.append("its bins are put in order")
+    if "order" in said:
         axes, origin = tuple(a._replace(resorted=False) for a in axes), origin._replace(listed=None)
-    facts = [f"{' x '.join(map(str, binned.shape))} bins", origin.reading, kind and f"as {kind}"]
-    facts += ["its bins are put in order"] * any(axis.resorted for axis in binned.axes)
-    line = f"{parts.text}: {'; '.join(filter(None, facts))}" * parts.path.exists()
+    if "missing" in said:
+        origin = origin._replace(missing=0)
+    line = f"{parts.text}: {'; '.join(filter(None, facts))}" if parts.path.exists() else ""
     return Reading(replace(binned, axes=axes, origin=origin._replace(reading=line)))
 
 
@@ -77,19 +89,21 @@ def _from_any(source: Source, name: str, matrix: bool | None, decimal: str | Non
         return _from_numpy(source, name, *found) if found else _from_root(source, name)
     text = None if suffix in NOT_TABLES else TextTable(source, decimal)
     variables = hepdata.csv_variables(text) if text else hepdata.yaml_variables(source)
-    gaps = bool(variables or not text)
-    table = read_table(text, True) if text and not gaps else hepdata.choose(variables, source)
+    is_hepdata = bool(variables) or not text
+    table = hepdata.choose(variables, source) if not text or variables else read_table(text, True)
     if source.settings.get("order") == "file":
         table = table._replace(axes=[], names=table.names[:1] * len(table.names))
     rows, columns = table.values.shape
     if rows == 1 < columns and not matrix:  # a spectrum along a row
-        axes = [("", table.names)] * (len(set(table.names)) == columns)
-        table, columns = Table([""], table.values.T, axes, [], table.reading), 1
-    if columns > 1 and matrix is False:
-        raise ValueError(f"{columns} columns {table.names} may be {name}: pick one with FILE:NAME")
+        axes: Any = [("", table.names)] if len(set(table.names)) == columns else []
+        table, columns = table._replace(names=[""], values=table.values.T, axes=axes), 1
+    if columns > 1 and matrix is False and ".." not in source.name:
+        raise ValueError(
+            f"{columns} columns {table.names} may be {name}: pick one with FILE:NAME, or if they "
+            "are the bins of a second axis, all with FILE:FIRST..LAST"
+        )
     wide = columns > 1 or bool(matrix and len(table.axes) < 2 and not table.errors)
-    stated = bool(source.settings.keys() & set(ERROR_ROLES))
-    return from_table(name, table, wide=wide, gaps=gaps, stated=stated)
+    return from_table(name, table, wide=wide, gaps=is_hepdata, stated=source.names_errors)
 
 
 def _from_numpy(source: Source, name: str, values: np.ndarray, member: str | None) -> Binned:
@@ -117,10 +131,10 @@ def _from_root(source: Source, name: str) -> Binned:
             cause = str(error).strip().splitlines()[0] if str(error) else type(error).__name__
             raise ValueError(f"uproot cannot read it: {cause}") from None
     if not kind:
-        listed = ", ".join(list(classes)[:30]) + ", ..." * (len(classes) > 30) or "nothing"
+        listed = textwrap.shorten(", ".join(classes) or "nothing", 600)
         missing = f"there is no histogram {source.name!r}" if source.name else "name a histogram"
         raise ValueError(f"{missing}. The file holds {listed}: write FILE:NAME")
     check_class(source.name, kind)
     binned = as_binned(name, found)
-    how = f"a {kind}" + " of weights, without Sumw2" * binned.lost_variances
+    how = f"a {kind} of weights, without Sumw2" if binned.lost_variances else f"a {kind}"
     return replace(binned, origin=binned.origin._replace(reading=how))

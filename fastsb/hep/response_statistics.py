@@ -41,17 +41,14 @@ def variances_of(migration: Migration) -> Floats | None:
 
 
 def error_of_means(
-    migration: Migration, variances: Floats, factors: Floats, fitted: Ints, totals: Floats | None
+    migration: Migration, variances: Floats, factors: Floats, fitted: Ints
 ) -> tuple[Floats, Multinomial, Floats]:
-    """That of `counts @ factors`: independent variances, a multinomial part, and directions (n, k).
-
-    `totals` are the variances of the generated spectrum, if they are known.
-    """
+    """That of `counts @ factors`: independent variances, a multinomial part, and directions."""
     counts, generated = migration.counts, migration.generated
     seen = variances.sum(axis=0)
     misses = (generated - counts.sum(axis=0)).clip(0)
     whole = seen + misses * seen / np.abs(counts).sum(axis=0).clip(1e-300)
-    if totals is not None:
+    if (totals := migration.generated_variances) is not None:
         whole = np.where(totals >= seen, totals, whole)
 
     # Fakes are not divided by their own sum. Nor are counts whose truth cannot be their own count,

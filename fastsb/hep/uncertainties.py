@@ -98,9 +98,8 @@ class Uncertainties:
             self.sources.append(Source(f"statistics of {name}", LEFT_OUT, detail))
 
     def add_response_statistics(
-        self, migration: Migration, fakes: Floats, pilot: Pilot, fitted: Ints, totals: Floats | None
+        self, migration: Migration, fakes: Floats, pilot: Pilot, fitted: Ints
     ) -> None:
-        """`totals` are the variances of the generated spectrum, if they are known."""
         if migration.lost_variances:
             raise ValueError(
                 "the response was filled with weights but kept no variances, so its own error is "
@@ -113,9 +112,7 @@ class Uncertainties:
         weight = variances.sum() / np.abs(migration.counts).sum()
         # A bin that no simulated event reached is uncertain by about one of them.
         self.variance += pilot.scale**2 * (weight * fakes + weight**2 * ~variances.any(axis=1))
-        own, multinomial, uneven = error_of_means(
-            migration, variances, pilot.factors, fitted, totals
-        )
+        own, multinomial, uneven = error_of_means(migration, variances, pilot.factors, fitted)
         self.add(own, multinomial, uneven)
         kind = "counts" if np.array_equal(variances, migration.counts) else "weighted events"
         self.sources.append(Source(STATISTICS, APPROXIMATE, f"its entries are {kind}"))

@@ -7,19 +7,26 @@ from functools import reduce
 
 import numpy as np
 
-from ..files.labels import unit_of
+from ..files.labels import kind_of, rescaled, unit_of
 from ..kernels.jit import Floats
 from .binning import Axis, units_differ
 from .histograms import Binned
 
 _PER_BIN = re.compile(r"(/|\bper\b)\s*bin\b(?!.?(width|size))", re.I)
-_PER_WIDTH = re.compile(r"(?:/|\bper\b)[\s(]*(\d*\.?\d+)?|[\^*a-z]\W{0,2}-1\b|\u207b|densit", re.I)
+# What shows a density in any text, and what does so in the name of the contents alone.
+_DERIVATIVE = (
+    r"(?<![a-z])d(n|\W?sig\w*?|\u03c3)\W*[/_{]?\W*d\W?[a-z]|differential|(/|per.)[kmgt]?ev\b"
+)
+_PER_WIDTH = (
+    rf"{_DERIVATIVE}|/|(?<![a-z])(per|frac|flux)(?![a-z])|[\^*a-z]\W{{0,2}}-1\b|\u207b|densit"
+)
+_PER_STEP = re.compile(r"(?:/|\bper\b)[\s(]*(\d*\.?\d+)", re.I)
 _COUNTS = re.compile(r"(number of )?(counts?|events?|entries|n|#|1|-)?", re.I)
 
 
 def unit_of_contents(binned: Binned) -> str:
     """ "events" for counts, and nothing if the file gives no unit or the user has overruled it."""
-    header = binned.origin.header * (binned.origin.kind != "contents")
+    header = "" if binned.origin.kind == "contents" else binned.origin.header
     unit = re.split(r"/|\bper\b", unit_of(header))[0].strip()
     return "events" if unit and _COUNTS.fullmatch(unit) else unit
 
@@ -33,27 +40,59 @@ def check_same_unit(one: Binned, other: Binned) -> None:
         )
 
 
-def volumes_of(name: str, axes: Sequence[Axis]) -> Floats:
+def _step(header: str) -> float | None:
+    """The 20 of "Events / 20 GeV"."""
+    return float(found[1]) or None if (found := _PER_STEP.search(header)) else None
+
+
+def density_factors(binned: Binned, axes: Sequence[Axis]) -> Floats:
+    """What turns a density into the contents of these bins."""
     if not all(axis.has_edges and np.isfinite(axis.edges).all() for axis in axes):
-        raise ValueError(f"{name} is a density, which needs finite edges, but no file gives them")
-    return reduce(np.multiply.outer, [np.diff(axis.edges) for axis in axes])
+        raise ValueError(
+            f"{binned.name} is a density, which needs finite edges, but no file gives them"
+        )
+    volumes = reduce(np.multiply.outer, [np.diff(axis.edges) for axis in axes])
+    return volumes / (_step(binned.origin.header) or 1.0)
+
+
+def check_scale(binned: Binned) -> None:
+    origin = binned.origin
+    if origin.kind != "contents" and (text := rescaled([origin.header, *origin.titles])):
+        raise ValueError(
+            f"{text!r} suggests that {binned.name} does not hold plain values: convert its "
+            "numbers, or if they are right as they stand, add as=contents to its source"
+        )
 
 
 def as_contents(binned: Binned, axes: Sequence[Axis], default: str = "") -> Binned:
-    """A density times the volumes of its bins. What looks like one must be declared."""
-    origin = binned.origin
-    if (origin.kind or default) == "density":
-        factor = np.pad(volumes_of(binned.name, axes), 1, constant_values=1.0)
+    """A density times the volumes of its bins. What may be one must be declared."""
+    check_scale(binned)
+    if (binned.origin.kind or default) == "density":
+        factor = np.pad(density_factors(binned, axes), 1, constant_values=1.0)
         variances = None if binned.variances is None else binned.variances * factor**2
         return replace(binned, values=binned.values * factor, variances=variances)
-    per = _PER_WIDTH.search(_PER_BIN.sub("", origin.header))
-    # "Events / 20 GeV" are plain contents where every bin is 20 wide.
-    if per and per[1] and len(axes) == 1 and np.allclose(np.diff(axes[0].edges), float(per[1])):
-        per = None
-    if not origin.kind and (per or "%" in origin.header):
+    if not binned.origin.kind and (text := _sign_of_density(binned, axes)):
+        option = "pass --density, or " if binned.name == "data" else ""
         raise ValueError(
-            f"{binned.name} holds {origin.header!r}, which may not be the contents of its bins. "
-            "For values per unit width pass --density, or density=True to hep.read; otherwise add "
-            "as=contents to its source, as in FILE:as=contents"
+            f"{binned.name} holds {text!r}, which may not be the contents of its bins. For values "
+            f"per unit width {option}read it as FILE:as=density; otherwise as FILE:as=contents"
         )
     return binned
+
+
+def _sign_of_density(binned: Binned, axes: Sequence[Axis]) -> str:
+    """The text, if any, by which the values may be per unit width."""
+    origin, header = binned.origin, _PER_BIN.sub("", binned.origin.header)
+    widths = np.concatenate([np.diff(axis.edges) for axis in axes])
+    if len(axes) == 1 and (step := _step(header)) and np.allclose(widths, step):
+        return ""
+    if re.search(_PER_WIDTH, header, re.I):
+        return origin.header
+    if len(binned.axes) > 1 and binned.name != "data":  # a response's titles name the spectrum
+        return ""
+    # Fractions are no counts, so a file must call its data by a name that is known.
+    unknown = header and kind_of(header) != "contents" and not unit_of_contents(binned)
+    is_data_file = binned.name == "data" and origin.reading
+    if is_data_file and unknown and np.any(binned.values % 1) and np.any(widths != 1):
+        return origin.header
+    return next((title for title in origin.titles if re.search(_DERIVATIVE, title, re.I)), "")
