@@ -206,3 +206,18 @@ def test_a_hunt_resumes_too(path, trials_run):
     assert fastsb.coverage_hunt(**options).to_json() == first
     assert not trials_run
     assert path.with_name("study.ckpt.low-peak").exists()
+
+
+def test_a_peak_that_has_moved_gets_a_file_of_its_own(path):
+    example = fastsb.examples.three_d()
+    options = {"methods": ["osb"], "trials": 3, "level": 0.68, "rng": 0}
+    former = path.with_name(f"{path.name}.low-peak")
+    fastsb.coverage(example.problem, [0, 0, 2], example.h, checkpoint=former, **options)
+    stored, arguments = former.read_bytes(), (example.problem, example.x, example.h)
+    with pytest.warns(fastsb.CheckpointWarning, match="no longer chooses"):
+        studies = fastsb.coverage_hunt(*arguments, checkpoint=path, **options)
+    files = set(path.parent.iterdir())
+    with warnings.catch_warnings(action="error"):
+        again = fastsb.coverage_hunt(*arguments, checkpoint=path, **options)
+    assert again.to_json() == studies.to_json()
+    assert (former.read_bytes(), set(path.parent.iterdir())) == (stored, files)

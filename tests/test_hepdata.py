@@ -221,3 +221,12 @@ def test_data_without_a_value_are_no_count_of_zero_unless_that_is_stated():
 def test_a_density_in_other_words_must_be_declared(header):
     with pytest.raises(ValueError, match="--density"):
         low_ends(read(Y, BINS, header=header, errors={"stat": ERRORS}))
+
+
+@pytest.mark.parametrize(
+    ("header", "label"),
+    [("Total events", "total"), ("Events, lumi 139", "lumi"), ("Data (stat+syst)", "stat+syst")],
+)
+def test_the_name_of_the_contents_does_not_excuse_a_systematic_error(header, label):
+    with pytest.raises(ValueError, match="not plainly one statistical"):
+        low_ends(read(Y, BINS, header=header, errors={label: ERRORS}))

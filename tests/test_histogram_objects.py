@@ -136,3 +136,10 @@ def test_an_efficiency_may_pass_one_by_rounding():
     np.testing.assert_allclose(low_ends(Y, R, truth=R.sum(axis=0) / 1.00005), low_ends(Y))
     with pytest.raises(ValueError, match="but truth has only"):
         low_ends(Y, R, truth=R.sum(axis=0) / 1.01)
+
+
+def test_a_prescale_on_plain_storage_is_no_count():
+    data = hist.Hist(hist.axis.Regular(5, 0, 1))
+    data.fill(np.random.default_rng(0).random(500), weight=100)
+    with pytest.raises(ValueError, match="variances of data are unknown"):
+        hep.unfold(data, np.eye(5), truth_axis=1, method="osb")

@@ -3,6 +3,7 @@
 import tracemalloc
 from pathlib import Path
 
+import hist
 import numpy as np
 import pytest
 
@@ -238,9 +239,33 @@ def test_a_word_heads_a_bin_only_if_its_column_peaks_in_its_own_row():
 
 
 def test_a_density_for_a_stated_width():
-    per_30 = Y / np.diff(EDGES) * 30
-    data = hep.read(table("low,high,Events / 30 GeV", LOW, HIGH, per_30), density=True)
-    np.testing.assert_allclose(low_ends(data), low_ends(Y))
+    per_30, background = 30 / np.diff(EDGES), np.array([30, 20, 9])
+    data = hep.read(table("low,high,Events / 30 GeV", LOW, HIGH, Y * per_30), density=True)
+    found = low_ends(data, backgrounds={"b": hep.read(table("bkg", background * per_30))})
+    np.testing.assert_allclose(found, low_ends(Y, backgrounds={"b": background}))
+    with pytest.raises(ValueError, match="as=density"):
+        low_ends(data, cov=hep.read(table("", *np.diag(Y)) + ":as=contents"))
+    name = table("low [TeV],high [TeV],dN/dm [1/GeV]", LOW, HIGH, Y)
+    with pytest.raises(ValueError, match="another unit"):
+        low_ends(hep.read(name, density=True))
+    years = hep.read(table("low,high,dN/dE 2017/2018", LOW, HIGH, Y * per_30), density=True)
+    np.testing.assert_allclose(low_ends(years), low_ends(30 * Y))
+
+
+@pytest.mark.parametrize(
+    "comment", ["1e6 simulated events", "made from run.log", "tolerance 1e-6, 5% resolution"]
+)
+def test_an_ordinary_comment_is_neither_a_header_nor_a_scale(comment):
+    name = table(f"# {comment}", *R.T)
+    np.testing.assert_allclose(low_ends(Y, hep.read(name)), low_ends(Y))
+    np.testing.assert_array_equal(read_array(name, "K", None).values, R)
+
+
+def test_a_table_past_the_limit_is_refused_before_it_is_parsed(monkeypatch):
+    monkeypatch.setattr("fastsb.files.text.MAX_ENTRIES", 100)
+    monkeypatch.setattr("fastsb.validation.MAX_ENTRIES", 100)
+    with pytest.raises(ValueError, match="past the limit"):
+        hep.read(table("n", ["7", "oops", *range(200)]))
 
 
 @pytest.mark.parametrize("header", ["t1 (%),t2 (%),t3 (%)", "# Probability [%]\nt1,t2,t3"])
@@ -339,3 +364,13 @@ def test_a_table_takes_at_most_40_bytes_an_entry(shape, separator, decimal):
         tracemalloc.stop()
         np.testing.assert_array_equal(found.reshape(shape), values)
         assert peak < 40 * values.size
+
+
+def test_numbers_of_jets_have_no_shape_however_the_data_are_read():
+    axes = [hist.axis.Integer(2, 5)] * 2
+    integers = hist.Hist(*axes, data=R)
+    tabled = hep.read(table("njets,2,3,4", [2, 3, 4], *R.T, name="R.csv"))
+    expected = low_ends(Y, response_error=True)
+    options = {"response_error": True, "shape_error": True}
+    np.testing.assert_allclose(low_ends(hep.read(table("n", Y)), integers, **options), expected)
+    np.testing.assert_allclose(low_ends(Y, tabled, **options), expected)

@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from .. import __version__
 from ..errors import SolverError
+from ..reporting import printable
 from . import gof, intervals, studies, unfold
 
 
@@ -33,7 +34,7 @@ def fastsb() -> None:
 
 def _say(message: object) -> None:
     """One line on standard error, clear of any progress bar."""
-    tqdm.write(f"fastsb: {' '.join(str(message).split())}", file=sys.stderr)
+    tqdm.write(f"fastsb: {printable(' '.join(str(message).split()))}", file=sys.stderr)
 
 
 class _CompileNotice(event.Listener):

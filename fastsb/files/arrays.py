@@ -41,7 +41,7 @@ def _from_table(source: Source, role: str, decimal: str | None) -> Array:
     elif role == "sigma" and error_form(table.names[0]) != "error":
         raise ValueError(f"the column {table.names[0]!r} is no absolute standard deviation{_PLAIN}")
     # These must be in the units of the others, whereas a sample or the data may be in any.
-    elif role in ("K", "sigma", "cov") and (text := rescaled([*table.names, *table.titles])):
+    elif role in ("K", "sigma", "cov") and (text := rescaled(table.names, table.titles)):
         raise ValueError(f"{text!r} suggests that the numbers are not {role} itself{_PLAIN}")
     if not source.name and (ranges := ranges_of(table.names)) and ranges != sorted(ranges):
         raise ValueError(f"the columns {table.names} are out of order: list them after FILE:")

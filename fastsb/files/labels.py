@@ -25,13 +25,12 @@ _KINDS = {
     r"yields?|weighted|sumw|number|of|bin",
     "remarks": r"remarks?|notes?|comments?",
 }
-# Words by which the numbers are not the values themselves.
-_RESCALED = re.compile(
-    r"(?<![\d ])%|(?<!\d) %|^%|per ?cent|"
-    r"(?<![a-z])(relative|fraction|inverse|log(10)?|ln)(?![a-z])|"
-    r"10\W{0,2}(\^|\*\*)|(\bx|\u00d7|\*) ?10+\b|\b1e[+-]?\d|thousand|million",
-    re.I,
+# Words by which the numbers are not the values themselves; and more, which only a header means so.
+_RESCALED = (
+    r"(?<![\d ])%|(?<!\d) %|per ?cent|(?<![a-z])(relative|fraction|inverse|log10)(?![a-z])|"
+    r"thousands|millions|units of 1|(?<!\d )(\bx|\u00d7) ?10(00|\^)|\[10\^"
 )
+_FACTOR = r"(?<![a-z])(log|ln)(?![a-z])|10\W{0,2}(\^|\*\*)|\* ?10+\b|[\[(/x ]1e[+-]?\d+\W*$"
 _NUMBER = r"(?:(?<![^\W_])-)?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|\binf\b)"
 _BIN = re.compile(rf"(\D*?)({_NUMBER})(?:\s*(?:[-\u2013,;]|to)\s*({_NUMBER}))?([^\d.]*)", re.I)
 _RANGE_OR_DATE = r"[\[(].*[,;].*[\])]|-?[\d.]+ ?([-\u2013]|to) ?-?[\d.]+.*|\d+([/:.]\d\d?\b){2}.*"
@@ -80,15 +79,20 @@ def error_form(header: str) -> str:
 
 def strange_words(header: str, contents: str) -> set[str]:
     """What keeps a header from being plainly the statistical error of these contents."""
-    known = SIDES.union(words_of(contents), *_ERROR_FORMS.values())
+    words, name = set(words_of(header)), set(words_of(contents))
+    if name < words:  # as in yield_err
+        words -= name
+    known = SIDES.union(*_ERROR_FORMS.values())
     if error_form(header) != "variance":  # a relative variance is none of the forms
         known -= _ERROR_FORMS["variance"]
-    return {word for word in set(words_of(header)) - known if not re.fullmatch(_ERROR_WORD, word)}
+    return {word for word in words - known if not re.fullmatch(_ERROR_WORD, word)}
 
 
-def rescaled(texts: Iterable[str]) -> str:
+def rescaled(headers: Iterable[str], titles: Iterable[str] = ()) -> str:
     """The first header or title that speaks of per cent, a logarithm, a factor or the like."""
-    return next((text for text in texts if _RESCALED.search(text)), "")
+    found = [text for text in headers if re.search(f"{_RESCALED}|{_FACTOR}", text, re.I)]
+    found += [text for text in titles if re.search(_RESCALED, text, re.I)]
+    return found[0] if found else ""
 
 
 def cause_of(header: str) -> str:

@@ -67,7 +67,7 @@ def check_margins(table: TextTable, bins: list[int], values: Floats, may_hide_la
         unnamed = all(_AUTOMATIC.fullmatch(table.headers[j]) for j in bins)
         _check_margin("column", values.T, "FILE:FIRST..LAST", suspect and unnamed)
     if len(values) > 2 and "lines" not in table.source.settings:
-        unnamed = not any(table.headers) and values.shape[1] > 2
+        unnamed = not table.has_headers and values.shape[1] > 2
         _check_margin("row", values, "FILE:lines=FIRST..LAST", suspect and unnamed)
 
 

@@ -64,7 +64,7 @@ def read_table(table: TextTable, histogram: bool) -> Table:
         check_family(table, bins, table.head[roles["label"][0]] if roles["label"] else ())
     check_margins(table, bins, values, may_hide_labels=histogram and not axes)
     names, titles = [headers[j] for j in bins], table.titles
-    if errors and (title := rescaled(titles)):
+    if errors and (title := rescaled([], titles)):
         if not table.source.names_errors and errors[0].form == "error":
             raise ValueError(
                 f"{title!r} may speak of the errors: add absolute=, relative= or percent=NAME"
@@ -132,8 +132,8 @@ def _evident_role(table: TextTable, j: int, has_kin: bool, histogram: bool) -> s
         if distinct and kind != "remarks":
             return "label"
         return "values" if one_of_many else "remarks"
-    names_a_row = j > 0 and 0 not in table.numeric and header in table.head[0]
-    if one_of_many or names_a_row or not any(table.headers):
+    names_a_row = j > 0 and bool(header) and 0 not in table.numeric and header in table.head[0]
+    if one_of_many or names_a_row or not table.has_headers:
         return "values"
     if histogram and kind == "error":
         return "error"
@@ -150,7 +150,7 @@ def _labels_rows(table: TextTable, j: int, histogram: bool) -> bool:
     if not (histogram or table.source.name):
         return False
     if kind == "position":  # but a last x or e may be the contents or their errors
-        return len(header) > 1 or j < table.numeric[-1]
+        return len(header) > 1 or j < max(table.numeric)
     contents = any(
         kind_of(other) == "contents" or "0" in family_of(other) for other in table.headers
     )

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import islice, zip_longest
 
 import numpy as np
@@ -18,7 +19,7 @@ _BYTES_A_ROW = 50  # beside its text
 _INDEX_STARTS = [("0", "1"), ("1", "2")]
 _COMMENT = re.compile(r'\s*"?#(?!N/?[AV]\b|[A-Z/0]+[!?]|#+[,;\t])')  # not a spreadsheet's error
 _LIST = re.compile(r"^\s*(?:array\()?[\[{]+([^\[\]{}]*[\d.]) *[\]}]+\)?[,;]?\s*$")
-_RULE = re.compile(r"```.*|[\s|:+=-]*(---|===)[\s|:+=-]*")
+_RULE = re.compile(r"```.*|(?=.*(---|===))[\s|:+=-]*+")
 _MAYBE_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _MISTYPED = re.compile(r"[\W\d]+|\W*[lIO]?\d\S* ?\S*|\S+ \W?[\d.,]+|\w[.,]\d+")
 _WHICH_LINES = "Say which lines hold the numbers, as in FILE:lines={}..{}"
@@ -76,9 +77,10 @@ class TextTable:
         start = 0 if self.first else _first_row(cells, is_number, list(rows))
         self.first = list(rows)[start]
         self.head = list(zip_longest(*cells[start:], fillvalue=""))
-        self.numeric = np.flatnonzero(is_number[start:].any(axis=0)).tolist()
+        self.numeric = set(np.flatnonzero(is_number[start:].any(axis=0)).tolist())
         self.above = [line for number, line in lines.items() if number < self.first]
         self.headers, self.stray_names = self._headers(len(self.head))
+        self.has_headers = any(self.headers)
 
     def _separator(self, lines: Iterable[str]) -> str:
         # Titles and headers may hold any punctuation, so the later lines decide.
@@ -100,14 +102,24 @@ class TextTable:
         if no_names and len(set(map(family_of, rows[0][-2:]))) > 1:  # a title with a comma in it
             del rows[0]
         lines_of_names = 2 if rows else 1
-        rows = rows or [self._split(x, mark) for x in comments for mark in (" ", self.separator)]
+        rows = rows or [row for comment in comments for row in self._names_in(comment)]
         if rows and 1 < len(rows[-1]) == width - 1 and self.head[0][:2] in _INDEX_STARTS:
             rows[-1].insert(0, "")  # R and pandas print their index without a name
-        fitting = [row for row in rows if len(row) > self.numeric[-1] and not any(row[width:])]
+        last = max(self.numeric)
+        fitting = [row for row in rows if len(row) > last and not any(row[width:])]
         if not fitting:
             return [""] * width, [name for row in rows for name in row]
         parts = zip_longest(*fitting[-lines_of_names:], [""] * width, fillvalue="")
         return [" ".join(x for x in part if x not in ("", "-")) for part in parts][:width], []
+
+    def _names_in(self, comment: str) -> Iterator[list[str]]:
+        """The ways in which a comment may be a header. Its words alone may be a sentence."""
+        words = self._split(comment, " ")
+        known = any(map(kind_of, words)) or len(set(map(family_of, words))) < len(words)
+        if (known or self.source.name) and sum(map(is_value, words)) != 1:
+            yield words
+        if self.separator != " ":
+            yield self._split(comment, self.separator)
 
     @property
     def titles(self) -> tuple[str, ...]:
@@ -186,7 +198,18 @@ class TextTable:
             )
         return mark
 
+    def _check_length(self, width: int) -> None:
+        """Refuse a table that is well past the limit, without the time that parsing would take."""
+        if self.source.path.stat().st_size > 2 * MAX_ENTRIES and not self.last:
+            with self.source.open_text() as stream:
+                lines = sum(
+                    block.count(b"\n") for block in iter(partial(stream.read, 1 << 22), b"")
+                )
+            if lines * width > 1.1 * MAX_ENTRIES:
+                check_size("the table", (lines, width))
+
     def numbers(self, columns: list[int]) -> Floats:
+        self._check_length(len(columns))
         mark, width, row = self._decimal_mark(columns), len(self.head), [""]
         spelling = str.maketrans(".,dD", "?.ee" if mark == "," else ".?ee")
         texts = [j for j in range(width) if j not in self.numeric or not j]

@@ -259,11 +259,10 @@ class Analysis:
             )
         if not migration.has_misses.any():
             notes.append("Neither truth nor the response holds misses, so the efficiency is 1.")
-        notes += [
-            f"The bins of true axis {i} are the categories {', '.join(axis.categories)}."
-            for i, axis in enumerate(migration.true_axes)
-            if axis.categories and axis.known_edges is None
-        ]
+        for i, axis in enumerate(migration.true_axes):
+            if axis.categories and not (axis.discrete and axis.has_edges):
+                kind = "the categories" if axis.discrete else "named"
+                notes.append(f"The bins of true axis {i} are {kind} {', '.join(axis.categories)}.")
         if self.fakes.any():
             share = 100 * self.fakes.sum() / self.signal
             notes.append(f"Fakes are fixed at {share:.3g}% of the measured signal, as simulated.")

@@ -12,6 +12,7 @@ from ..kernels.jit import Floats, Ints
 from ..validation import as_floats
 
 _IGNORE = ". If these are not the edges of the bins, give them another role, as with skip="
+_MULTIPLICITY = re.compile(r"multiplicit|jets|number of (?!bin)|^\W*n(\b|_)(?!bin)", re.I)
 
 
 class Axis(NamedTuple):
@@ -22,6 +23,7 @@ class Axis(NamedTuple):
     points: tuple[float, ...] = ()  # a value in each bin, such as its centre or a number of jets
     numbered: bool = False  # its file only counts the bins
     resorted: bool = False  # its file lists them in another order
+    discrete: bool = False  # its bins have no inside, as channels or numbers of jets have none
 
     @property
     def has_edges(self) -> bool:
@@ -65,11 +67,17 @@ def as_edges(name: str, value: Any) -> Floats:
     return edges
 
 
+def are_words(names: Sequence[str]) -> bool:
+    """Whether these name categories. Letters and numbered names may be bins of a spectrum."""
+    return max(map(len, names)) > 1 and not re.search(r"\d", "".join(names))
+
+
 def labelled_axis(header: str, labels: Sequence[str], gaps: bool = False) -> tuple[Axis, Ints]:
     """The axis that a table's labels describe, and the bin of each. `gaps` are empty bins."""
     names = list(dict.fromkeys(labels))
     if (ranges := ranges_of(names)) is None:
-        axis, bins = Axis(len(names), None, header, tuple(names)), np.arange(len(names))
+        axis = Axis(len(names), None, header, tuple(names), discrete=are_words(names))
+        bins = np.arange(len(names))
     elif all(low != high for low, high in ranges):
         ends = np.char.mod("%.12g", np.array(ranges)).astype(float)
         edges = np.unique(ends)
@@ -95,6 +103,7 @@ def labelled_axis(header: str, labels: Sequence[str], gaps: bool = False) -> tup
             plain = _is_run(points) and np.isfinite(distinct).all()
             shown = () if plain else tuple(names[i] for i in first)
             axis = Axis(len(points), None, header, shown, tuple(points))
+        axis = axis._replace(discrete=_is_run(points) and bool(_MULTIPLICITY.search(header)))
     place = dict(zip(names, bins.ravel().tolist(), strict=True))
     return axis, np.array([place[label] for label in labels])
 

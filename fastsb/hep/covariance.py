@@ -26,10 +26,20 @@ def covariance_of(cov: Binned, axes: tuple[Axis, ...], data: Binned | None) -> F
         raise ValueError(f"cov holds {header!r}, but must be absolute; if it is, add as=contents")
     else:
         check_scale(cov)
+    is_density = data is not None and data.origin.kind == "density"
+    if is_density and kind == "contents":
+        raise ValueError(
+            "data is a density, so cov must be that of the density: add as=density to its source "
+            "in place of as=contents, after dividing it by the widths if it is not"
+        )
     Gaussian(cov=matrix)  # nuisances must not hide its faults
-    if data is not None and kind != "contents" and (cov.origin.reading or data.origin.reading):
+    if (
+        data is not None
+        and kind in ("", "correlation")
+        and (cov.origin.reading or data.origin.reading)
+    ):
         _check_diagonal(matrix, data, from_file=bool(cov.origin.reading))
-    density = data if data is not None and data.origin.kind == "density" else cov
+    density = data if data is not None and is_density else cov
     if density.origin.kind == "density":
         volumes = density_factors(density, axes).ravel(order="F")
         matrix = matrix * np.outer(volumes, volumes)

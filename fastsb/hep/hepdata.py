@@ -25,7 +25,7 @@ def _variable(header: str, cells: Any, axes: Any, errors: Any, qualifiers: Any =
     """A dependent variable, with its values and errors still as text."""
     absolute = [Errors(label, "absolute", sizes) for label, sizes in errors]
     # A qualifier may name the quantity, but its per cent or powers of ten are no scale.
-    titles = tuple(one for one in qualifiers if not rescaled([one]))
+    titles = tuple(one for one in qualifiers if not rescaled([], [one]))
     return Table([header], cells, axes, absolute, titles=titles)
 
 

@@ -45,6 +45,7 @@ class Origin(NamedTuple):
 
     reading: str = ""  # how it was read, in one line
     header: str = ""  # the name and the unit of the contents
+    headers: tuple[str, ...] = ()  # of the columns of a matrix
     titles: tuple[str, ...] = ()  # other text that may say what they are
     kind: str = ""  # what the user said that they are
     doubt: str = ""  # why its errors cannot be taken as independent
@@ -100,7 +101,7 @@ class Binned:
         for i, (own, target) in enumerate(zip(self.axes[first:], targets, strict=False), first):
             names, wanted = own.categories, target.categories
             if self.origin.reading and names != wanted and sorted(names) == sorted(wanted):
-                axis = Axis(own.size, None, own.label, wanted, resorted=True)
+                axis = Axis(own.size, None, own.label, wanted, resorted=True, discrete=own.discrete)
                 binned = binned.reordered(i, [names.index(name) for name in wanted], axis)
         return binned
 
@@ -194,15 +195,19 @@ def _uhi_axis(name: str, axis: Any) -> Axis:
         np.diff(bins) == 1
     )
     known = np.append(bins, bins[-1] + 1.0) if counts and bins else None
-    return Axis(len(bins), known, label, tuple(map(str, bins)))
+    return Axis(len(bins), known, label, tuple(map(str, bins)), discrete=True)
 
 
-def _holds_counts(values: Floats) -> bool:
-    """Whole numbers, unless many of them share a factor, which shows a weight."""
+def _holds_counts(values: Floats, least: int) -> bool:
+    """Whole numbers, unless `least` or more of them share a factor that chance would not give.
+
+    That shows a weight. A factor of 2 may be a histogram added to itself.
+    """
     if np.any((values < 0) | (values % 1 != 0)):
         return False
-    distinct = np.unique(values).astype(np.int64)
-    return bool(len(distinct) < 12 or np.gcd.reduce(distinct) < 3)
+    distinct = np.unique(values[values > 0]).astype(np.int64)
+    factor = float(np.gcd.reduce(distinct))
+    return len(distinct) < least or factor < 3 or factor ** (1 - len(distinct)) > 1e-3
 
 
 def _from_uhi(name: str, given: Any) -> Binned:
@@ -218,7 +223,8 @@ def _from_uhi(name: str, given: Any) -> Binned:
         widths.append((1 - underflow, 1 - flows + underflow))
     found, values = given.variances(**options), np.pad(values, widths)
     if found is None:  # as after any arithmetic on plain storage, a sum of counts included
-        if not _holds_counts(values):
+        # A weight in the data would shorten every interval, so less evidence of one is enough.
+        if not _holds_counts(values, 4 if name == "data" else 12):
             return Binned(name, values, None, axes, lost_variances=True)
         note = "a histogram that kept no variances, whose whole numbers are counts"
         return Binned(name, values, values, axes, origin=Origin(note))

@@ -1,7 +1,6 @@
 """An analysis's histograms, checked against each other."""
 
 import numbers
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -61,42 +60,18 @@ def read_inputs(
             )
         if data is not None:
             check_same_unit(binned, data)
-        # A background is in the data's units, unless it says otherwise.
-        kind = "" if data is None else data.origin.kind
-        named[name] = as_contents(binned.aligned(axes), axes, kind), error
+        named[name] = as_contents(binned.aligned(axes), axes, data), error
     readings = [line for one in given for line in one.readings]
     readings += [line for one in (migration, *shifted.values()) for line in one.readings]
     return Inputs(
         data and as_contents(data, axes),
-        _without_mere_names(migration) if readings else migration,
+        migration,
         simulated and as_contents(simulated.aligned(axes), axes),
         named,
         shifted,
         tuple(dict.fromkeys(readings)),
         data,
         axes,
-    )
-
-
-def _without_mere_names(migration: Migration) -> Migration:
-    """Categories have no inside, and so no error from their shape. A file's bins that are only
-    named, as by their centres or by letters, must keep that error.
-    """
-
-    def unnamed(axis: Axis) -> Axis:
-        words = all(len(name) > 1 and not re.search(r"\d", name) for name in axis.categories)
-        return axis if words and axis.known_edges is None else axis._replace(categories=())
-
-    notes = [
-        f"The bins of true axis {i} are named {', '.join(axis.categories)}."
-        for i, axis in enumerate(migration.true_axes)
-        if axis.categories and not unnamed(axis).categories
-    ]
-    return replace(
-        migration,
-        measured_axes=tuple(map(unnamed, migration.measured_axes)),
-        true_axes=tuple(map(unnamed, migration.true_axes)),
-        notes=(*migration.notes, *notes),
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..kernels.jit import Floats
 from ..validation import check_size
-from .binning import Axis, as_edges
+from .binning import Axis, are_words, as_edges
 
 
 class Contents(NamedTuple):
@@ -74,7 +74,9 @@ def _axis(name: str, edges: Any, title: str, labels: dict[int, str]) -> Axis:
         return Axis(size, known, title.strip())
     names = tuple(labels.get(i) or f"bin {i}" for i in range(1, size + 1))
     placeholders = np.array_equal(known, np.arange(size + 1))
-    return Axis(size, None if placeholders else known, title.strip(), names)
+    if placeholders:
+        return Axis(size, None, title.strip(), names, discrete=are_words(names))
+    return Axis(size, known, title.strip(), names)
 
 
 def _stored_labels(axis: Any) -> dict[int, str]:

@@ -158,6 +158,6 @@ def _smoothness(migration: Migration, cells: Ints) -> Floats:
     correlations = np.ones((len(cells), len(cells)))
     for axis, index in zip(axes, indices, strict=True):
         apart = np.abs(index - index[:, None])
-        distances = 2.0 * (apart > 0) if axis.categories else 3 * apart / axis.size
+        distances = 2.0 * (apart > 0) if axis.discrete else 3 * apart / axis.size
         correlations *= (1 + distances) * np.exp(-distances)
     return correlations

@@ -38,7 +38,8 @@ def from_table(name: str, table: Table, *, wide: bool, gaps: bool, stated: bool)
     origin = Origin(
         reading=table.reading + (f"; {missing} missing values are taken as 0" if missing else ""),
         header=header,
-        titles=(*table.names, *table.titles) if wide else table.titles,
+        headers=tuple(table.names) if wide else (),
+        titles=table.titles,
         doubt=doubt,
         total_variances=grid(total),
         listed=listed,
@@ -52,6 +53,8 @@ def from_table(name: str, table: Table, *, wide: bool, gaps: bool, stated: bool)
         axis, bins = labelled_axis("", table.names, gaps)
         if axis.size != len(table.names):
             raise ValueError(f"the headers {table.names} repeat or skip a bin")
+        if axis.points and axis.points == axes[0].points:  # the corner names both sides
+            axis = axis._replace(discrete=axes[0].discrete)
         axis = axis._replace(resorted=bool(np.any(np.diff(bins) < 0)))
         binned = binned.reordered(len(axes) - 1, np.argsort(bins), axis)
     return binned.aligned(binned.axes[:1], first=1)

@@ -20,7 +20,8 @@ _DERIVATIVE = (
 _PER_WIDTH = (
     rf"{_DERIVATIVE}|/|(?<![a-z])(per|frac|flux)(?![a-z])|[\^*a-z]\W{{0,2}}-1\b|\u207b|densit"
 )
-_PER_STEP = re.compile(r"(?:/|\bper\b)[\s(]*(\d*\.?\d+)", re.I)
+_PER_STEP = re.compile(r"(?:(?<!\d)/|\bper\b)[\s(]*(\d*\.?\d+)", re.I)
+_ENERGY = re.compile(r"(?<![a-z])[kmgt]?ev\b", re.I)
 _COUNTS = re.compile(r"(number of )?(counts?|events?|entries|n|#|1|-)?", re.I)
 
 
@@ -51,24 +52,39 @@ def density_factors(binned: Binned, axes: Sequence[Axis]) -> Floats:
         raise ValueError(
             f"{binned.name} is a density, which needs finite edges, but no file gives them"
         )
+    labels = " ".join(axis.label for axis in axes)
+    per, along = (set(_ENERGY.findall(text.lower())) for text in (binned.origin.header, labels))
+    if per and along and per.isdisjoint(along):
+        raise ValueError(
+            f"{binned.name} holds {binned.origin.header!r}, but its edges are in another unit: "
+            "convert one of them"
+        )
     volumes = reduce(np.multiply.outer, [np.diff(axis.edges) for axis in axes])
     return volumes / (_step(binned.origin.header) or 1.0)
 
 
 def check_scale(binned: Binned) -> None:
     origin = binned.origin
-    if origin.kind != "contents" and (text := rescaled([origin.header, *origin.titles])):
+    if origin.kind != "contents" and (
+        text := rescaled(origin.headers or [origin.header], origin.titles)
+    ):
         raise ValueError(
             f"{text!r} suggests that {binned.name} does not hold plain values: convert its "
             "numbers, or if they are right as they stand, add as=contents to its source"
         )
 
 
-def as_contents(binned: Binned, axes: Sequence[Axis], default: str = "") -> Binned:
-    """A density times the volumes of its bins. What may be one must be declared."""
+def as_contents(binned: Binned, axes: Sequence[Axis], data: Binned | None = None) -> Binned:
+    """A density times the volumes of its bins. What may be one must be declared.
+
+    A background is in the units of the `data`, unless it says otherwise.
+    """
     check_scale(binned)
-    if (binned.origin.kind or default) == "density":
-        factor = np.pad(density_factors(binned, axes), 1, constant_values=1.0)
+    inherits = data is not None and data.origin.kind == "density" and not binned.origin.kind
+    if inherits or binned.origin.kind == "density":
+        has_own_unit = re.search(_PER_WIDTH, binned.origin.header, re.I)
+        scale = data if data is not None and inherits and not has_own_unit else binned
+        factor = np.pad(density_factors(scale, axes), 1, constant_values=1.0)
         variances = None if binned.variances is None else binned.variances * factor**2
         return replace(binned, values=binned.values * factor, variances=variances)
     if not binned.origin.kind and (text := _sign_of_density(binned, axes)):

@@ -84,7 +84,7 @@ def strips_of(migration: Migration, fitted: Ints, contents: Floats | None) -> li
     shape = [axis.size + 2 for axis in axes]
     grid, strips = np.arange(np.prod(shape)).reshape(shape, order="F"), []
     for a, axis in enumerate(axes):
-        if axis.categories:
+        if axis.discrete:
             continue
         index = np.append(np.indices(shape)[a].ravel(order="F"), [0, 0])
         outcome_of = _ranks(K * usable, index, migration.measured_axes, len(axes))
@@ -137,7 +137,7 @@ def _ranks(K: Floats, index: Ints, measured: tuple[Axis, ...], true_axes: int) -
     ranks = np.argsort(np.lexsort([along, nearest]))
     (spread, agreement), _ = np.cov(along[bins], ranks[bins], aweights=totals + 1e-300, ddof=0)
     # Categories, and spectra that were put end to end, have no order of their own to break ties.
-    if axis.categories or len(measured) < true_axes or agreement < _IN_ORDER * spread:
+    if axis.discrete or len(measured) < true_axes or agreement < _IN_ORDER * spread:
         ranks = np.unique(nearest, return_inverse=True)[1]
     return ranks[bins]
 

@@ -21,6 +21,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import CheckpointWarning
+from ..kernels.jit import Floats
 from ..model.constraints import describe
 from ..noise import draw_from, quantile_function
 from ..reporting import to_plain
@@ -112,6 +113,21 @@ def stored_seed(path: Path) -> int | None:
     """The seed of the study in a checkpoint, if there is one."""
     header = _decode(_first_line(path))
     return header.get("seed") if isinstance(header, dict) else None
+
+
+def path_for_truth(path: str, x: Floats) -> str:
+    """`path`, unless that holds the study of another truth; then one that is named after x."""
+    header, truth = _decode(_first_line(Path(path))), _digest(x)
+    if not isinstance(header, dict) or header.get("truth", truth) == truth:
+        return path
+    if not Path(other := f"{path}-{truth[:8]}").exists():
+        warnings.warn(
+            f"checkpoint {path} holds a truth that the hunt no longer chooses, as after an "
+            f"upgrade. It is left as it is, and the present one is studied in {other}",
+            CheckpointWarning,
+            stacklevel=3,
+        )
+    return other
 
 
 class Checkpoint:

@@ -22,6 +22,7 @@ from ..parallel import Pool, run
 from ..problem import Problem, model_of
 from ..streams import Seed, Streams
 from ..validation import as_count, as_probability, read_only
+from .checkpoint import path_for_truth
 from .coverage import Methods, coverage, named_methods
 from .results import Study, StudySet, at_twin
 from .trials import HUNT, Oracle
@@ -196,10 +197,11 @@ def coverage_hunt(
                 )
                 studies[label] = at_twin(given, i, truth.x, truth.value, own)
             else:
-                path = (
-                    checkpoint
-                    and f"{os.fspath(checkpoint)}.{'-'.join(re.findall('[a-z0-9]+', label))}"
-                )
+                path = None
+                if checkpoint:
+                    suffix = "-".join(re.findall("[a-z0-9]+", label))
+                    snapped = model_of(problem).feasible.snap(truth.x)
+                    path = path_for_truth(f"{os.fspath(checkpoint)}.{suffix}", snapped)
                 studies[label] = study(
                     truth.x,
                     row,
