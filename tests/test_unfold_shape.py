@@ -11,6 +11,7 @@ from simulations import LEVEL, Experiment, equal_bins, falling, peaked
 from test_unfold import filled, same
 from test_unfold_statistics import treatment
 
+from fastsb import PoorFitWarning
 from fastsb.hep import Histogram, closure, unfold
 
 SHAPE = "shape within true bins"
@@ -232,3 +233,39 @@ def test_other_spectra_and_detectors(family):
     print(f"\n{family}: every bin covers 0.64 in {np.array(holds)}; if ignored, at 1e6, {ignored}")
     if family not in ("middling peak", "narrow peak"):  # of which the docs warn
         assert min(holds) >= 0.95
+
+
+def smeared(slope, efficiency):
+    """The response (16, 8) and the truth of a million events of `exp(-E / slope)` on [0, 10]."""
+    energy = (np.arange(1600) + 0.5) / 160
+    events = np.exp(-energy / slope)
+    events *= 1e6 / events.sum()
+    landing = np.diff(stats.norm.cdf(np.linspace(0, 10, 17)[:, None], energy, 0.3), axis=0)
+    response = (landing * events * efficiency(energy)).reshape(16, 8, -1).sum(axis=2)
+    return response, events.reshape(8, -1).sum(axis=1)
+
+
+@pytest.mark.parametrize(
+    "efficiency",
+    [
+        lambda energy: 0.01 + 0.9 * stats.norm.cdf(energy, 1.9, 0.3),
+        lambda energy: 0.8 - 0.4 * (energy > 4.4),
+        lambda energy: 0.8 - 0.7 * (np.abs(energy - 4) < 0.2),
+    ],
+    ids=["turn-on", "step", "crack"],
+)
+def test_an_efficiency_may_change_sharply_within_a_bin(efficiency):
+    (nature, truth), (response, generated) = smeared(2, efficiency), smeared(2.6, efficiency)
+    result = expected_result(nature.sum(axis=1), response=response, truth=generated)
+    assert worst_pull(truth, result) < 1
+
+
+@pytest.mark.parametrize(("measured_bin", "factor"), [(2, 0.0), (5, 0.5), (9, 1.5)])
+def test_the_errors_of_the_shape_do_not_hide_a_faulty_measured_bin(measured_bin, factor):
+    response, truth = smeared(2, lambda _: 0.8)
+    y = response.sum(axis=1) / 10
+    y[measured_bin] *= factor
+    with pytest.warns(PoorFitWarning):
+        result = unfold(y.round(), response, truth=truth, truth_axis=1, method="osb")
+    assert set(result.status) == set(result.intervals.status) == {"poor_fit"}
+    assert "does not explain" in result.notes[-1]

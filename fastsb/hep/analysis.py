@@ -20,7 +20,7 @@ from .histograms import Binned, name_of_bin, unrolled
 from .inputs import Measurement, read_inputs
 from .migration import fakes_in
 from .results import Source
-from .shape import Shape
+from .shape import Shape, unexplained_misfit
 from .spectrum import constraints_on, wide_bins
 from .uncertainties import (
     APPROXIMATE,
@@ -41,6 +41,11 @@ _INDEPENDENT = (
     "The errors of the response's entries are taken as independent, which errs on the long side. "
     "Their correlations would need too many parameters, or gain too little."
 )
+_UNEXPLAINED = (
+    "The data reject the model, with a chi-square of {:.4g} that the shape within true bins does "
+    "not explain. That shape's errors hide it from s2 and from the model check. Look for a faulty "
+    "measured bin, or use finer true bins."
+)
 
 
 class Posed(NamedTuple):
@@ -51,6 +56,7 @@ class Posed(NamedTuple):
     sources: tuple[Source, ...]
     rows: Ints  # the measured bin of each of the first rows
     notes: tuple[str, ...]
+    misfit: float | None  # a chi-square that rejects the model, but that the shape's errors hide
     simpler: "Posed | None" = None  # with far fewer parameters, and a noise that is no smaller
 
 
@@ -139,9 +145,11 @@ class Analysis:
             self._check_counts(y, terms.independent)
         elif cov.ndim == 1:
             rows = self._rows_with_noise(y, cov)
-        K = self.K + self._add_shape(terms, measurement, pilot, correct_shape)
+        K, misfit = self._add_shape(terms, measurement, pilot, correct_shape)
         sources = (Source("data", EXACT, measurement.detail), *terms.sources)
         notes = (*self.inputs.readings, *measurement.readings, *self.notes)
+        if misfit is not None:
+            notes += (_UNEXPLAINED.format(misfit),)
         if cov is not None:
             total = (np.diag(cov) if cov.ndim == 1 else cov) + terms.covariance()
             problem = Problem(
@@ -150,12 +158,12 @@ class Analysis:
                 constraints=self._constraints([]),
                 background=self.background[rows],
             )
-            return Posed(problem, y[rows], self.H, scale, sources, rows, notes)
+            return Posed(problem, y[rows], self.H, scale, sources, rows, notes, misfit)
 
         def with_counts(variance: Floats, nuisances: list[Nuisance], *more: str) -> Posed:
             problem, k = self._problem_of_counts(K, variance, nuisances), len(nuisances)
             H = np.pad(self.H, ((0, 0), (0, k)))
-            return Posed(problem, np.pad(y, (0, k)), H, scale, sources, rows, notes + more)
+            return Posed(problem, np.pad(y, (0, k)), H, scale, sources, rows, notes + more, misfit)
 
         means = self.K @ pilot + self.background
         plain = terms.beside_counts(means, correlated=False)
@@ -195,21 +203,37 @@ class Analysis:
 
     def _add_shape(
         self, terms: Uncertainties, measurement: Measurement, pilot: Floats, correct: bool
-    ) -> Floats | float:
-        """Add the errors of the shape within true bins, and return the correction of K."""
+    ) -> tuple[Floats, float | None]:
+        """Add the errors of the shape within true bins. Returns K, and a misfit that they hide."""
         if not (self.response_error and self.shape_error):
             detail = "shape_error is off" if self.response_error else OFF
         elif not (shape := Shape(self.migration, self.cells)).strips:
             detail = "they are categories, or have no neighbours"
         else:
             found = shape.fit(self.K, pilot, self.background, measurement, terms.independent)
+            misfit = self._misfit(terms, measurement, pilot, found.whole)
             terms.add(0.0, found.pattern, found.errors)
             correct &= shape.is_known
-            detail = f"{'corrected, and ' * correct}sized by the trend across bins"
+            detail = "sized by the trend across bins"
+            detail = f"corrected, and {detail}" if correct else detail
             terms.sources.append(Source(SHAPE, APPROXIMATE, detail))
-            return found.change * correct
+            return self.K + found.change if correct else self.K, misfit
         terms.sources.append(Source(SHAPE, LEFT_OUT, detail))
-        return 0.0
+        return self.K, None
+
+    def _misfit(
+        self, terms: Uncertainties, measurement: Measurement, pilot: Floats, whole: Floats
+    ) -> float | None:
+        """What the other `terms` and the correction `whole` leave unexplained, if it is gross."""
+        if len(self.K) <= len(pilot) or not whole.any():
+            return None
+        means, noise = self.K @ pilot + self.background, measurement.cov
+        if noise is None:
+            noise = np.maximum(means, measurement.values).clip(1)
+        cov = np.diag(np.where(noise > 0, noise, 1.0)) if noise.ndim == 1 else noise
+        return unexplained_misfit(
+            self.K, whole, measurement.values - means, cov + terms.covariance()
+        )
 
     def _bin(self, where: Any) -> str:
         return f"measured {name_of_bin(self.migration.measured_axes, int(np.argmax(where)))}"

@@ -6,7 +6,7 @@ the bin from its neighbours. That corrects the bin's column. It is in doubt in f
 - as a whole;
 - by a tilt of each half of each bin, since the flows across a bin's two edges can cancel in the
   correction, where their errors do not;
-- in each bin's efficiency, which no fit can tell from its content;
+- in each bin's efficiency, which may turn on within it, and which no fit can tell from its content;
 - in the pattern by which a tilt moves events among the measured bins. Without that, a fit with bins
   to spare would measure the tilts, and trust their pattern further than it is known.
 """
@@ -14,9 +14,11 @@ the bin from its neighbours. That corrects the bin's column. It is in doubt in f
 from typing import NamedTuple
 
 import numpy as np
+import scipy.linalg
 from scipy.ndimage import maximum_filter1d
 
 from ..kernels.jit import Floats, Ints
+from ..model.base import chi2_quantile
 from .inputs import Measurement
 from .migration import Migration
 from .multinomial import Multinomial
@@ -36,6 +38,8 @@ _HALVES = np.array([np.minimum(SLICES - 0.5, 0), np.maximum(SLICES - 0.5, 0)])
 _BY_CHANCE = 10.0
 # A correction that is not made is an error, which one standard deviation must hold with room.
 _UNCORRECTED = 1.5
+# A misfit is gross at this multiple of what chance rarely gives, and unexplained if this is left.
+_GROSS, _RARE, _LEFT = 1.5, 1e-4, 0.6
 _ROUNDS = 2  # the correction moves the pilot that it rests on, though by little
 _LARGEST_LOG = 3.0  # of a weight within a bin
 _AMPLITUDES = np.append(0.0, np.geomspace(1e-4, 10, 101))  # of the logarithm, that are tried
@@ -50,6 +54,11 @@ class Reshaped(NamedTuple):
     change: Floats  # (n, p) of the probabilities
     errors: Floats  # (n, k) independent errors of the means, of one standard deviation each
     pattern: Multinomial
+
+    @property
+    def whole(self) -> Floats:
+        """What the correction does to the means."""
+        return self.errors[:, 0]
 
 
 class Shape:
@@ -106,7 +115,8 @@ class Shape:
         real = 1 - _BY_CHANCE / max(trend.evidence, _BY_CHANCE)
         corrected, tilted, efficiencies = K.copy(), [], []
         for strip in self.strips:
-            weights, tilts = _within(strip, logs[strip.cells])
+            weights, slopes, tilts = _within(strip, logs[strip.cells])
+            steps = real * slopes * strip.steepest
             for i, cell in enumerate(strip.cells):
                 column, factors = K[:, cell], strip.factors(i, weights[i])
                 corrected[:, cell] *= factors
@@ -115,7 +125,8 @@ class Shape:
                     up, down = (strip.factors(i, weights[i] * np.exp(s * half)) for s in (1, -1))
                     tilted.append(expected * (up - down) / 2)
                 gained = np.linalg.norm([expected @ (factors - 1), *np.sum(tilted[-2:], axis=1)])
-                efficiencies.append(_OF_EFFICIENCY * gained * column / np.abs(column).sum())
+                doubt = max(_OF_EFFICIENCY * gained, abs(steps[i] * expected.sum()))
+                efficiencies.append(doubt * column / np.abs(column).sum())
         # Unlike sums of squares, these variances do not average away as the measured bins shrink.
         sizes = np.abs(tilted)
         variances = _OF_PATTERN**2 * sizes.T * sizes.sum(axis=1)
@@ -125,8 +136,31 @@ class Shape:
         return Reshaped((corrected - K)[:, self.cells], errors, pattern)
 
 
-def _within(strip: Strip, logs: Floats) -> tuple[Floats, Floats]:
-    """The weights (b, slices) that take the simulation to nature, and the halves' errors (b, 2)."""
+def unexplained_misfit(K: Floats, whole: Floats, residuals: Floats, cov: Floats) -> float | None:
+    """The chi-square of a gross misfit that the correction `whole` leaves mostly as it is.
+
+    A faulty measured bin bends the trend, whose errors then grow until they hide the fault. A real
+    shape differs in that correcting for it mends the fit.
+    """
+    factor = np.linalg.cholesky(cov)
+    white = scipy.linalg.solve_triangular(
+        factor, np.column_stack([K, whole, residuals]), lower=True
+    )
+    before, after = (_chi_square(white[:, :last], white[:, -1]) for last in (-2, -1))
+    gross = after > _GROSS * chi2_quantile(len(K), _RARE)
+    return before if gross and after > _LEFT * before else None
+
+
+def _chi_square(design: Floats, data: Floats) -> float:
+    scaled = design / np.linalg.norm(design, axis=0).clip(1e-300)
+    return float(np.sum((data - scaled @ np.linalg.lstsq(scaled, data)[0]) ** 2))
+
+
+def _within(strip: Strip, logs: Floats) -> tuple[Floats, Floats, Floats]:
+    """The weights (b, slices) that take the simulation to nature, and their tilts (b,).
+
+    Also the errors (b, 2) of the tilt of each half.
+    """
     positions, widths = strip.positions, np.diff(strip.edges)
     centres = np.sum(strip.density * positions, axis=1)
     inside = interpolated(centres, logs, positions).clip(-_LARGEST_LOG, _LARGEST_LOG)
@@ -136,7 +170,7 @@ def _within(strip: Strip, logs: Floats) -> tuple[Floats, Floats]:
     errors = np.column_stack([np.hypot(_OF_TILT * slopes, _OF_BEND * nearby)] * 2)
     farther = maximum_filter1d(bends, 7) * widths**2
     errors[[0, -1], [0, -1]] = np.hypot(_OF_TILT * slopes, _OUTER * farther)[[0, -1]]
-    return np.exp(inside), errors.clip(max=2 * _LARGEST_LOG)
+    return np.exp(inside), slopes, errors.clip(max=2 * _LARGEST_LOG)
 
 
 def _volumes(migration: Migration) -> Floats:

@@ -16,6 +16,7 @@ from ..methods import Method, as_method
 from ..methods.strict_bounds import SSB
 from ..noise import Poisson
 from ..problem import model_of
+from ..results import Status
 from ..streams import Seed, Streams
 from ..studies import coverage
 from ..validation import as_count, as_floats, as_probability, read_only
@@ -121,7 +122,9 @@ def unfold(
     posed.problem._data(posed.y)
     posed = _simplest(posed, workers)
     result = _unfold(analysis, posed, simultaneous, level, method, rng, workers, progress)
-    if result.intervals.poor_fit:
+    if posed.misfit is not None:
+        warn_of_poor_fit("chi-square", posed.misfit, len(posed.rows))
+    elif result.intervals.poor_fit:
         warn_of_poor_fit(model_of(posed.problem).statistic, result.s2, len(posed.rows))
     check = gof.check(posed.problem, posed.y, rng=result.seed, workers=workers)
     if window := check.window:  # bins that can hold nothing have no row
@@ -234,6 +237,9 @@ def _unfold(
     # Bonferroni's correction, which ssb does not need.
     each = 1 - (1 - level) / len(H) if simultaneous and not isinstance(method, SSB) else level
     found = solve(model_of(problem), y, H, each, method, rng, workers, progress)
+    if posed.misfit is not None:
+        status = [one if one is Status.EMPTY else Status.POOR_FIT for one in found.status]
+        found = replace(found, status=read_only(np.array(status, dtype=object)), poor_fit=True)
     if found.message:
         warnings.warn(found.message, UnboundedWarning, stacklevel=3)
     edges, axes = [read_only(one) for one in analysis.edges], analysis.migration.true_axes

@@ -37,6 +37,7 @@ class Strip:
     cells: Ints  # (b,)
     edges: Floats  # (b + 1,)
     density: Floats  # (b, slices) the simulation's share of each bin
+    efficiencies: Floats  # (b,)
     outcome_of: Ints  # (n,) the rank of each measured bin
     levels: Floats  # (b, outcomes + 1) the probability of each rank or a lower one
     below: Floats  # (b, thresholds, slices) the joint probability of a slice and a lower outcome
@@ -44,6 +45,17 @@ class Strip:
     @property
     def positions(self) -> Floats:
         return _positions(self.edges)
+
+    @property
+    def steepest(self) -> Floats:
+        """The relative change (b,) of each efficiency for a tilt of one, if it steps in its bin.
+
+        The step is between the neighbours' efficiencies, or down to zero if both are higher.
+        """
+        own, padded = self.efficiencies, np.pad(self.efficiencies, 1, "edge")
+        lesser, greater = np.sort([padded[:-2], padded[2:]], axis=0)
+        low, high = np.where(own < lesser, 0.0, lesser), np.maximum(greater, own)
+        return (high - own) * (own - low) / (2 * own * (high - low).clip(_NEGLIGIBLE))
 
     def factors(self, i: int, weights: Floats) -> Floats:
         """What becomes of each entry (n,) of bin i's column if its slices are reweighted."""
@@ -161,7 +173,7 @@ def _strip(
     at_edges = np.pad([_resolution(positions[p], seen[p], levels[p]) for p in pairs], 1, "edge")
     resolutions = np.sqrt(at_edges[1:] * at_edges[:-1])
     below = _below(positions, resolutions) * seen[:, None]
-    return Strip(cells, edges, density, outcome_of, levels, below)
+    return Strip(cells, edges, density, outcomes.sum(axis=1), outcome_of, levels, below)
 
 
 def _lost_at_the_ends(centres: Floats, efficiencies: Floats) -> Floats:
