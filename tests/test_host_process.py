@@ -252,7 +252,7 @@ def zero_the_middle(content):
 def test_a_damaged_cache_heals(tmp_path, monkeypatch):
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
 
-    def hits_in_a_new_session():
+    def hits_in_a_new_process():
         def double(x):
             return 2 * x
 
@@ -260,18 +260,18 @@ def test_a_damaged_cache_heals(tmp_path, monkeypatch):
         assert compiled(21.0) == 42
         return len(compiled.stats.cache_hits)
 
-    assert [hits_in_a_new_session(), hits_in_a_new_session()] == [0, 1]
+    assert [hits_in_a_new_process(), hits_in_a_new_process()] == [0, 1]
     garbage = np.random.default_rng(0).bytes
     damages = [lambda b: b"", lambda b: b[: len(b) // 2], lambda b: garbage(len(b))]
     for suffix, damage in [*product(["nbi", "nbc"], damages), ("nbc", zero_the_middle)]:
         (path,) = tmp_path.rglob(f"*.{suffix}")
         path.write_bytes(damage(path.read_bytes()))
-        assert [hits_in_a_new_session(), hits_in_a_new_session()] == [0, 1]
+        assert [hits_in_a_new_process(), hits_in_a_new_process()] == [0, 1]
 
     (index,) = tmp_path.rglob("*.nbi")
     index.unlink()
     index.mkdir()  # neither readable nor replaceable
-    assert hits_in_a_new_session() == 0
+    assert hits_in_a_new_process() == 0
 
 
 def test_without_the_compiler_it_imports_and_says_why_it_cannot_solve():
