@@ -35,6 +35,7 @@ def test_osb_covers_as_it_is_known_to(name, coverage):
     assert binomtest(int(covered.sum()), len(data), coverage).pvalue > FALSE_ALARM
 
 
+@pytest.mark.slow
 def test_the_default_covers_where_osb_does_not():
     example = fastsb.examples.three_d()
     default, osb = study(example.problem, example.x, example.h, 400)

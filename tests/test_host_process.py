@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from fastsb.kernels.jit import kernel
 from fastsb.parallel import Pool, default_workers, run
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and POSIX signals")
+slow = partial(pytest.param, marks=pytest.mark.slow)
 PACKAGE = Path(fastsb.__file__).parent
 TINY_KERNEL = "fastsb.vaidya_walk([[1], [-1]], [1, 1], [0], 5, rng=0)"
 
@@ -48,7 +50,9 @@ def test_the_answer_does_not_depend_on_the_workers(unfolding):
 
 
 def blas_threads():
-    return {entry["num_threads"] for entry in threadpool_info() if entry["user_api"] == "blas"}
+    """Of NumPy's and SciPy's own OpenBLAS. Other tests load solvers that bring a further one."""
+    ours = [one for one in threadpool_info() if one["prefix"] == "libscipy_openblas"]
+    return {one["num_threads"] for one in ours if one["threading_layer"] == "pthreads"}
 
 
 def in_a_new_thread(work):
@@ -59,8 +63,7 @@ def in_a_new_thread(work):
 @pytest.fixture
 def three_blas_threads():
     """Set by a thread that ends. A live one would own the limit, and hide what others do to it."""
-    layers = {one.get("threading_layer") for one in threadpool_info() if one["user_api"] == "blas"}
-    if layers != {"pthreads"}:
+    if not blas_threads():
         pytest.skip("needs a BLAS whose limit holds for the whole process")
     limiter = in_a_new_thread(lambda: threadpool_limits(3, user_api="blas"))
     assert blas_threads() == {3}
@@ -159,9 +162,9 @@ def test_the_default_workers_respect_omp_num_threads(monkeypatch):
     "work",
     [
         "fastsb.interval(e.problem, y, e.H, level=0.9999)",
-        "fastsb.sample(e.problem, y, 500_000, sampler='vaidya')",
-        "fastsb.sample(e.problem, y, 500_000)",
-        "fastsb.llr(large, K.sum(axis=1), np.ones(2000), 0)",
+        slow("fastsb.sample(e.problem, y, 500_000, sampler='vaidya')"),
+        slow("fastsb.sample(e.problem, y, 500_000)"),
+        slow("fastsb.llr(large, K.sum(axis=1), np.ones(2000), 0)"),
         "import fastsb.cli; sys.argv[1:] = COMMAND; fastsb.cli.main()",
         "fastsb.coverage(e.problem, e.x, e.h, methods=['adaosb'], trials=1000)",
     ],
