@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtr
 
 import fastsb
-from fastsb.kernels.jit import Floats
+from fastsb.common.arrays import Floats
 
 LEVEL = 0.68
 

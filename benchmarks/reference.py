@@ -17,7 +17,7 @@ from polytopewalk.dense import VaidyaWalk
 from scipy.stats import chi2
 from sklearn.ensemble import GradientBoostingRegressor
 
-from fastsb.kernels.jit import Floats
+from fastsb.common.arrays import Floats
 
 POINTS = 21_000
 CHAINS = 12

@@ -7,12 +7,12 @@ import numba
 import numpy as np
 
 import fastsb
-from fastsb.kernels.active_set import optimise
-from fastsb.parallel import Pool
+from fastsb.common.parallel import Pool
+from fastsb.common.streams import Streams
+from fastsb.kernels.active_set.iteration import optimise
 from fastsb.sampling.body import body_of
 from fastsb.sampling.polytope import RADIUS, bounding_polytope
 from fastsb.sampling.vaidya import VaidyaWalk
-from fastsb.streams import Streams
 
 
 def test_share_of_the_peak(table, unfolding):

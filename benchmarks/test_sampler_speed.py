@@ -8,10 +8,10 @@ from polytopewalk.dense import VaidyaWalk
 from reference import Reference
 
 import fastsb
-from fastsb.parallel import Pool
+from fastsb.common.parallel import Pool
+from fastsb.common.streams import Streams
 from fastsb.sampling.body import Body, rounded
 from fastsb.sampling.hit_and_run import CHAINS, hit_and_run_points
-from fastsb.streams import Streams
 
 
 @pytest.fixture(scope="module")

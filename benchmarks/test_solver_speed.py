@@ -11,8 +11,8 @@ from reference import Reference
 from scipy.optimize import LinearConstraint, nnls
 
 import fastsb
-from fastsb.parallel import Pool
-from fastsb.streams import Streams
+from fastsb.common.parallel import Pool
+from fastsb.common.streams import Streams
 
 BATCH = 2000
 

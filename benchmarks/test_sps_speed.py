@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from test_sps import semidefinite_radius
+from tests.sps.test_sps import semidefinite_radius
 
 from fastsb import sps
 

@@ -11,20 +11,21 @@ from importlib import import_module
 from types import ModuleType
 
 from . import examples
-from .errors import (
+from .common.errors import (
     CheckpointWarning,
     PoorFitWarning,
     SamplingWarning,
     SolverError,
     UnboundedWarning,
 )
-from .intervals import interval
+from .common.status import Status
+from .inference.intervals import interval
+from .inference.results import IntervalResult
+from .inference.samples import sample, vaidya_walk
+from .inference.statistic import llr, null_quantile
+from .likelihoods.noise import Gaussian, Poisson, Symmetric
 from .methods import PO, SPS, AdaOSB, Affine
-from .noise import Gaussian, Poisson, Symmetric
 from .problem import Problem
-from .results import IntervalResult, Status
-from .samples import sample, vaidya_walk
-from .statistic import llr, null_quantile
 from .studies import coverage, coverage_hunt, hunt, pratt_bound
 
 __version__ = "0.1.0"

@@ -14,15 +14,15 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from .calibration.uniform import default_regressor, predicted_quantiles
-from .errors import warn_of_poor_fit
-from .kernels.jit import Floats
+from .common.arrays import Floats, read_only
+from .common.errors import warn_of_poor_fit
+from .common.parallel import Pool, run
+from .common.streams import Seed, Streams
+from .common.validation import as_choice, as_count, as_floats, as_probability, check_size
+from .likelihoods.base import BergerBoosSet
 from .methods import AdaOSB
-from .model.base import BergerBoosSet
-from .parallel import Pool, run
 from .problem import Problem, model_of
 from .sampling import CHAINS, anchors_for, draw_points
-from .streams import Seed, Streams
-from .validation import as_choice, as_count, as_floats, as_probability, check_size, read_only
 
 __all__ = ["Ensemble", "effective_sample_size", "ensemble", "r_hat"]
 

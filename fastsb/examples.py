@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
-from .kernels.jit import Floats
-from .noise import Gaussian
+from .common.arrays import Floats
+from .common.streams import Seed, Streams
+from .common.validation import as_choice
+from .likelihoods.noise import Gaussian
 from .problem import Problem
-from .streams import Seed, Streams
-from .validation import as_choice
 
 __all__ = ["EXAMPLES", "Example", "load", "three_d", "two_d", "unfolding"]
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from helpers import shared
 from hypothesis import settings
 
 import fastsb
+from tests.helpers import shared
 
 settings.register_profile("fastsb", derandomize=True, deadline=None, database=None)
 settings.load_profile("fastsb")

@@ -8,11 +8,11 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from helpers import unit_problem
 from scipy.optimize import Bounds, LinearConstraint
 from scipy.special import ndtr
 
 import fastsb
+from tests.helpers import unit_problem
 
 
 class Case(NamedTuple):

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import cvxpy as cp
 import numpy as np
-from random_problems import Case, random_case
 from scipy.stats import chi2
 
 import fastsb
+from tests.random_problems import Case, random_case
 
 
 @dataclass

@@ -4,11 +4,11 @@ import warnings
 from dataclasses import dataclass, field
 
 import numpy as np
-from helpers import SIGMAS
 from scipy.special import ndtr
 
 from fastsb import PoorFitWarning
 from fastsb.hep import Histogram, unfold
+from tests.helpers import SIGMAS
 
 LEVEL = 0.68
 

@@ -15,13 +15,13 @@ from pathlib import Path
 import numba
 import numpy as np
 import pytest
-from helpers import run_python
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastsb
-from fastsb import parallel
+from fastsb.common import parallel
+from fastsb.common.parallel import Pool, default_workers, run
 from fastsb.kernels.jit import kernel
-from fastsb.parallel import Pool, default_workers, run
+from tests.helpers import run_python
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and POSIX signals")
 slow = partial(pytest.param, marks=pytest.mark.slow)
@@ -235,14 +235,14 @@ def test_it_runs_with_nowhere_to_write(install):
 def test_the_cache_is_used_until_a_callee_in_another_file_changes(install):
     code = """
 import numpy as np
-from fastsb.kernels.vgs import accept_in_ellipsoid as kernel
+from fastsb.kernels.samplers.vgs import accept_in_ellipsoid as kernel
 zeros, out = np.zeros((1, 8)), np.zeros((1, 8))
 kernel(np.ones(8), zeros, zeros, np.ones(1), np.ones((1, 3)), out)
 print(out[0, 0], len(kernel.stats.cache_hits))
 """
     cache = {"NUMBA_CACHE_DIR": str(install.parent / "cache")}
     assert [run_python(code, install.parent, **cache) for _ in range(2)] == ["1.0 0\n", "1.0 1\n"]
-    callee = install / "kernels" / "vectors.py"
+    callee = install / "kernels" / "algebra" / "vectors.py"
     callee.write_text(callee.read_text().replace("load(source, i)", "2.0 * load(source, i)"))
     assert run_python(code, install.parent, **cache) == "2.0 0\n"
 

@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import SolverError
-from ..kernels.jit import Floats
-from ..model.base import Optimum
-from ..streams import Streams
+from ..common.arrays import Floats
+from ..common.errors import SolverError
+from ..common.streams import Streams
+from ..likelihoods.base import Optimum
 from .climbing import Climber, Effort, Explorer, Visit
 
 _STEPS = 4  # in each round

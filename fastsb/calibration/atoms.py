@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..kernels.jit import Floats
-from ..streams import Streams
+from ..common.arrays import Floats
+from ..common.streams import Streams
 from .climbing import Climber, Explorer
 from .quantile import Quantile
 

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.jit import Floats
-from ..model.base import BergerBoosSet, Model, NullDistribution, Optimum
-from ..parallel import spans
-from ..streams import Streams
+from ..common.arrays import Floats
+from ..common.parallel import spans
+from ..common.streams import Streams
+from ..likelihoods.base import BergerBoosSet, Model, NullDistribution, Optimum
 from .quantile import Quantile, draw_llr, estimate_quantile
 
 _MOMENTUM = 0.5

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.jit import Floats
-from ..model.base import NullDistribution
-from ..parallel import Pool, spans
-from ..streams import Streams
+from ..common.arrays import Floats
+from ..common.parallel import Pool, spans
+from ..common.streams import Streams
+from ..likelihoods.base import NullDistribution
 
 
 class Quantile(NamedTuple):

@@ -16,11 +16,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..kernels.jit import Floats
-from ..kernels.tableau import BUDGET, RAY
-from ..model.base import BergerBoosSet, Optimum
-from ..model.solver import Move
-from ..streams import Streams
+from ..common.arrays import Floats
+from ..common.streams import Streams
+from ..kernels.active_set.tableau import BUDGET, RAY
+from ..likelihoods.base import BergerBoosSet, Optimum
+from ..solvers.least_squares import Move
 from .ascent import Ascent, Summit
 from .atoms import Sweep, atom_spacing
 from .climbing import Climber, Effort, Explorer, Visit

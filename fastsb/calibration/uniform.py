@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ..kernels.jit import Floats
-from ..model.base import BergerBoosSet, Observation
-from ..parallel import spans
-from ..streams import Streams
+from ..common.arrays import Floats
+from ..common.parallel import spans
+from ..common.streams import Streams
+from ..likelihoods.base import BergerBoosSet, Observation
 from .quantile import NOT_NEEDED, End, Quantile, draw_llr, estimate_quantile
 
 

@@ -12,8 +12,8 @@ from numba.core import event
 from tqdm import tqdm
 
 from .. import __version__
-from ..errors import SolverError
-from ..reporting import printable
+from ..common.errors import SolverError
+from ..common.reporting import printable
 from . import gof, intervals, studies, unfold
 
 

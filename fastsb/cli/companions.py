@@ -5,13 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..intervals import interval
-from ..kernels.jit import Floats
-from ..noise import Poisson
+from ..common.arrays import Floats
+from ..common.reporting import Table, format_ends
+from ..common.streams import Streams
+from ..inference.intervals import interval
+from ..likelihoods.noise import Poisson
 from ..problem import Problem
-from ..reporting import Table
-from ..streams import Streams
-from ..tables import format_ends
 
 _PARTICLES = 5000
 

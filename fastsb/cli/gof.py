@@ -6,9 +6,9 @@ from typing import Any
 import click
 import numpy as np
 
+from ..common.arrays import Floats
 from ..gof import smooth_test
 from ..gof.calibration import DRAWS
-from ..kernels.jit import Floats
 from .inputs import Reader
 from .options import decimal_option, run_options
 from .output import check_figure, save_figure, show

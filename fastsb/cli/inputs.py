@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..files.arrays import read_array
-from ..files.labels import ranges_of
-from ..files.sources import find_member, members_of
-from ..kernels.jit import Floats
-from ..noise import Gaussian, Noise
+from ..common.arrays import Floats
+from ..common.files.arrays import read_array
+from ..common.files.labels import ranges_of
+from ..common.files.sources import find_member, members_of
+from ..likelihoods.noise import Gaussian, Noise
 from ..problem import Problem
 from .options import constraint_names
 

@@ -10,10 +10,12 @@ from typing import Any
 
 import click
 
-from .. import examples, gof, intervals, tables
-from ..noise import Symmetric
-from ..reporting import Table, to_plain
-from ..streams import Streams
+from .. import examples, gof
+from ..common.reporting import Table, to_plain
+from ..common.streams import Streams
+from ..inference import intervals
+from ..inference.results import HEADERS, table_rows
+from ..likelihoods.noise import Symmetric
 from .companions import COMPANIONS, Demonstration
 from .inputs import load_inputs
 from .options import (
@@ -60,12 +62,12 @@ def example(name: str, as_json: bool, plot: Path | None, **options: Any) -> None
         click.echo(json.dumps(report | {"results": {m: r.to_dict() for m, r in results.items()}}))
         return
     body = [
-        [method, *tables.rows(result)[0], "yes" if result.low <= truth <= result.high else "no"]
+        [method, *table_rows(result)[0], "yes" if result.low <= truth <= result.high else "no"]
         for method, result in results.items()
     ]
     click.echo(f"{name} at level {options['level']:g}, seed {seed}\ntrue value: {truth:.7g}")
     click.echo(f"{check.verdict}\n")
-    click.echo(Table(body, ["method", *tables.HEADERS, "covers"]).render())
+    click.echo(Table(body, ["method", *HEADERS, "covers"]).render())
 
 
 def _companion(

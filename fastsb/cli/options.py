@@ -7,10 +7,10 @@ from typing import Any
 import click
 
 from .. import examples
-from ..kernels.jit import Floats
+from ..common.arrays import Floats
+from ..constraints.rows import NAMES
+from ..likelihoods.noise import Poisson, Symmetric
 from ..methods import METHODS, PO, AdaOSB, Affine, Method
-from ..model.constraints import NAMES
-from ..noise import Poisson, Symmetric
 
 Decorator = Callable[[Any], Any]
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from ..reporting import printable
+from ..common.reporting import printable
 
 _FIGURE_SUFFIXES = (".png", ".pdf", ".svg")
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import chains, plot
 from ..examples import Example
-from ..intervals import interval
+from ..inference.intervals import interval
 from ..studies import StudySet
 from .output import drawing, write_new
 

@@ -8,12 +8,12 @@ from typing import Any
 import click
 
 from .. import examples, studies
-from ..errors import needs_extra
-from ..kernels.jit import Floats
-from ..noise import Gaussian
+from ..common.arrays import Floats
+from ..common.errors import needs_extra
+from ..common.reporting import printable
+from ..common.validation import as_choice
+from ..likelihoods.noise import Gaussian
 from ..problem import Problem
-from ..reporting import printable
-from ..validation import as_choice
 from .inputs import load_inputs
 from .options import (
     METHOD_NAMES,
@@ -150,6 +150,6 @@ def study(name: str, out: Path | None, **options: Any) -> None:
 
 
 def _open_folder(path: Path) -> Any:
-    from .reports import ReportFolder  # needs matplotlib, and says so before the study starts
+    from .reports import ReportFolder
 
     return ReportFolder(path)

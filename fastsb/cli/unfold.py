@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from ..files.arrays import read_array
-from ..files.sources import Source
+from ..common.files.arrays import read_array
+from ..common.files.sources import Source
 from .options import constraint_names, decimal_option, method_option, named_method, run_options
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
-from ..kernels.jit import Floats
-from ..streams import Seed, Streams
-from ..validation import as_count, as_floats, check_size
+from ..common.arrays import Floats
+from ..common.streams import Seed, Streams
+from ..common.validation import as_count, as_floats, check_size
 from .spectra import as_edges, draw_energies
 
 _SEEN, _SEEN_SPREAD = 0.5, 0.1

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..errors import SamplingWarning, SolverError
-from ..model.base import chi2_quantile
-from ..parallel import Pool, run
-from ..streams import Seed, Streams
-from ..validation import as_count, as_probability, check_size, read_only
+from ..common.arrays import read_only
+from ..common.distributions import chi2_quantile
+from ..common.errors import SamplingWarning, SolverError
+from ..common.parallel import Pool, run
+from ..common.streams import Seed, Streams
+from ..common.validation import as_count, as_probability, check_size
 from .likelihood import Likelihood, profile_intervals
 from .model import Evaluator, FoldingModel
 from .posterior import sample_posterior, spaced_out, tabulate_priors

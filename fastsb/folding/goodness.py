@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from ..common.arrays import Floats, read_only
+from ..common.parallel import Pool, run, spans
+from ..common.reporting import Report, Table, format_ends
+from ..common.streams import Seed, Streams
+from ..common.validation import as_count
 from ..gof import SmoothTest, smooth_test
 from ..gof.calibration import format_pvalue
-from ..kernels.jit import Floats
-from ..parallel import Pool, run, spans
-from ..reporting import Report, Table
-from ..streams import Seed, Streams
-from ..tables import format_ends
-from ..validation import as_count, read_only
 from .likelihood import Likelihood, poisson_deviance
 from .model import Evaluator
 from .results import FoldedFit

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import xlogy
 
-from ..errors import SolverError
-from ..kernels.jit import Floats
-from ..parallel import Pool
+from ..common.arrays import Floats
+from ..common.errors import SolverError
+from ..common.parallel import Pool
 from .model import Evaluator
 
 _STEPS = 2000

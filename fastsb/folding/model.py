@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..kernels.fold import Folding, fold_each
-from ..kernels.jit import Floats, Ints
-from ..kernels.lanes import padded
-from ..model.workspace import aligned, pad
-from ..validation import as_floats, as_vectors, check_size
+from ..common.arrays import Floats, Ints, aligned, pad
+from ..common.validation import as_floats, as_vectors, check_size
+from ..kernels.algebra.lanes import padded
+from ..kernels.folding.fold import Folding, fold_each
 from .spectra import BrokenPowerLaw, Quadrature, arguments_of, as_edges, is_built_in, parameters_of
 from .tabulation import as_response, tabulate_response
 

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import expit, logit
 
 from ..chains import effective_sample_size, r_hat
-from ..kernels import hmc
-from ..kernels.jit import Floats
-from ..parallel import Pool, spans
-from ..streams import Streams
+from ..common.arrays import Floats
+from ..common.parallel import Pool, spans
+from ..common.streams import Streams
+from ..kernels.folding import hmc
 from .likelihood import Optimum
 from .model import Evaluator, FoldingModel
 from .tabulation import with_border

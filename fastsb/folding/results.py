@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..hep.histograms import Axis
+from ..common.arrays import Floats
+from ..common.reporting import Report, Table, format_ends
+from ..common.validation import as_count, as_probability
+from ..hep.binning import Axis
 from ..hep.spectrum import wide_bins
-from ..kernels.jit import Floats
-from ..reporting import Report, Table
-from ..tables import format_ends
-from ..validation import as_count, as_probability
 from .model import Evaluator, FoldingModel
 from .posterior import Diagnostics, spaced_out
 

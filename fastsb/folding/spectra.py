@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..kernels.jit import Floats
-from ..kernels.spectra import BROKEN_POWER_LAW, POWER_LAW, fill_spectrum
-from ..validation import as_floats
+from ..common.arrays import Floats
+from ..common.validation import as_floats
+from ..kernels.folding.spectra import BROKEN_POWER_LAW, POWER_LAW, fill_spectrum
 
 _NODES = 8
 _DRAWING_BINS = 1 << 14

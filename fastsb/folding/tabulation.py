@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.jit import Floats
-from ..validation import as_floats, check_size
+from ..common.arrays import Floats
+from ..common.validation import as_floats, check_size
 
 MAX_SYSTEMATICS = 3
 _FEWEST, _MOST = 4, 256

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from ..validation import as_probability
+from ..common.validation import as_probability
 from .scores import as_order, legendre_scores
 
 _CHORDS_PER_ORDER = 500

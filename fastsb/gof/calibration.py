@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, ndtri
 
-from ..kernels.jit import Floats
-from ..model.base import chi2_quantile
-from ..validation import as_choice
+from ..common.arrays import Floats
+from ..common.distributions import chi2_quantile
+from ..common.validation import as_choice
 
 CALIBRATIONS = ("auto", "chi2", "simulation")
 DRAWS = 1999

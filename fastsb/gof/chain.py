@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..kernels.jit import Floats
-from ..validation import as_floats
+from ..common.arrays import Floats
+from ..common.validation import as_floats
 from .laws import as_sample
 
 

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.polynomial import Legendre
 from numpy.typing import ArrayLike
 
-from ..kernels.jit import Floats
-from ..noise import quantile_function
-from ..streams import Seed, Streams
+from ..common.arrays import Floats
+from ..common.distributions import quantile_function
+from ..common.streams import Seed, Streams
 from .laws import Cells, upper_tail
 
 # In a tail of this mass the polynomial is flat, and its integral has lost half its digits.

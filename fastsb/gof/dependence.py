@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.jit import Floats
-from ..parallel import Pool, run, spans
-from ..reporting import Report, Table
-from ..streams import Seed, Streams
-from ..validation import as_choice, as_probability, check_size, read_only
+from ..common.arrays import Floats, read_only
+from ..common.parallel import Pool, run, spans
+from ..common.reporting import Report, Table
+from ..common.streams import Seed, Streams
+from ..common.validation import as_choice, as_probability, check_size
 from .calibration import CALIBRATIONS, DRAWS, Reference, limit_is_safe
 from .chain import as_columns
 from .scores import as_order, discrete_scores

@@ -9,17 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-from ..kernels.jit import Floats
-from ..model.base import range_basis
-from ..model.gaussian import GaussianModel
-from ..model.poisson import PoissonModel, Toys
-from ..parallel import Pool, spans
+from ..common.arrays import Floats, range_basis
+from ..common.parallel import Pool, spans
+from ..common.streams import Streams
+from ..likelihoods.gaussian import GaussianModel
+from ..likelihoods.poisson import PoissonModel, Toys
 from ..problem import Problem
-from ..streams import Streams
-from .calibration import (
-    Reference,
-    selected_deviance,
-)
+from .calibration import Reference, selected_deviance
 from .residuals import Residuals
 
 _COUNTS_PER_TASK = 1 << 16

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..kernels.jit import Floats
-from ..parallel import Pool, run, spans
-from ..reporting import Report, Table
-from ..streams import Seed, Streams
-from ..validation import as_choice, as_count, as_probability, check_size, read_only
+from ..common.arrays import Floats, read_only
+from ..common.parallel import Pool, run, spans
+from ..common.reporting import Report, Table
+from ..common.streams import Seed, Streams
+from ..common.validation import as_choice, as_count, as_probability, check_size
 from .calibration import CALIBRATIONS, DRAWS, Reference, format_pvalue, limit_is_safe, penalty_of
 from .chain import as_columns, as_conditional, closed, known, usual_rows
 from .joint_null import Null, simulate_null

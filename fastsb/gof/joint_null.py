@@ -7,14 +7,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..kernels.jit import Floats
-from ..parallel import Pool, run, spans
-from ..streams import Streams
-from .scores import (
-    TensorSums,
-    deviance_by_variables,
-    involved_variables,
-)
+from ..common.arrays import Floats
+from ..common.parallel import Pool, run, spans
+from ..common.streams import Streams
+from .scores import TensorSums, deviance_by_variables, involved_variables
 
 _PRODUCTS_PER_TASK = 2e8
 

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..kernels.jit import Floats
-from ..noise import quantile_function
-from ..validation import as_floats
+from ..common.arrays import Floats
+from ..common.distributions import quantile_function
+from ..common.validation import as_floats
 
 # The tails beyond this share join the last point of a discrete law.
 _FAR_TAIL = 1e-12

@@ -6,19 +6,15 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..kernels.jit import Floats
-from ..model.gaussian import GaussianModel
-from ..model.poisson import PoissonModel
-from ..parallel import Pool, run
+from ..common.arrays import Floats, read_only
+from ..common.parallel import Pool, run
+from ..common.reporting import Report, Table
+from ..common.streams import Seed, Streams
+from ..common.validation import MAX_ENTRIES, as_count, as_probability, check_size
+from ..likelihoods.gaussian import GaussianModel
+from ..likelihoods.poisson import PoissonModel
 from ..problem import Problem, model_of
-from ..reporting import Report, Table
-from ..streams import Seed, Streams
-from ..validation import MAX_ENTRIES, as_count, as_probability, check_size, read_only
-from .calibration import (
-    DRAWS,
-    format_pvalue,
-    penalty_of,
-)
+from .calibration import DRAWS, format_pvalue, penalty_of
 from .findings import Test, gaussian_findings, poisson_findings
 from .residuals import Window
 from .scores import as_order

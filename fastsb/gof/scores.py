@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import legendre
 
-from ..kernels.dense import PANEL
-from ..kernels.jit import Floats, Ints
-from ..kernels.lanes import padded
+from ..common.arrays import Floats, Ints, aligned
+from ..common.validation import as_count
+from ..kernels.algebra.dense import PANEL
+from ..kernels.algebra.lanes import padded
 from ..kernels.legendre import BLOCK, add_legendre_sums, add_selected_squares, add_tensor_sums
-from ..model.workspace import aligned
-from ..validation import as_count
 
 MAX_ORDER = 200
 

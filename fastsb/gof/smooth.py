@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..kernels.jit import Floats
-from ..noise import draw_from
-from ..parallel import Pool, run, spans
-from ..reporting import Report, Table
-from ..streams import Seed, Streams
-from ..validation import as_choice, as_count, as_floats, as_probability, read_only
+from ..common.arrays import Floats, read_only
+from ..common.distributions import draw_from
+from ..common.parallel import Pool, run, spans
+from ..common.reporting import Report, Table
+from ..common.streams import Seed, Streams
+from ..common.validation import as_choice, as_count, as_floats, as_probability
 from . import laws
 from .bands import tube
 from .calibration import (

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..kernels.jit import Floats, Ints
-from ..noise import Gaussian, Poisson
-from ..parallel import run
+from ..common.arrays import Floats, Ints
+from ..common.parallel import run
+from ..common.validation import as_choice, check_unknowns
+from ..likelihoods.noise import Gaussian, Poisson
 from ..problem import Problem
-from ..validation import as_choice, check_unknowns
 from .histograms import Binned, name_of_bin, unrolled
 from .inputs import Measurement, read_inputs
 from .migration import fakes_in

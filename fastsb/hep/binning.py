@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..files.labels import ranges_of, unit_of, words_of
-from ..kernels.jit import Floats, Ints
-from ..validation import as_floats
+from ..common.arrays import Floats, Ints
+from ..common.files.labels import ranges_of, unit_of, words_of
+from ..common.validation import as_floats
 
 _IGNORE = ". If these are not the edges of the bins, give them another role, as with skip="
 _MULTIPLICITY = re.compile(r"multiplicit|jets|number of (?!bin)|^\W*n(\b|_)(?!bin)", re.I)

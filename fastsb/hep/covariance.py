@@ -5,8 +5,8 @@ import re
 
 import numpy as np
 
-from ..kernels.jit import Floats
-from ..noise import Gaussian
+from ..common.arrays import Floats
+from ..likelihoods.noise import Gaussian
 from .binning import Axis, common_axes
 from .histograms import Binned, unrolled
 from .units import check_scale, density_factors

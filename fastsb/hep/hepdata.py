@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import needs_extra
-from ..files.labels import bare_name, cause_of, rescaled
-from ..files.roles import Errors, Table
-from ..files.sources import Source
-from ..files.text import TextTable
-from ..kernels.jit import Floats
+from ..common.arrays import Floats
+from ..common.errors import needs_extra
+from ..common.files.labels import bare_name, cause_of, rescaled
+from ..common.files.roles import Errors, Table
+from ..common.files.sources import Source
+from ..common.files.text import TextTable
 
 
 def _header(header: Any) -> str:

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..kernels.jit import Floats, Ints
-from ..reporting import printable
-from ..validation import as_floats, element
+from ..common.arrays import Floats, Ints
+from ..common.reporting import printable
+from ..common.validation import as_floats, element
 from . import root_objects
 from .binning import Axis, as_edges
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.jit import Floats
-from ..validation import as_floats
+from ..common.arrays import Floats
+from ..common.validation import as_floats
 from .binning import Axis, common_axes
 from .covariance import covariance_of
 from .histograms import Binned, as_binned, name_of_bin, unrolled

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import needs_extra
-from ..files.roles import read_table
-from ..files.sources import Source, find_member, members_of, read_npy, read_numbers
-from ..files.text import TextTable
-from ..validation import as_choice
+from ..common.errors import needs_extra
+from ..common.files.roles import read_table
+from ..common.files.sources import Source, find_member, members_of, read_npy, read_numbers
+from ..common.files.text import TextTable
+from ..common.validation import as_choice
 from . import hepdata
 from .binning import common_axes
 from .histograms import Binned, Histogram, Origin, Reading, as_binned

@@ -11,7 +11,7 @@ The last term vanishes unless the weights depend on the outcome.
 
 import numpy as np
 
-from ..kernels.jit import Floats, Ints
+from ..common.arrays import Floats, Ints
 from .migration import Migration
 from .multinomial import Multinomial
 

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..common.arrays import Floats
+from ..common.reporting import Report, Table, format_ends
 from ..gof import Check
-from ..kernels.jit import Floats
+from ..inference.results import IntervalResult
 from ..problem import Problem
-from ..reporting import Report, Table
-from ..results import IntervalResult
 from ..studies import Study
 from ..studies.results import clopper_pearson
-from ..tables import format_ends
 
 
 def name_of_range(low: float, high: float) -> str:

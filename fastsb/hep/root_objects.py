@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..kernels.jit import Floats
-from ..validation import check_size
+from ..common.arrays import Floats
+from ..common.validation import check_size
 from .binning import Axis, are_words, as_edges
 
 

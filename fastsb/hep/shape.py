@@ -17,8 +17,8 @@ import numpy as np
 import scipy.linalg
 from scipy.ndimage import maximum_filter1d
 
-from ..kernels.jit import Floats, Ints
-from ..model.base import chi2_quantile
+from ..common.arrays import Floats, Ints
+from ..common.distributions import chi2_quantile
 from .inputs import Measurement
 from .migration import Migration
 from .multinomial import Multinomial

@@ -9,10 +9,10 @@ import numpy as np
 import scipy.sparse
 from scipy.optimize import Bounds, LinearConstraint
 
-from ..kernels.jit import Floats
-from ..model.constraints import NAMES, as_rows, flatten
-from ..validation import as_choice, as_count, check_size
-from .histograms import Axis, as_edges
+from ..common.arrays import Floats
+from ..common.validation import as_choice, as_count, check_size
+from ..constraints.rows import NAMES, as_rows, flatten
+from .binning import Axis, as_edges
 
 
 def _along_each(matrices: list[Any]) -> Any:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.special import gammainccinv
 
-from ..files.labels import SIDES, cause_of, strange_words, words_of
-from ..files.roles import Errors, Table
-from ..kernels.jit import Floats, Ints
-from ..validation import check_size
+from ..common.arrays import Floats, Ints
+from ..common.files.labels import SIDES, cause_of, strange_words, words_of
+from ..common.files.roles import Errors, Table
+from ..common.validation import check_size
 from .binning import Axis, labelled_axis
 from .histograms import Binned, Histogram, Origin, as_binned
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..kernels.jit import Floats, Ints
+from ..common.arrays import Floats, Ints
 from .histograms import Binned, unrolled
 from .migration import Migration
 from .multinomial import Multinomial

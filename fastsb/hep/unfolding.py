@@ -9,17 +9,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import gof
-from ..errors import UnboundedWarning, warn_of_poor_fit
-from ..intervals import solve
-from ..kernels.jit import Floats
+from ..common.arrays import Floats, read_only
+from ..common.errors import UnboundedWarning, warn_of_poor_fit
+from ..common.status import Status
+from ..common.streams import Seed, Streams
+from ..common.validation import as_count, as_floats, as_probability
+from ..inference.intervals import solve
+from ..likelihoods.noise import Poisson
 from ..methods import Method, as_method
 from ..methods.strict_bounds import SSB
-from ..noise import Poisson
 from ..problem import model_of
-from ..results import Status
-from ..streams import Seed, Streams
 from ..studies import coverage
-from ..validation import as_count, as_floats, as_probability, read_only
 from .analysis import Analysis, Posed
 from .histograms import as_binned
 from .inputs import expected_measurement, read_measurement

@@ -7,8 +7,8 @@ from functools import reduce
 
 import numpy as np
 
-from ..files.labels import kind_of, rescaled, unit_of
-from ..kernels.jit import Floats
+from ..common.arrays import Floats
+from ..common.files.labels import kind_of, rescaled, unit_of
 from .binning import Axis, units_differ
 from .histograms import Binned
 

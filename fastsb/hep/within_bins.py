@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, softmax
 
-from ..kernels.jit import Floats, Ints
-from .histograms import Axis
+from ..common.arrays import Floats, Ints
+from .binning import Axis
 from .migration import Migration
 
 SLICES = (np.arange(16) + 0.5) / 16  # their centres, in a bin from 0 to 1

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import needs_extra
-from ..tables import format_ends
+from ..common.errors import needs_extra
+from ..common.reporting import format_ends
 from .results import Unfolding, name_of_range
 
 

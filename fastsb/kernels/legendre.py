@@ -4,9 +4,9 @@ With x = 2 u - 1 they obey `steps[j + 1] T_(j+1) = x T_j - steps[j] T_(j-1)`, wh
 `j / sqrt(4 j^2 - 1)`. No kernel keeps more than a block of points' values.
 """
 
-from .dense import block_product
+from .algebra.dense import block_product
+from .algebra.lanes import LANES, load, spread, store, total
 from .jit import Floats, Ints, kernel, step
-from .lanes import LANES, load, spread, store, total
 
 # Points whose three rows stay in the fastest cache.
 BLOCK = 512

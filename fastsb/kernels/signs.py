@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .dense import add_weighted_gram
+from .algebra.dense import add_weighted_gram
 from .jit import Floats, kernel, step
 
 # An ellipsoid whose least `1 - k^2` is below this is a cylinder.

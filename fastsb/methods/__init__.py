@@ -1,6 +1,6 @@
 """The interval methods."""
 
-from ..validation import as_choice
+from ..common.validation import as_choice
 from .adaosb import AdaOSB
 from .base import Method
 from .linear import PO, Affine

@@ -10,11 +10,12 @@ from ..calibration import uniform
 from ..calibration.climbing import Effort
 from ..calibration.quantile import End, check_draws, check_reach
 from ..calibration.search import STARTS, Search, planned_draws
-from ..kernels.jit import Floats
-from ..model.base import BergerBoosSet, Model, Observation, chi2_quantile
+from ..common.arrays import Floats
+from ..common.distributions import chi2_quantile
+from ..common.streams import Streams
+from ..common.validation import as_choice, as_count, as_probability
+from ..likelihoods.base import BergerBoosSet, Model, Observation
 from ..sampling import SAMPLERS, anchors_for, draw_points
-from ..streams import Streams
-from ..validation import as_choice, as_count, as_probability
 from .base import Method, Outcome, check_eta, default_eta, ends_at
 
 # The uniform recipe simulates at each point up to this many unknowns, and regresses beyond.

@@ -5,10 +5,10 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 from ..calibration.quantile import End, Quantile
-from ..kernels.jit import Floats
-from ..model.base import Model, Observation
-from ..results import Status
-from ..streams import Streams
+from ..common.arrays import Floats
+from ..common.status import Status
+from ..common.streams import Streams
+from ..likelihoods.base import Model, Observation
 
 _ETA_SHARE = 1 / 32
 

@@ -15,14 +15,14 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
 from ..calibration.quantile import NOT_NEEDED, End
-from ..kernels.jit import Floats
-from ..model.base import Model, Observation
-from ..model.duals import upper_bound
-from ..model.gaussian import GaussianModel, GaussianObservation
-from ..model.solver import Fit
-from ..streams import Streams
-from ..validation import as_floats, as_probability, as_vectors, read_only
+from ..common.arrays import Floats, read_only
+from ..common.streams import Streams
+from ..common.validation import as_floats, as_probability, as_vectors
+from ..likelihoods.base import Model, Observation
+from ..likelihoods.gaussian import GaussianModel, GaussianObservation
+from ..solvers.least_squares import Fit
 from .base import Method, Outcome, check_eta, fits_poorly
+from .duals import upper_bound
 
 _ETA_SHARE = 1 / 320
 # Weights that are fitted closer to the pilot than this would be lost in rounding.

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..kernels.jit import Floats
-from ..model.base import Model, Observation
-from ..model.gaussian import GaussianModel, GaussianObservation
-from ..model.perturbations import Perturbations, Scheme, check_rank, perturb
-from ..model.solver import Solver
-from ..model.workspace import new_system, pad
-from ..streams import Streams
+from ..calibration.perturbations import Perturbations, Scheme, check_rank, perturb
+from ..common.arrays import Floats, pad
+from ..common.streams import Streams
+from ..likelihoods.base import Model, Observation
+from ..likelihoods.gaussian import GaussianModel, GaussianObservation
+from ..solvers.least_squares import Solver
+from ..solvers.workspace import new_system
 from .base import Method, Outcome, exact_ends
 
 # An ellipsoid is taken to be at least this wide beside y, so that the solver can resolve it.

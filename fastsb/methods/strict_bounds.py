@@ -1,8 +1,9 @@
 """The two methods that need no Monte Carlo and no pilot."""
 
-from ..kernels.jit import Floats
-from ..model.base import Observation, chi2_quantile
-from ..streams import Streams
+from ..common.arrays import Floats
+from ..common.distributions import chi2_quantile
+from ..common.streams import Streams
+from ..likelihoods.base import Observation
 from .base import Method, Outcome, ends_at, exact_ends, fits_poorly
 
 

@@ -1,6 +1,6 @@
 """Figures, on matplotlib. Each function draws on `ax`, or on new axes, and returns them."""
 
-from ..errors import needs_extra
+from ..common.errors import needs_extra
 
 with needs_extra("plot"):
     import matplotlib  # noqa: F401

@@ -2,7 +2,7 @@
 
 from matplotlib.axes import Axes
 
-from ..reporting import printable
+from ..common.reporting import printable
 
 MARKERS = "osD^vP*X"
 

@@ -5,8 +5,8 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from ..chains import Ensemble, effective_sample_size, r_hat
-from ..kernels.jit import Floats
-from ..validation import as_floats
+from ..common.arrays import Floats
+from ..common.validation import as_floats
 from .canvas import axes_or_new
 
 

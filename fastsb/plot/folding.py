@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from ..results import IntervalResult
-from ..streams import Streams
-from ..validation import as_floats, as_vectors
+from ..common.streams import Streams
+from ..common.validation import as_floats, as_vectors
+from ..inference.results import IntervalResult
 from .canvas import axes_or_new, literal
 
 if TYPE_CHECKING:

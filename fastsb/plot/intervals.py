@@ -7,17 +7,16 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from ..calibration.uniform import simulated_quantiles
-from ..kernels.jit import Floats
+from ..common.arrays import Floats, pad
+from ..common.parallel import Pool, run
+from ..common.streams import Seed, Streams
+from ..common.validation import as_count, as_probability, as_vectors
+from ..inference.results import IntervalResult
+from ..inference.statistic import llr
+from ..likelihoods.base import BergerBoosSet
 from ..methods import AdaOSB
-from ..model.base import BergerBoosSet
-from ..model.workspace import pad
-from ..parallel import Pool, run
 from ..problem import Problem, model_of
-from ..results import IntervalResult
 from ..sampling import draw_points
-from ..statistic import llr
-from ..streams import Seed, Streams
-from ..validation import as_count, as_probability, as_vectors
 from .canvas import axes_or_new
 
 Results = IntervalResult | Sequence[IntervalResult]

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
-from ..validation import as_floats, as_vectors
+from ..common.validation import as_floats, as_vectors
 from .canvas import axes_or_new, literal
 
 if TYPE_CHECKING:

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from ..kernels.jit import Floats
-from ..model.base import BergerBoosSet
-from ..model.gaussian import ChiSquareSet
-from ..model.workspace import pad
-from ..streams import Streams
+from ..common.arrays import Floats, pad
+from ..common.streams import Streams
+from ..likelihoods.base import BergerBoosSet
+from ..likelihoods.gaussian import ChiSquareSet
 from . import hit_and_run, polytope
 from .body import body_of
 from .vgs import EFFICIENT, Ellipsoid

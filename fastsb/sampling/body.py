@@ -6,10 +6,11 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import NDArray
 
-from ..kernels.jit import Floats
-from ..model.base import BergerBoosSet
-from ..model.linear_programs import Polyhedron, maximise
-from ..parallel import Pool
+from ..common.arrays import Floats
+from ..common.parallel import Pool
+from ..likelihoods.base import BergerBoosSet
+from ..solvers.linear_programs import maximise
+from ..solvers.polyhedron import Polyhedron
 
 _NEWTON_STEPS = 200
 _UNBOUNDED = (

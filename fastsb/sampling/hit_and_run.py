@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from ..kernels.hit_and_run import Chords, sweep
-from ..kernels.jit import Floats
-from ..model.workspace import pad
-from ..parallel import Pool, spans
-from ..streams import Streams
+from ..common.arrays import Floats, pad
+from ..common.parallel import Pool, spans
+from ..common.streams import Streams
+from ..kernels.samplers.hit_and_run import Chords, sweep
 from .body import Body
 
 CHAINS = 16

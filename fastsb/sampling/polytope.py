@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from ..errors import SolverError
-from ..kernels.jit import Floats
-from ..model.base import BergerBoosSet
-from ..model.gaussian import ChiSquareSet
-from ..model.linear_programs import Polyhedron, maximise
-from ..streams import Streams
+from ..common.arrays import Floats
+from ..common.errors import SolverError
+from ..common.streams import Streams
+from ..likelihoods.base import BergerBoosSet
+from ..likelihoods.gaussian import ChiSquareSet
+from ..solvers.linear_programs import maximise
+from ..solvers.polyhedron import Polyhedron
 from .body import Body
 from .vaidya import VaidyaWalk
 

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 
-from ..kernels.dense import PANEL
-from ..kernels.jit import Floats
-from ..kernels.lanes import padded
-from ..kernels.vaidya import Scratch, Slabs, walk
-from ..model.workspace import aligned
-from ..parallel import Pool, spans
-from ..streams import Streams
+from ..common.arrays import Floats, aligned
+from ..common.parallel import Pool, spans
+from ..common.streams import Streams
+from ..kernels.algebra.dense import PANEL
+from ..kernels.algebra.lanes import padded
+from ..kernels.samplers.vaidya import Scratch, Slabs, walk
 
 _OPERATIONS_PER_CALL = 3e8
 

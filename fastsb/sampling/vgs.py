@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..kernels.jit import Floats
-from ..kernels.vgs import accept_in_ellipsoid
-from ..model.workspace import pad
-from ..parallel import Pool
-from ..streams import Streams
+from ..common.arrays import Floats, pad
+from ..common.parallel import Pool
+from ..common.streams import Streams
+from ..kernels.samplers.vgs import accept_in_ellipsoid
 from .body import Body
 
 # Rates of acceptance: above the first VGS beats a walk, and below the second it gives up.

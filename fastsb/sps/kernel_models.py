@@ -12,14 +12,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..errors import UnboundedWarning
-from ..kernels.jit import Floats
-from ..model.perturbations import Perturbations, Scheme
-from ..parallel import spans
-from ..reporting import Report, Table
-from ..results import Status
-from ..streams import Seed
-from ..validation import as_floats, as_vectors, check_size
+from ..calibration.perturbations import Perturbations, Scheme
+from ..common.arrays import Floats
+from ..common.errors import UnboundedWarning
+from ..common.parallel import spans
+from ..common.reporting import Report, Table
+from ..common.status import Status
+from ..common.streams import Seed
+from ..common.validation import as_floats, as_vectors, check_size
 from .regions import Region, build_region
 
 Kernel: TypeAlias = Callable[[Floats, Floats], ArrayLike]

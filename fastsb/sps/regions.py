@@ -8,15 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..errors import UnboundedWarning
-from ..kernels.jit import Floats
-from ..model.perturbations import Perturbations, Scheme, perturb
-from ..parallel import Pool, run
-from ..reporting import Report, Table
-from ..results import Status
-from ..streams import Seed, Streams
-from ..tables import format_ends
-from ..validation import as_choice, as_floats, as_probability, as_vectors, check_unknowns, read_only
+from ..calibration.perturbations import Perturbations, Scheme, perturb
+from ..common.arrays import Floats, read_only
+from ..common.errors import UnboundedWarning
+from ..common.parallel import Pool, run
+from ..common.reporting import Report, Table, format_ends
+from ..common.status import Status
+from ..common.streams import Seed, Streams
+from ..common.validation import as_choice, as_floats, as_probability, as_vectors, check_unknowns
 
 
 class Ellipsoid(NamedTuple):

@@ -20,11 +20,11 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import CheckpointWarning
-from ..kernels.jit import Floats
-from ..model.constraints import describe
-from ..noise import draw_from, quantile_function
-from ..reporting import to_plain
+from ..common.arrays import Floats
+from ..common.distributions import draw_from, quantile_function
+from ..common.errors import CheckpointWarning
+from ..common.reporting import to_plain
+from ..constraints.rows import describe
 from .trials import Plan, Record, Trial
 
 FORMAT, VERSION = "fastsb checkpoint", 1

@@ -10,12 +10,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..common.distributions import draw_from
+from ..common.parallel import Pool, run, spans
+from ..common.streams import Seed, Streams
+from ..common.validation import as_count, as_probability, check_size
+from ..likelihoods.noise import Poisson, Symmetric
 from ..methods import METHODS, Method, as_method
-from ..noise import Poisson, Symmetric, draw_from
-from ..parallel import Pool, run, spans
 from ..problem import Problem, model_of
-from ..streams import Seed, Streams
-from ..validation import as_count, as_probability, check_size
 from .checkpoint import Checkpoint, stored_seed
 from .cluster import run_on_cluster
 from .results import Ledger, Study

@@ -13,15 +13,15 @@ from numpy.typing import ArrayLike
 from ..calibration.climbing import Effort
 from ..calibration.quantile import within_reach
 from ..calibration.search import Search, planned_draws
-from ..errors import SolverError
-from ..kernels.jit import Floats
-from ..model.base import Observation, range_basis
-from ..model.linear_programs import farthest_unseen
-from ..noise import Gaussian
-from ..parallel import Pool, run
+from ..common.arrays import Floats, range_basis, read_only
+from ..common.errors import SolverError
+from ..common.parallel import Pool, run
+from ..common.streams import Seed, Streams
+from ..common.validation import as_count, as_probability
+from ..likelihoods.base import Observation
+from ..likelihoods.noise import Gaussian
 from ..problem import Problem, model_of
-from ..streams import Seed, Streams
-from ..validation import as_count, as_probability, read_only
+from ..solvers.linear_programs import farthest_unseen
 from .checkpoint import path_for_truth
 from .coverage import Methods, coverage, named_methods
 from .results import Study, StudySet, at_twin

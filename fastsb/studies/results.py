@@ -7,10 +7,9 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from scipy.special import betaincinv
 
-from ..kernels.jit import Floats
-from ..reporting import Report, Table, to_plain
-from ..results import Status
-from ..validation import read_only
+from ..common.arrays import Floats, read_only
+from ..common.reporting import Report, Table, to_plain
+from ..common.status import Status
 from .trials import FAILED, Trial
 
 STATUSES = (*map(str, Status), FAILED)

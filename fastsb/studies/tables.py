@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..reporting import Table
+from ..common.reporting import Table
 from .results import Study
 
 _HEADERS = [

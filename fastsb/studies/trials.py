@@ -6,15 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..kernels.jit import Floats
+from ..common.arrays import Floats, pad
+from ..common.distributions import draw_from
+from ..common.parallel import Pool
+from ..common.streams import Streams
+from ..likelihoods.base import Functionals, Observation
 from ..methods import SPS, AdaOSB, Method
 from ..methods.base import Outcome, ends_at, fits_poorly
-from ..model.base import Functionals, Observation
-from ..model.workspace import pad
-from ..noise import draw_from
-from ..parallel import Pool
 from ..problem import Problem
-from ..streams import Streams
 
 FAILED = "failed"
 # The branches of a study's streams.

@@ -6,12 +6,12 @@ import numpy as np
 from scipy.special import ndtri
 
 from ..calibration.quantile import check_reach, draw_llr, estimate_quantile
-from ..kernels.jit import Floats
-from ..model.base import Functionals, Model, chi2_quantile
-from ..model.gaussian import GaussianModel
-from ..model.workspace import pad
-from ..parallel import Pool
-from ..streams import Streams
+from ..common.arrays import Floats, pad
+from ..common.distributions import chi2_quantile
+from ..common.parallel import Pool
+from ..common.streams import Streams
+from ..likelihoods.base import Functionals, Model
+from ..likelihoods.gaussian import GaussianModel
 
 _DRAWS = 40_000
 _NODES = 48

@@ -1,0 +1,1 @@
+"""What every layer shares: checks, arrays, threads, random streams, reports and files."""

@@ -1,0 +1,226 @@
+"""Threads for one call: they run the kernels, and the caller's thread stays free for Ctrl-C.
+
+Numba's own `prange` is avoided, because it kills forked children or aborts under concurrent
+calls, depending on the threading layer.
+"""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+import scipy.linalg  # noqa: F401  loads SciPy's BLAS, so that the controller finds it
+from threadpoolctl import ThreadpoolController
+
+from .arrays import Ints
+from .validation import as_count
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+_POLL_SECONDS = 0.1
+_SECONDS_BEFORE_PROGRESS = 1.0
+
+
+def default_workers() -> int:
+    """The cores that this process may run on, within OMP_NUM_THREADS."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return min(cores or 1, int(limit)) if limit.isdecimal() and int(limit) else cores or 1
+
+
+def spans(total: int, size: int) -> list[slice]:
+    """Consecutive slices of `size` items that cover `total`."""
+    return [slice(start, min(start + size, total)) for start in range(0, total, size)]
+
+
+@cache
+def _blas_libraries() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _set_threads(library: Any, count: int) -> None:
+    # From 3.8 on, threadpoolctl ignores all threads but the one that set OpenBLAS's limit first.
+    # Ours come and go, so each takes that role for one change and leaves it vacant.
+    vacate = getattr(library, "clear_controlling_thread", lambda force: None)
+    vacate(force=True)
+    library.set_num_threads(count)
+    vacate(force=False)
+
+
+class _SingleThreadedBlas:
+    """One BLAS thread for each of ours, while any call runs.
+
+    Some libraries have one limit for the process, so overlapping calls share it and the last
+    restores it. Others have one for each thread, so all our threads set it, and the user's never.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._found: dict[Any, int] = {}
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._users += 1
+        self.limit_this_thread()
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._restore()
+
+    def limit_this_thread(self) -> None:
+        with self._lock:
+            for library in _blas_libraries():
+                if self._users and (count := library.num_threads) not in (1, None):
+                    self._found[library] = count
+                    _set_threads(library, 1)
+
+    def after_fork(self) -> None:
+        """The threads that held the limit, and perhaps the lock, are gone in a child."""
+        self._lock, self._users = threading.Lock(), 0
+        self._restore()
+
+    def _restore(self) -> None:
+        while self._found:
+            library, count = self._found.popitem()
+            if library.num_threads == 1:  # or else the user has set another limit since
+                _set_threads(library, count)
+
+
+_single_threaded_blas = _SingleThreadedBlas()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_single_threaded_blas.after_fork)
+
+
+class Pool:
+    """The workers of one call, with its stop flag and its progress."""
+
+    def __init__(self, workers: int, stop: Ints | None = None) -> None:
+        self.workers = workers
+        # Kernels poll this, so it has a cache line to itself.
+        self.stop = np.zeros(17, dtype=np.int64)[8:9] if stop is None else stop
+        self.local = threading.local()  # for what each worker reuses between tasks
+        self.stage, self.planned, self.done = "", 0, 0
+        self._lock = threading.Lock()
+        self._branching = 0
+        self._errors: list[BaseException] = []
+        helpers = max(workers - 1, 1), "fastsb", _single_threaded_blas.limit_this_thread
+        self._leaves, self._branches = ThreadPoolExecutor(*helpers), ThreadPoolExecutor(*helpers)
+
+    def map(self, task: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
+        """Run short tasks in parallel. They must not call `map` themselves."""
+        # Hand-overs cost time, so ask for help only from workers that no branch keeps busy.
+        idle = self.workers - max(self._branching, 1)
+        return self._run_all(self._leaves, idle, task, list(items))
+
+    def branch(self, task: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
+        """Run long tasks side by side, which leave their heavy work to `map`."""
+
+        def counted(item: Item) -> Value:
+            with self._lock:
+                self._branching += 1
+            try:
+                return task(item)
+            finally:
+                with self._lock:
+                    self._branching -= 1
+
+        return self._run_all(self._branches, self.workers - 1, counted, list(items))
+
+    def check(self) -> None:
+        if self.stop[0]:
+            raise CancelledError
+
+    def begin(self, stage: str, planned: int) -> None:
+        """Start the progress bar on a new stage of about `planned` units of work."""
+        self.stage, self.planned, self.done = stage, planned, 0
+
+    def advance(self, units: int) -> None:
+        with self._lock:
+            self.done += units
+
+    def _run_all(
+        self,
+        executor: ThreadPoolExecutor,
+        helpers: int,
+        task: Callable[[Item], Value],
+        items: list[Item],
+    ) -> list[Value]:
+        values: list[Any] = [None] * len(items)
+        waiting = deque(enumerate(items))
+
+        def drain() -> None:
+            while True:
+                try:
+                    i, item = waiting.popleft()
+                except IndexError:
+                    return
+                self.check()
+                values[i] = task(item)
+
+        def guarded() -> None:
+            try:
+                drain()
+            except BaseException as error:
+                # The first error stops the other tasks, whose own errors must not hide it.
+                self._errors.append(error)
+                self.stop[0] = 1
+
+        if (helpers := min(helpers, len(items) - 1)) > 0:
+            futures = [executor.submit(guarded) for _ in range(helpers)]
+            guarded()
+            wait([future for future in futures if not future.cancel()])
+            if self._errors:
+                raise self._errors[0]
+        else:
+            drain()
+        return values
+
+    def _host(self, job: Callable[["Pool"], Value]) -> Value:
+        with _single_threaded_blas, self._leaves, self._branches:
+            return job(self)
+
+
+@contextmanager
+def _progress_bar(pool: Pool, progress: bool | None) -> Iterator[Callable[[], None]]:
+    """Yield a function that redraws the bar."""
+    from tqdm.auto import tqdm
+
+    hidden = None if progress is None else not progress  # None: shown on a terminal only
+    delay = 0.0 if progress else _SECONDS_BEFORE_PROGRESS
+    layout = "{desc} {percentage:3.0f}% |{bar}| {elapsed}"
+    with tqdm(
+        total=1, disable=hidden, delay=delay, leave=False, miniters=0, bar_format=layout
+    ) as bar:
+
+        def redraw() -> None:
+            bar.set_description_str(pool.stage, refresh=False)
+            bar.update(min(pool.done / max(pool.planned, 1), 0.99) - bar.n)
+
+        yield redraw
+
+
+def run(job: Callable[[Pool], Value], workers: int | None, progress: bool | None = False) -> Value:
+    """Run `job` with a pool. On Ctrl-C, return at once and leave the threads to wind down."""
+    pool = Pool(default_workers() if workers is None else as_count("workers", workers))
+    host = ThreadPoolExecutor(1, "fastsb")
+    try:
+        with ExitStack() as stack:
+            redraw = None
+            future = host.submit(pool._host, job)
+            while not wait([future], _POLL_SECONDS).done:
+                if progress is not False and pool.stage:
+                    redraw = redraw or stack.enter_context(_progress_bar(pool, progress))
+                    redraw()
+            return future.result()
+    finally:
+        pool.stop[0] = 1
+        host.shutdown(wait=False)

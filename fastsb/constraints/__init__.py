@@ -1,0 +1,1 @@
+"""The named shapes, rows and bounds, and the coordinates that they give."""

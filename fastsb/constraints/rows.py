@@ -1,0 +1,80 @@
+"""The constraints that users write, as rows over x with their limits."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..common.arrays import Floats
+from ..common.validation import as_choice, as_floats
+
+NAMES = ("nonnegative", "decreasing", "increasing", "convex")
+NO_X = "the constraints allow no x"
+
+
+def flatten(constraints: Any, check: bool = True) -> Iterator[Any]:
+    if isinstance(constraints, list | tuple):
+        for item in constraints:
+            yield from flatten(item, check)
+    elif isinstance(constraints, str) and check:
+        yield as_choice("a name in constraints", constraints, NAMES)
+    elif constraints is not None:
+        yield constraints
+
+
+def _is_scipy(item: Any, kind: str) -> bool:
+    # Whoever made such an object has loaded the module; the others need not wait for it.
+    return isinstance(item, getattr(sys.modules.get("scipy.optimize"), kind, ()))
+
+
+def describe(constraints: Any) -> list[Any]:
+    """Valid constraints as names and arrays, by which to recognise them again."""
+    return [
+        item
+        if isinstance(item, str)
+        else [
+            as_floats(name, getattr(item, name), 0, 1, 2, infinite=True)
+            for name in ("A", "lb", "ub")
+            if hasattr(item, name)
+        ]
+        for item in flatten(constraints)
+    ]
+
+
+def _limits(item: Any, name: str, count: int) -> Floats:
+    """The two limits (2, count) of a SciPy constraint."""
+    limits = [
+        as_floats(f"{name}.{side}", getattr(item, side), 0, 1, infinite=True)
+        for side in ("lb", "ub")
+    ]
+    for limit in limits:
+        if limit.size not in (1, count):
+            raise ValueError(f"{name} has {limit.size} limits, but needs 1 or {count}")
+    lower, upper = (np.broadcast_to(limit, count) for limit in limits)
+    if (crossed := (lower > upper) | (lower == np.inf) | (upper == -np.inf)).any():
+        i = int(np.argmax(crossed))
+        raise ValueError(
+            f"{NO_X}: {name} asks for {lower[i]:g} <= ... <= {upper[i]:g} at index {i}"
+        )
+    return np.array([lower, upper])
+
+
+def as_rows(item: Any, name: str, p: int) -> tuple[Floats, Floats]:
+    """One constraint as rows (m, p) over x, and their limits (2, m)."""
+    if isinstance(item, str):
+        order = {"nonnegative": 0, "convex": 2}.get(item, 1)
+        rows = np.diff(np.eye(p), order, axis=0) * (-1.0 if item == "decreasing" else 1.0)
+        return rows, np.repeat([[0.0], [np.inf]], len(rows), axis=1)
+    if _is_scipy(item, "Bounds"):
+        return np.eye(p), _limits(item, name, p)
+    if _is_scipy(item, "LinearConstraint"):
+        rows = as_floats(f"{name}.A", item.A, 2)
+        if rows.shape[1] != p:
+            raise ValueError(f"{name}.A has {rows.shape[1]} columns, but K has {p}")
+        return rows, _limits(item, name, len(rows))
+    raise ValueError(
+        f"{name} must be None, one of {', '.join(map(repr, NAMES))}, SciPy's Bounds or "
+        f"LinearConstraint, or a list of these, not {type(item).__name__}; "
+        "write A x <= b as LinearConstraint(A, ub=b)"
+    )

@@ -1,0 +1,1 @@
+"""The public functions that take one data set, and their results."""

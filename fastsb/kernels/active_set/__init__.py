@@ -1,0 +1,1 @@
+"""The primal active-set solver for constrained least squares."""

@@ -1,0 +1,1 @@
+"""Vectors and small dense matrices, on which the other kernels are built."""

@@ -1,0 +1,1 @@
+"""The Poisson likelihood: its terms, its maximum and its toys."""

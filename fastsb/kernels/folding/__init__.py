@@ -1,0 +1,1 @@
+"""A spectrum folded through a response, and the sampler of its posterior."""

@@ -1,0 +1,214 @@
+"""The confidence set for counts: a box on their means, and a ball on the Gaussian rows."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.special import gammainccinv, gammaincinv, ndtri
+
+from ..common.arrays import Floats, binary_scale, pad
+from ..common.distributions import chi2_quantile
+from ..common.errors import SolverError
+from ..common.streams import Streams
+from ..solvers.counts import CountFit
+from ..solvers.least_squares import Solver
+from ..solvers.linear_programs import Ball, maximise
+from ..solvers.polyhedron import Polyhedron
+from ..solvers.workspace import new_system
+from .base import BergerBoosSet, Outline
+
+if TYPE_CHECKING:
+    from .poisson import PoissonObservation
+
+# How far beyond the ball a solution may lie.
+_EXACT = 1e-6
+_NO_END = (
+    "the simultaneous bounds have an end, but HiGHS could not find it; "
+    "K or the constraints may be too ill-conditioned for double precision"
+)
+
+
+def garwood_limits(counts: Floats, blur: Floats, tail: float) -> Floats:
+    """Garwood's (1936) limits (2, n) on Poisson means, which each miss with at most tail / 2.
+
+    The error of an uncertain mean is added in quadrature, which is approximate.
+    """
+    lower = np.where(counts > 0, gammaincinv(np.maximum(counts, 1e-3), tail / 2), 0.0)
+    reach = np.array([counts - lower, gammainccinv(counts + 1, tail / 2) - counts])
+    return counts + np.hypot(reach, ndtri(tail / 2) * np.sqrt(blur)) * [[-1], [1]]
+
+
+@dataclass(frozen=True)
+class GarwoodSet(BergerBoosSet):
+    """The x in X whose means lie within `limits`, and whose Gaussian rows lie within `radius`.
+
+    The search for the largest quantile confines each Gaussian row to `reach` instead. That has the
+    same level, and needs no cutting planes, whose cost explodes with the number of rows.
+
+    HiGHS's tolerances are absolute, so it works in standard deviations from the best fit.
+    """
+
+    observation: "PoissonObservation"
+    limits: Floats  # (2, counted)
+    radius: float
+    reach: Floats  # (n - counted,)
+    sigma: Floats  # (n,) about the noise of each row
+    scale: Floats  # (p,) standard deviations in one unit of each unknown
+    poor_fit: bool = False
+
+    @classmethod
+    def around(cls, observation: "PoissonObservation", tail: float) -> "GarwoodSet":
+        """The set that misses the truth with probability `tail`, shared equally among the rows."""
+        model, share = observation.model, tail / observation.model.bins
+        counts, blur = observation.data[0, : model.counted], model.blur[: model.counted]
+        others = model.bins - model.counted
+        sigma = np.ones(len(model.blur))
+        sigma[: model.counted] = np.sqrt(1 + counts + blur)
+        scale = binary_scale(model.system.columns / sigma)
+        scale[scale == 0] = scale.max() or 1.0
+        radius = chi2_quantile(others, others * share)
+        reach = np.full(others, -ndtri(share / 2))
+        return cls(observation, garwood_limits(counts, blur, share), radius, reach, sigma, scale)
+
+    def widened(self, tail: float) -> "GarwoodSet":
+        """A set that also holds what would be plausible if the data were the best fit's."""
+        model, misfit = self.observation.model, self._misfit
+        means, blur = np.maximum(self._means, 0.0), model.blur[: model.counted]
+        lower, upper = garwood_limits(means, blur, tail / model.bins)
+        limits = np.array([np.minimum(lower, self.limits[0]), np.maximum(upper, self.limits[1])])
+        radius, reach = self.radius + float(misfit @ misfit), self.reach + np.abs(misfit)
+        return replace(self, limits=limits, radius=radius, reach=reach)
+
+    def point(self) -> Floats | None:
+        """A point of the set, strictly inside the ball; None if there is none."""
+        means, misfit = self._means, self._misfit
+        within = np.all(np.where(self.limits[0] > 0, self.limits[0], -np.inf) <= means)
+        if (
+            within
+            and np.all(means <= self.limits[1])
+            and misfit @ misfit <= (1 - 2 * _EXACT) * self.radius
+        ):
+            return self.observation.fit.x
+        smaller = replace(self, radius=(1 - 2 * _EXACT) * self.radius)
+        return smaller._maximise(np.zeros(len(self.scale)), self._X)
+
+    def place(self, fit: CountFit, heading: Floats, face: Floats | None) -> Floats:
+        if not heading.any() or (h := fit.pinned) is None:
+            return fit.x
+        linear, value = fit.solver.linear, np.array([h @ fit.x])
+        objective = self.observation.model.system.columns @ heading
+        for X in [self._X] if face is None else [linear.on_face(face).region, self._X]:
+            with suppress(SolverError):  # one proposal among many, which toys have yet to judge
+                z = self._maximise(objective, X.with_rows(h[None], value, value), ball=False)
+                if z is not None:
+                    return z
+        return fit.x
+
+    def nearest(self, fit: CountFit, target: Floats) -> Floats:
+        model, linear, start = self.observation.model, fit.solver.linear, fit.x
+        assert fit.pinned is not None
+        K = model.system.columns.T[: model.bins] / self.sigma[: model.bins, None]
+        X, pinned = linear.centred_on(start).region, (fit.pinned,)
+
+        def step_within(region: Polyhedron) -> Floats:
+            solver = Solver(new_system(K, region), model.bins, np.zeros_like(start), linear.pool)
+            return solver.fit(target - self.whitened(start), None, pinned).x
+
+        step, (lower, upper) = step_within(X), self._box - K @ start
+        # A constrained fit outside the box stretches it, since that is a candidate anyway.
+        lower, upper = lower.clip(max=0), upper.clip(min=0)
+        if np.any((K @ step < lower) | (K @ step > upper)):
+            with suppress(SolverError):  # a truth outside the box costs length, never coverage
+                step = step_within(X.with_rows(K, lower, upper))
+        return np.clip(start + step, linear.region.lower, linear.region.upper)
+
+    def whitened(self, z: Floats) -> Floats:
+        return self.observation.model.image(z) / self.sigma
+
+    def whitened_gradient(self, gradient: Floats) -> Floats:
+        return gradient * self.sigma
+
+    def random_headings(self, count: int, streams: Streams) -> Floats:
+        normals = streams.generator().standard_normal((count, self.observation.model.bins))
+        return pad(normals) / self.sigma
+
+    def headings_to(self, points: Floats) -> Floats:
+        return self.observation.model.image(points - self.observation.fit.x) / self.sigma**2
+
+    def extent(self, H: Floats) -> Floats:
+        """NaN if the set is empty."""
+        observation = self.observation
+        if self.point() is None:
+            return np.full((2, len(H)), np.nan)
+
+        def greatest(h: Floats) -> float:
+            return np.inf if observation.recedes(h) else float(h @ self.farthest(h))
+
+        return np.reshape(observation.pool.map(greatest, [*-H, *H]), (2, -1)) * [[-1], [1]]
+
+    def farthest(self, h: Floats) -> Floats:
+        model = self.observation.model
+        seen = model.K.any(axis=0)
+        z = self._maximise(h, self._X) if seen.any() else self.point()
+        if z is None:
+            raise SolverError(_NO_END)
+        if seen.all():
+            return z
+        # Unknowns that no count sees have no natural unit, which HiGHS's tolerances need.
+        X = self.observation.fit.solver.linear.centred_on(z).region
+        held = model.system.columns.any(axis=1)
+        X = replace(X, lower=np.where(held, 0.0, X.lower), upper=np.where(held, 0.0, X.upper))
+        solver = Solver(new_system(np.empty((0, len(z))), X), 0, 0 * z, self.observation.pool)
+        return z + solver.fit(np.empty(0)).move(h, np.inf).fit.x
+
+    def outline(self) -> Outline:
+        model, z = self.observation.model, self.point()
+        assert z is not None  # an empty set has been widened
+        image = model.K[model.counted :]
+        misfit = self._misfit - image @ (z - self.observation.fit.x)[: model.unknowns]
+        region = self._boxed(model.feasible.region, model.K, np.zeros(model.unknowns))
+        return Outline(region, z[: model.unknowns], image, misfit, self.radius)
+
+    @property
+    def _X(self) -> Polyhedron:
+        return self.observation.fit.solver.linear.region
+
+    @property
+    def _means(self) -> Floats:
+        return self.observation.fit.state.mean[: self.observation.model.counted]
+
+    @property
+    def _misfit(self) -> Floats:
+        """The best fit's residuals in the Gaussian rows."""
+        model = self.observation.model
+        return self.observation.fit.state.score[model.counted : model.bins]
+
+    @property
+    def _box(self) -> Floats:
+        """The limits (2, n) on `whitened` within which the search stays."""
+        model, (measured, known) = self.observation.model, self.observation.data
+        others = measured[model.counted : model.bins] + self.reach * [[-1], [1]]
+        limits = np.hstack([np.where(self.limits == 0, -np.inf, self.limits), others])
+        return (limits - known[: model.bins]) / self.sigma[: model.bins]
+
+    def _boxed(self, X: Polyhedron, K: Floats, origin: Floats) -> Polyhedron:
+        """X, which is measured from `origin`, cut by the limits."""
+        known = (self.observation.data[1, : len(K)] + K @ origin)[: self.limits.shape[1]]
+        lower, upper = np.where(self.limits == 0, -np.inf, self.limits) - known  # X has the zeros
+        rows = K[: len(known)]
+        kept = rows.any(axis=1) | (lower > 0) | (upper < 0)
+        sigma = self.sigma[: len(known)][kept]
+        return X.with_rows(rows[kept] / sigma[:, None], lower[kept] / sigma, upper[kept] / sigma)
+
+    def _maximise(self, objective: Floats, X: Polyhedron, ball: bool = True) -> Floats | None:
+        model, centre = self.observation.model, self.observation.fit.x
+        K = model.system.columns.T
+        program = self._boxed(X.seen_from(centre), K, centre).rescaled(self.scale, len(X.rows))
+        image = K[model.counted : model.bins] / self.scale
+        within = Ball(image, self._misfit, self.radius, _EXACT) if ball and len(image) else None
+        if not ball:
+            program = program.with_rows(image, self._misfit - self.reach, self._misfit + self.reach)
+        objective = objective / self.scale
+        step = maximise(objective / (np.abs(objective).max() or 1.0), program, within, scaled=True)
+        return None if step is None else np.clip(centre + step / self.scale, X.lower, X.upper)

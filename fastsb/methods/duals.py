@@ -1,0 +1,99 @@
+"""Linear bounds on a functional in terms of K x, from the duals of its endpoint problems."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from ..common.arrays import Floats
+from ..common.errors import SolverError
+from ..kernels.active_set.tableau import BUDGET, RAY
+from ..solvers.least_squares import Fit
+
+# A dual inequality that misses by less than this share of its terms is off by rounding only.
+_ROUNDING = 1e-9
+
+
+class LinearBound(NamedTuple):
+    """`h'x <= weights @ K x + constant` for every x in X."""
+
+    weights: Floats
+    constant: float
+
+
+def _support(coefficients: Floats, lower: Floats, upper: Floats) -> tuple[float, Floats]:
+    """The greatest `coefficients @ v` over a box, without the unbounded terms; and those."""
+    limits = np.where(coefficients > 0, upper, lower)
+    finite = np.isfinite(limits)
+    terms = coefficients[finite] * limits[finite]
+    return float(terms.sum() + 1e-15 * np.abs(terms).sum()), np.abs(coefficients) * ~finite
+
+
+def _certify(h: Floats, fit: Fit, margins: Floats) -> tuple[LinearBound, float] | None:
+    """The bound that an endpoint's multipliers prove, and the worst miss of a dual inequality."""
+    system, tableau = fit.solver.system, fit.tableau
+    p, m = len(h), len(system.rows)
+    gradient = np.zeros(len(system.lower))
+    gradient[tableau.label[:p]] = tableau.gradient
+    slope = -gradient[p + m]  # of half the chi-square in h'x
+    if not slope > 0:
+        return None
+    weights = -tableau.misfit / slope
+    multipliers = gradient[p : p + m] / slope + margins[p:]
+    lower, upper = system.lower[p : p + m], system.upper[p : p + m]
+    multipliers[np.isinf(np.where(multipliers > 0, upper, lower))] = 0.0
+
+    remainder = h - system.columns @ weights - multipliers @ system.rows
+    constant, misses = _support(remainder, system.lower[:p], system.upper[:p])
+    constant += _support(multipliers, lower, upper)[0]
+    terms = (
+        np.abs(h)
+        + system.norms * np.linalg.norm(weights)
+        + np.abs(multipliers) @ np.abs(system.rows)
+    )
+    if not np.all(misses <= _ROUNDING * terms + 1e-15 * np.abs(h).max()):
+        return None
+    return LinearBound(weights, constant), float(misses.max())
+
+
+def _proof(h: Floats, endpoint: Fit, margins: Floats) -> tuple[LinearBound, float] | None:
+    # Fitting again from the endpoint sheds the rounding error of the way there.
+    fresh = endpoint.solver.fit(endpoint.y, endpoint.x, endpoint.pinned)
+    return _certify(h, fresh, margins) or _certify(h, endpoint, margins)
+
+
+def upper_bound(pilot: Fit, h: Floats, radius: float) -> LinearBound | None:
+    """The bound that is tightest `radius` standard deviations from the pilot, if any exists."""
+    # Around the pilot, a small weight is not lost in the rounding error of large data.
+    centred = pilot.solver.centred_on(pilot.x).fit(np.zeros_like(pilot.y))
+    if (bound := _centred_bound(centred, h, radius)) is None:
+        return None
+    offset = h @ pilot.x - bound.weights @ (pilot.x @ pilot.solver.system.columns)
+    return LinearBound(bound.weights, bound.constant + float(offset))
+
+
+def _centred_bound(pilot: Fit, h: Floats, radius: float) -> LinearBound | None:
+    system = pilot.solver.system
+    p, variables = len(h), len(h) + len(system.rows)
+    move = pilot.move(h, np.inf, radius**2)
+    if move.status == RAY:
+        return None
+    if move.status != BUDGET:  # the constraints alone do better than the data
+        return LinearBound(np.zeros_like(pilot.y), move.value)
+    if not (proof := _proof(h, move.fit, np.zeros(variables))):
+        raise SolverError("the weights of a linear interval fail their dual inequalities")
+    bound, miss = proof
+    if not miss:
+        return bound
+
+    # Repair: bound a functional that leans a little away from each one-sided constraint. For h
+    # itself those multipliers are then positive by a margin, which rounding cannot cross.
+    outward = np.isfinite(system.upper[:variables]) * 1.0 - np.isfinite(system.lower[:variables])
+    outward[:p] *= system.norms > 0
+    margins = 1e3 * miss * outward
+    with suppress(SolverError):
+        move = pilot.move(h - margins[:p] - margins[p:] @ system.rows, np.inf, radius**2)
+        if move.status == BUDGET and (repaired := _proof(h, move.fit, margins)):
+            return repaired[0]
+    # Along a ray that K does not see, or a hidden equality, there is no room for a margin.
+    return bound

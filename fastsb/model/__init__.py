@@ -1,1 +1,0 @@
-"""A problem in the solver's terms: its constraints, its fits and its likelihood ratio."""

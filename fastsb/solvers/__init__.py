@@ -1,0 +1,1 @@
+"""Least squares, fits of counts and linear programs. Padding for the kernels ends here."""

@@ -1,0 +1,149 @@
+"""Maximum-likelihood fits of counts: the kernel's answers, safer routes, and endpoints.
+
+A data set is a pair of padded rows, as in `kernels.newton`.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..common.arrays import Floats, Ints, aligned
+from ..common.errors import SolverError
+from ..kernels.active_set.tableau import BUDGET, DONE, FAILED, ITERATIONS, RAY, ROW_PASSES, WALL
+from ..kernels.counts.newton import IMPOSSIBLE, Likelihood, Newton, fit_counts
+from .least_squares import Draws, Fit, Move, Solver
+
+_NO_CONVERGENCE = (
+    "the Poisson fit did not converge; "
+    "K or the constraints may be too ill-conditioned for double precision"
+)
+# After a failure, the next start lies this far towards the interior of X.
+_DETOURS = (0.0, 1e-3, 0.5, 1.0)
+_ROOT_STEPS = 200
+_ROOT_TOLERANCE = 1e-8
+# An end this near a mu of infinite llr, beside its distance from the best fit, is taken to be it.
+_RESOLUTION = 1e-9
+_ROUNDING = 1e-13
+
+
+@dataclass(frozen=True)
+class CountSolver:
+    """One likelihood, for the length of one call."""
+
+    likelihood: Likelihood
+    linear: Solver  # unweighted least squares under the same constraints
+    interior: Floats  # a feasible point with a positive mean wherever any has one
+
+    def fit(self, data: Floats, start: Floats | None = None) -> "CountFit":
+        """The best fit. The start must give the data a finite deviance."""
+        fit = self.constrained(data, self.interior if start is None else start).fit
+        assert fit is not None  # only a target can be out of reach
+        return fit
+
+    def constrained(
+        self, data: Floats, start: Floats, h: Floats | None = None, target: float = math.nan
+    ) -> Move["CountFit | None"]:
+        """The best fit with h at `target`, if there is one, and its deviance as the rise."""
+        for detour in _DETOURS:
+            state, origin = self._new_state(), start + detour * (self.interior - start)
+            deviances, _, (status,) = self._run(state, origin, h, target, data[None], 1)
+            if status == DONE:
+                fit = CountFit(self, data, state, float(deviances[0, 0]), h)
+                return Move(target, fit.deviance, DONE, fit)
+            if status != FAILED:
+                return Move(target, math.inf, int(status), None)
+            self.linear.pool.check()
+        raise SolverError(_NO_CONVERGENCE)
+
+    def pinned_llr(self, data: Floats, start: Floats, h: Floats) -> Draws:
+        """The llr of h at its value at `start`, for each data set (N, 2, n)."""
+        reused, tableau = vars(self.linear.pool.local), self.linear.scratch()
+        if reused.get("newton of") is not self.likelihood:
+            reused.update({"newton of": self.likelihood, "newton": self._new_state()})
+        tableau.counters[ITERATIONS] = tableau.counters[ROW_PASSES] = 0
+        deviances, shifts, statuses = self._run(reused["newton"], start, h, math.nan, data, 2)
+        for i in np.flatnonzero(statuses != DONE):
+            free = self.fit(data[i])
+            constrained = self.constrained(data[i], free.x, h, float(h @ start))
+            deviances[i] = constrained.rise, free.deviance
+            shifts[i] = constrained.fit.state.score - free.state.score if constrained.fit else 0.0
+        llr = np.maximum(deviances[:, 0] - deviances[:, 1], 0.0)
+        return Draws(llr, shifts, *tableau.counters[[ITERATIONS, ROW_PASSES]].tolist())
+
+    def _new_state(self) -> Newton:
+        system = self.linear.system
+        p, n = system.columns.shape
+        weighted = system._replace(columns=aligned(p, n), norms=aligned(p))
+        return Newton(weighted, aligned(p), aligned(len(system.lower)), *aligned(6, n))
+
+    def _run(
+        self, state: Newton, start: Floats, h: Floats | None, target: float, data: Floats, fits: int
+    ) -> tuple[Floats, Floats, Ints]:
+        pinned = np.empty((0, len(start))) if h is None else h[None]
+        N, _, n = data.shape
+        out = np.empty((N, fits)), np.empty((N, n)), np.empty(N, np.int64)
+        tableau = self.linear.scratch()
+        fit_counts(self.likelihood, state, tableau, start, pinned, float(target), data, *out)
+        return out
+
+
+@dataclass(frozen=True)
+class CountFit:
+    """An optimum. Nothing changes it, so threads may share it."""
+
+    solver: CountSolver
+    data: Floats
+    state: Newton
+    deviance: float
+    pinned: Floats | None
+
+    @property
+    def x(self) -> Floats:
+        return self.state.x
+
+    def move(self, h: Floats, target: float) -> Move["CountFit"]:
+        """Fix h at `target`. Where the llr is infinite, this fit stands in for that one."""
+        _, deviance, status, fit = self.solver.constrained(self.data, self.x, h, target)
+        return Move(target, max(deviance - self.deviance, 0.0), status, fit or self)
+
+    def quadratic(self) -> tuple[Fit, float]:
+        """The least of the deviance's second-order expansion about this fit, and its value."""
+        state, linear = self.state, self.solver.linear
+        fit = Solver(state.system, linear.rows, self.x, linear.pool).fit(state.response)
+        here, there = state.score / state.weight, fit.tableau.misfit
+        return fit, self.deviance - float((here - there) @ (here + there))
+
+    def endpoint(self, h: Floats, sign: float, rise: float) -> Move["CountFit"]:
+        """From the best fit, the farthest h whose llr is at most `rise`.
+
+        The llr is convex. Each expansion proposes the next mu, within the bracket found so far.
+        """
+        goal, origin = self.deviance + rise, float(h @ self.x)
+        tolerance = _ROOT_TOLERANCE * (1 + rise) + 1e-15 * (
+            goal + np.abs(self.data[0]).sum() ** 0.5
+        )
+        inside, outside, edge, latest = Move(origin, 0.0, DONE, self), sign * math.inf, False, self
+        for _ in range(_ROOT_STEPS):
+            expansion, least = latest.quadratic()
+            mu, _, status, _ = expansion.move(h, sign * math.inf, max(goal - least, rise * 1e-3))
+            if status == RAY:
+                return Move(mu, 0.0, RAY, self)
+            rounding = _ROUNDING * float(np.abs(h) @ np.abs(latest.x))
+            if latest is inside.fit and sign * (mu - inside.value) <= rounding:
+                return inside._replace(status=WALL)
+            span = outside - inside.value
+            if math.isfinite(span) and not 0 < (mu - inside.value) / span < 1 - 0.01 * edge:
+                mu, status = inside.value + (0.9 if edge else 0.5) * span, BUDGET
+            trial = inside.fit.move(h, mu)
+            trial = trial._replace(rise=trial.rise + inside.rise)
+            if trial.rise <= rise + tolerance:
+                if status == WALL or trial.rise >= rise - tolerance:
+                    return trial._replace(status=status)
+                inside = trial
+            else:
+                outside, edge = mu, trial.status in (WALL, IMPOSSIBLE)
+            latest, width = trial.fit, abs(outside - inside.value)
+            if width <= _RESOLUTION * abs(inside.value - origin) + rounding:
+                return inside._replace(value=outside, status=WALL if edge else BUDGET)
+        raise SolverError(_NO_CONVERGENCE)

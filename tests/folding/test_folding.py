@@ -1,0 +1,450 @@
+"""Forward folding: the detector, the likelihood, the sampler and the checks of a fit."""
+
+import json
+import warnings
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from scipy import optimize, stats
+
+import fastsb
+from fastsb import folding, plot
+from fastsb.cli import execute
+from fastsb.folding import BrokenPowerLaw, PowerLaw, ToyDetector
+from fastsb.folding.model import Evaluator, FoldingModel
+from fastsb.folding.posterior import Diagnostics, tabulate_priors
+from fastsb.kernels.folding import hmc
+from tests.helpers import FALSE_ALARM, SIGMAS, holds_its_size, new_axes, shared
+
+TRUE, DETECTED = np.geomspace(1, 100, 21), np.geomspace(0.1, 100, 21)
+K = ToyDetector().response(TRUE, DETECTED)
+BOUNDS = {"flux": (0, 5), "index": (1, 5)}
+BROKEN = {"index_below": 2, "index_above": 6, "break_energy": 5}
+BROKEN_BOUNDS = {
+    "flux": (0, 500),
+    "index_below": (0, 4),
+    "index_above": (3, 9),
+    "break_energy": (2, 20),
+}
+complaints_are_fine = pytest.mark.filterwarnings("ignore::fastsb.SamplingWarning")
+
+
+def power_law(flux, index, edges=TRUE):
+    integral = edges ** (1 - np.expand_dims(index, -1))
+    return np.expand_dims(flux, -1) * np.diff(integral) / (integral[..., -1:] - integral[..., :1])
+
+
+def shifted(scale, offset=0.0):
+    return ToyDetector(scale=scale, offset=offset).response(TRUE, DETECTED)
+
+
+def agrees(result, name, mean, sd, rounding=0.0):
+    """Whether the draws have this mean and deviation, within their Monte Carlo errors."""
+    draws = result.draws[name]
+    squares = (draws - draws.mean()) ** 2
+    mean_error = sd / result.diagnostics.effective_size[name] ** 0.5
+    sd_error = squares.std() / fastsb.chains.effective_sample_size(squares) ** 0.5 / (2 * sd)
+    return (
+        abs(draws.mean() - mean) < SIGMAS * mean_error + rounding
+        and abs(draws.std() - sd) < SIGMAS * sd_error + rounding
+    )
+
+
+@pytest.mark.parametrize(
+    ("file", "scale", "largest", "flux", "index"),
+    [
+        ("pl", 0, 5, (1.057, 0.174), (2.040, 0.121)),
+        ("bpl", 0, 20, (7.04, 0.61), (3.107, 0.085)),
+        ("pl_syst", 0, 5, (0.438, 0.047), (1.055, 0.050)),
+        ("pl_syst", 1.5, 5, (1.058, 0.172), (2.040, 0.119)),
+    ],
+)
+@complaints_are_fine
+def test_the_published_fits(file, scale, largest, flux, index):
+    folder, true_edges = shared("toy_detector"), np.geomspace(1, 100, 51)
+    edges = (
+        np.geomspace(0.1, 100, 50)
+        if "syst" in file
+        else np.loadtxt(folder / "detected_bin_edges.txt")
+    )
+    counts = np.histogram(
+        np.loadtxt(folder / f"events_{file}.csv", delimiter=",", skiprows=1)[:, 1], edges
+    )[0]
+    response = ToyDetector(scale=scale).response(true_edges, edges)
+    bounds = BOUNDS | {"flux": (0, largest)}
+    result = folding.fit(counts, response, true_edges, PowerLaw(), bounds=bounds, draws=5000, rng=0)
+    print(result)
+    assert agrees(result, "flux", *flux, rounding=5e-3 if file == "bpl" else 5e-4)
+    assert agrees(result, "index", *index, rounding=5e-4)
+    assert any("index is piled at its lower" in one for one in result.complaints) == (
+        index[0] < 1.1
+    )
+
+
+@pytest.mark.parametrize("detector", [ToyDetector(), ToyDetector(scale=1.5, offset=-0.8)])
+def test_the_quadrature_agrees_with_the_simulator(detector):
+    true_edges, edges, particles = np.geomspace(1, 100, 6), np.append(0, DETECTED[1::2]), 2_000_000
+    events = detector.simulate(particles, PowerLaw(), index=1, rng=0)
+    counts = np.histogram2d(events.detected_energy, events.true_energy, [edges, true_edges])[0]
+    expected = detector.response(true_edges, edges) * particles / 5 / detector.LARGEST_AREA
+    tails = np.minimum(stats.poisson.cdf(counts, expected), stats.poisson.sf(counts - 1, expected))
+    assert tails.min() > FALSE_ALARM / (2 * counts.size)
+    assert pytest.approx(541.3411) == detector.LARGEST_AREA
+
+
+def test_the_broken_law_is_continuous_and_simulated_as_it_is_fitted():
+    def written_out(energy, flux, index_below, index_above, break_energy):
+        return flux * (energy / break_energy) ** -np.where(
+            energy < break_energy, index_below, index_above
+        )
+
+    ours, theirs = (
+        ToyDetector().simulate(5000, s, rng=0, **BROKEN) for s in (BrokenPowerLaw(), written_out)
+    )
+    np.testing.assert_allclose(ours, theirs, rtol=1e-6)
+
+
+def cutoff(energy, norm, index, end=30.0):
+    return norm * energy**-index * np.exp(-energy / end)
+
+
+@pytest.mark.parametrize(
+    ("spectrum", "response", "bounds", "options"),
+    [
+        (PowerLaw(), K, {"flux": (0, 5), "index": (0.9999, 1.0001)}, {}),
+        (BrokenPowerLaw(), K, BROKEN_BOUNDS, {"priors": {"flux": stats.lognorm(1)}}),
+        (cutoff, K, {"norm": (0, 5), "index": (1, 3), "end": (5, 50)}, {}),
+        (
+            PowerLaw(),
+            shifted,
+            BOUNDS | {"scale": (-0.1, 0.2), "offset": (0, 0.1)},
+            {"calibrations": {"scale": (0, 0.1)}},
+        ),
+    ],
+    ids=["power law", "broken, with a prior", "own", "systematics"],
+)
+def test_gradients_match_finite_differences(spectrum, response, bounds, options):
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(K @ power_law(1, 2))
+    model = FoldingModel(counts, response, TRUE, spectrum, bounds, 0.1, options.get("calibrations"))
+    evaluator = Evaluator(model)
+    priors = tabulate_priors(model, options.get("priors", {}))
+    d = len(bounds)
+    posterior = hmc.Posterior(
+        evaluator.folding, model.counts, model.free, model.measured, model.precision, priors
+    )
+
+    def at(z):
+        chain = hmc.Chain(np.eye(d), np.ones(5), np.zeros(1, int), z, *np.zeros((4, d)))
+        empty = (np.empty((0, width)) for width in (d, 3, d, 3))
+        return hmc.run_chain(posterior, chain, False, *empty), chain.gradient
+
+    for z in rng.normal(size=(5, d)):
+        differences = [(at(z + step)[0] - at(z - step)[0]) / 2e-5 for step in 1e-5 * np.eye(d)]
+        np.testing.assert_allclose(at(z)[1], differences, rtol=1e-4, atol=1e-5)
+    if response is shifted:
+        expected = shifted(0.037, 0.061) @ power_law(1, 2) + 0.1
+        np.testing.assert_allclose(
+            evaluator.means(np.array([1, 2, 0.037, 0.061]))[0], expected, rtol=5e-3
+        )
+
+
+@complaints_are_fine
+@pytest.mark.parametrize("prior", [None, stats.norm(2.6, 0.2)])
+def test_the_sampler_matches_a_grid_posterior(prior):
+    counts = np.random.default_rng(0).poisson(
+        K @ power_law(0.1, 2)
+    )  # a few events, so it is skewed
+    flux, index = np.meshgrid((np.arange(1000) + 0.5) / 500, 1 + (np.arange(200) + 0.5) / 50)
+    means = power_law(flux, index) @ K.T
+    weights = np.exp(np.log(means) @ counts - means.sum(axis=-1)) * (
+        prior.pdf(index) if prior else 1
+    )
+    options = {"bounds": BOUNDS | {"flux": (0, 2)}, "priors": {"index": prior} if prior else None}
+    result = folding.fit(counts, K, TRUE, PowerLaw(), draws=10_000, rng=0, **options)
+    for name, grid in (("flux", flux), ("index", index)):
+        mean = np.average(grid, weights=weights)
+        assert agrees(result, name, mean, np.average((grid - mean) ** 2, weights=weights) ** 0.5)
+    assert result.draws["flux"].shape == (4, 10_000)
+
+
+@pytest.mark.slow
+@complaints_are_fine
+def test_simulation_based_calibration():
+    rng, ranks = np.random.default_rng(0), []
+    for i in range(200):
+        truth = {name: rng.uniform(*limits) for name, limits in BOUNDS.items()}
+        options = {"bounds": BOUNDS, "chains": 1, "draws": 190, "warmup": 200, "workers": 1}
+        result = folding.fit(
+            rng.poisson(K @ power_law(**truth)), K, TRUE, PowerLaw(), rng=i, **options
+        )
+        ranks.append([np.sum(result.draws[name][0, ::10] < truth[name]) for name in truth])
+    for column in np.transpose(ranks):
+        assert stats.chisquare(np.bincount(column // 2, minlength=10)).pvalue > FALSE_ALARM
+
+
+def test_the_profile_intervals_match_scipys_fits():
+    counts = np.random.default_rng(0).poisson(K @ power_law(1, 2) + 0.2)
+    result = folding.fit(counts, K, TRUE, PowerLaw(), bounds=BOUNDS, background=0.2, rng=0)
+
+    def deviance(flux, index):
+        fitted = stats.poisson.logpmf(counts, K @ power_law(flux, index) + 0.2)
+        return 2 * np.sum(stats.poisson.logpmf(counts, counts) - fitted)
+
+    best = optimize.minimize(lambda theta: deviance(*theta), [1, 2], method="Nelder-Mead", tol=1e-9)
+    assert [*result.estimate.values(), result.deviance] == pytest.approx(
+        [*best.x, best.fun], rel=1e-4
+    )
+    for end in result.intervals["index"]:
+        profile = optimize.minimize_scalar(deviance, bounds=(0.01, 5), args=(end,))
+        assert profile.fun - best.fun == pytest.approx(stats.chi2.ppf(0.95, 1), abs=1e-3)
+
+
+def test_the_users_own_spectrum_gives_what_the_built_in_one_does():
+    def own(energy, flux, index):
+        return flux * (1 - index) * energy**-index / (100 ** (1 - index) - 1)
+
+    counts = np.random.default_rng(0).poisson(K @ power_law(1, 2))
+    bounds = BOUNDS | {"index": (1.1, 5)}
+    ours = folding.fit(counts, K, TRUE, PowerLaw(), bounds=bounds, draws=20_000, rng=0)
+    theirs = folding.fit(counts, K, TRUE, own, bounds=bounds, draws=1000, warmup=300, rng=0)
+    for name, draws in ours.draws.items():
+        assert theirs.intervals[name] == pytest.approx(ours.intervals[name], rel=1e-4)
+        assert agrees(theirs, name, draws.mean(), draws.std())
+
+
+def test_the_answer_does_not_depend_on_the_workers_and_equal_bounds_fix():
+    counts = np.random.default_rng(0).poisson(K @ power_law(1, 2))
+    bounds = BOUNDS | {"index": (2, 2)}
+    first, second = (
+        folding.fit(counts, K, TRUE, PowerLaw(), bounds=bounds, rng=0, workers=w) for w in (1, 3)
+    )
+    assert first.to_json() == second.to_json()
+    # With the index fixed, the flux has a gamma posterior.
+    law = stats.gamma(counts.sum() + 1, scale=1 / np.sum(K @ power_law(1, 2)))
+    assert list(first.draws) == ["flux"]
+    assert agrees(first, "flux", law.mean(), law.std())
+    assert np.ravel(first.band([1, 100], level=0.5)) == pytest.approx(
+        law.ppf([0.25, 0.75]), abs=SIGMAS * 1.4 * law.std() / 4000**0.5
+    )
+
+
+def test_a_power_law_is_rejected_for_a_broken_one_and_the_rival_is_not():
+    true_edges = np.geomspace(1, 100, 101)
+    response = ToyDetector().response(true_edges, DETECTED)
+    counts = np.histogram(
+        ToyDetector().simulate(50_000, BrokenPowerLaw(), rng=0, **BROKEN).detected_energy, DETECTED
+    )[0]
+    fits = {
+        "single": folding.fit(
+            counts, response, true_edges, PowerLaw(), bounds=BOUNDS | {"flux": (0, 500)}, rng=0
+        ),
+        "broken": folding.fit(
+            counts,
+            response,
+            true_edges,
+            BrokenPowerLaw(),
+            bounds=BROKEN_BOUNDS,
+            level=0.9999,
+            rng=0,
+        ),
+    }
+    goodness = folding.goodness_of_fit(fits["single"], toys=199, rng=0)
+    assert (goodness.pvalue, goodness.smooth.pvalue, goodness.predictive_pvalue) == (
+        0.005,
+        0.005,
+        0,
+    )
+    assert (
+        np.searchsorted(DETECTED, 0.5 * 4) - 1 in goodness.excess
+    )  # half of an energy near the break
+    assert np.searchsorted(DETECTED, 8) - 1 in goodness.deficit
+    rivals = folding.compare(fits, toys=199, rng=0)
+    assert rivals.pvalues["single"] < rivals.pvalues["broken"]
+    assert "break_energy" in repr(rivals)
+    for name, value in BROKEN.items():
+        assert fits["broken"].intervals[name][0] < value < fits["broken"].intervals[name][1]
+    assert plot.corner(fits["broken"], figure=Figure()).shape == (4, 4)
+    np.testing.assert_array_equal(
+        plot.predictive(fits["single"], ax=new_axes()).lines[0].get_ydata(), counts
+    )
+
+
+@pytest.mark.slow
+@complaints_are_fine
+def test_a_true_spectrum_is_rejected_no_more_than_the_level_allows():
+    rng, pvalues, misses = np.random.default_rng(0), [], []
+    for i in range(300):
+        options = {"bounds": BOUNDS, "chains": 1, "draws": 300, "warmup": 200, "rng": i}
+        result = folding.fit(rng.poisson(K @ power_law(1, 2)), K, TRUE, PowerLaw(), **options)
+        found = folding.goodness_of_fit(result, toys=59, rng=i)
+        pvalues.append([found.pvalue, found.smooth.pvalue, found.predictive_pvalue])
+        misses.append(not result.intervals["index"][0] <= 2 <= result.intervals["index"][1])
+    print("sizes", np.mean(np.less_equal(pvalues, 0.05), axis=0), "profile misses", np.mean(misses))
+    assert all(map(holds_its_size, [*np.less_equal(pvalues, 0.05).T, misses]))
+
+
+@complaints_are_fine
+def test_modelling_the_scale_shift_removes_the_bias():
+    true_edges = np.geomspace(1, 100, 51)
+    counts = np.histogram(
+        ToyDetector(scale=1.5).simulate(20_000, PowerLaw(), index=2, rng=0).detected_energy,
+        DETECTED,
+    )[0]
+
+    def response(scale):
+        return ToyDetector(scale=scale).response(true_edges, DETECTED)
+
+    def pull(limits, **options):
+        bounds = {"flux": (0, 100), "index": (0.5, 5), "scale": limits}
+        result = folding.fit(
+            counts, response, true_edges, PowerLaw(), bounds=bounds, rng=0, **options
+        )
+        return (result.draws["index"].mean() - 2) / result.draws["index"].std(), result.draws[
+            "index"
+        ].std()
+
+    ignored = pull((0, 0))
+    bounded = pull((0, 3))
+    calibrated = pull((1, 2), calibrations={"scale": (1.5, 0.01)})
+    assert ignored[0] < -20
+    assert max(abs(bounded[0]), abs(calibrated[0])) < SIGMAS
+    assert calibrated[1] < bounded[1]
+
+
+def test_a_prior_holds_for_a_tiny_flux_within_wide_bounds():
+    counts = np.random.default_rng(0).poisson(K @ power_law(1, 2))
+
+    def fit(unit, largest):
+        options = {
+            "bounds": BOUNDS | {"flux": (0, largest)},
+            "priors": {"flux": stats.norm(0.7 * unit, 0.02 * unit)},
+        }
+        return folding.fit(counts, K / unit, TRUE, PowerLaw(), rng=0, **options)
+
+    plain = fit(1, 5).draws["flux"] * 1e-12
+    with warnings.catch_warnings(action="ignore"):
+        assert agrees(fit(1e-12, 1), "flux", plain.mean(), plain.std(), rounding=plain.std() / 20)
+
+
+@complaints_are_fine
+def test_wide_bounds_on_the_break_do_not_hide_it():
+    counts = np.histogram(
+        ToyDetector().simulate(30_000, BrokenPowerLaw(), rng=0, **BROKEN).detected_energy, DETECTED
+    )[0]
+    narrow, wide = (
+        folding.fit(
+            counts, K, TRUE, BrokenPowerLaw(), bounds=BROKEN_BOUNDS | change, draws=100, rng=0
+        )
+        for change in ({}, {"break_energy": (1, 1e4), "flux": (0, 1e6)})
+    )
+    assert wide.estimate == pytest.approx(narrow.estimate, rel=1e-3)
+
+
+@pytest.mark.slow
+@complaints_are_fine
+def test_a_profile_reaches_the_bounds_where_a_break_can_hide():
+    counts, bounds = (
+        np.random.default_rng(0).poisson(K @ power_law(5, 2)),
+        BROKEN_BOUNDS | {"index_above": (1, 8), "break_energy": (1, 100)},
+    )
+    for seed in range(3):
+        options = {"bounds": bounds, "level": 0.9999, "chains": 1, "draws": 10, "warmup": 50}
+        assert folding.fit(counts, K, TRUE, BrokenPowerLaw(), rng=seed, **options).intervals[
+            "index_below"
+        ] == (0, 4)
+
+
+def test_differences_do_not_depend_on_the_width_of_the_bounds():
+    slopes = []
+    for largest in (50, 1e12):
+        bounds = {"norm": (0, largest), "index": (-largest, largest), "end": (0, largest)}
+        model = FoldingModel(np.ones(20), K, TRUE, cutoff, bounds, None, None)
+        slopes.append(Evaluator(model).means(np.array([3.0, 0, 8]))[1])
+    np.testing.assert_allclose(*slopes, rtol=1e-4)
+
+
+def test_each_diagnostic_warns():
+    counts = np.random.default_rng(0).poisson(K @ power_law(1, 2))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        result = folding.fit(
+            counts, K, TRUE, PowerLaw(), bounds=BOUNDS | {"index": (3, 5)}, draws=10, rng=0
+        )
+    assert [str(one.message) for one in caught] == list(result.complaints)
+    for words in ("effective sample size of flux", "index is piled at its lower bound"):
+        assert words in repr(result)
+    assert result.intervals["index"][0] == 3
+    assert len(Diagnostics({"a": 1.02}, {"a": 1e4}, {"a": (0, 0)}, 3, 0.8, 9).complaints()) == 2
+
+    def cliff(energy, flux):
+        return flux * energy**-2.0 * (1e3 if flux > 1 else 1)
+
+    with pytest.warns(fastsb.SamplingWarning) as caught:
+        folding.fit(
+            counts, K, TRUE, cliff, bounds={"flux": (0.1, 3)}, chains=1, draws=100, warmup=50, rng=0
+        )
+    assert any("paths diverged" in str(one.message) for one in caught)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (
+            {"K": K * (np.arange(20) != 7)[:, None]},
+            r"counts\[7\] is 2, but the response and the background cannot",
+        ),
+        ({"counts": [2, -1] * 10}, r"counts\[1\] is -1"),
+        ({"counts": [2, 0.5] * 10}, r"counts\[1\] is 0.5"),
+        ({"bounds": {"flux": (0, 0), "index": (1, 5)}}, "the bounds exclude every start"),
+        ({"bounds": {"flux": (0, 5)}}, r"must name the parameters \['flux', 'index'\]"),
+        ({"bounds": BOUNDS | {"flux": (0, np.inf)}}, r"bounds\['flux'\]\[1\] is inf"),
+        ({"bounds": BOUNDS | {"index": (5, 1)}}, "from low to high"),
+        (
+            {"spectrum": lambda e, flux, index: flux * np.sqrt(4 - index) / e},
+            "spectrum returns nan at the energy",
+        ),
+        ({"spectrum": PowerLaw}, r"must be PowerLaw\(\)"),
+        ({"K": K[:, :5]}, "there are 20 counts and 20 true bins"),
+        ({"K": -K}, "cannot be negative"),
+        ({"priors": {"index": stats.uniform(2, 1)}}, "narrow the bounds to its support"),
+        ({"calibrations": {"scale": (0, 1)}}, "one of the free parameters"),
+    ],
+)
+def test_bad_input_is_named(change, message):
+    given = {
+        "counts": [2] * 20,
+        "K": K,
+        "true_edges": TRUE,
+        "spectrum": PowerLaw(),
+        "bounds": BOUNDS,
+    }
+    with pytest.raises(ValueError, match=message):
+        folding.fit(**given | change, rng=0)
+
+
+def test_an_error_inside_a_chain_reaches_the_caller():
+    calls = []
+
+    def tiring(energy, flux):
+        calls.append(flux)
+        return flux / energy**2 if len(calls) < 3000 else 1 / 0
+
+    with pytest.raises(ZeroDivisionError):
+        folding.fit([2] * 20, K, TRUE, tiring, bounds={"flux": (0, 5)}, rng=0)
+
+
+@pytest.mark.slow
+def test_the_example(tmp_path, capsys):
+    assert (
+        execute(["example", "toy-detector", "--seed", "0", "--json", "--plot", f"{tmp_path}/a.pdf"])
+        == 0
+    )
+    report = json.loads(capsys.readouterr().out)
+    low, high = report["band"]
+    assert np.all(
+        np.subtract(high, low) < np.subtract(report["unfolded"]["high"], report["unfolded"]["low"])
+    )
+    assert sum(report["truth"]) == pytest.approx(5000 / ToyDetector.LARGEST_AREA)
+    assert (tmp_path / "a.pdf").read_bytes().startswith(b"%PDF")
