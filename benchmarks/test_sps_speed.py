@@ -4,9 +4,9 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from tests.sps.test_sps import semidefinite_radius
 
 from fastsb import sps
+from tests.sps.test_sps import semidefinite_radius
 
 
 def regression(n):

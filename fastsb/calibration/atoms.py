@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..common.arrays import Floats
+from ..common.monte_carlo import Quantile
 from ..common.streams import Streams
 from .climbing import Climber, Explorer
-from .quantile import Quantile
 
 # Of the range of a smooth sample, the largest twentieth of the gaps hold about a quarter.
 _LARGEST_GAPS, _LUMPY = 0.05, 0.45

@@ -13,10 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..common.arrays import Floats
+from ..common.monte_carlo import Quantile, estimate_quantile
 from ..common.parallel import spans
 from ..common.streams import Streams
 from ..likelihoods.base import BergerBoosSet, Model, NullDistribution, Optimum
-from .quantile import Quantile, draw_llr, estimate_quantile
+from .quantile import draw_llr
 
 _MOMENTUM = 0.5
 # Each batch picks its own larger draws, so that no gradients need be stored.

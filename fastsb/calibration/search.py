@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..common.arrays import Floats
+from ..common.monte_carlo import Quantile
 from ..common.streams import Streams
 from ..kernels.active_set.tableau import BUDGET, RAY
 from ..likelihoods.base import BergerBoosSet, Optimum
@@ -24,7 +25,7 @@ from ..solvers.least_squares import Move
 from .ascent import Ascent, Summit
 from .atoms import Sweep, atom_spacing
 from .climbing import Climber, Effort, Explorer, Visit
-from .quantile import NOT_NEEDED, End, Quantile
+from .quantile import NOT_NEEDED, End
 
 STARTS = 10
 # Monte Carlo standard deviations that make a verdict clear.

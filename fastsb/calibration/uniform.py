@@ -7,10 +7,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..common.arrays import Floats
+from ..common.monte_carlo import Quantile, estimate_quantile
 from ..common.parallel import spans
 from ..common.streams import Streams
 from ..likelihoods.base import BergerBoosSet, Observation
-from .quantile import NOT_NEEDED, End, Quantile, draw_llr, estimate_quantile
+from .quantile import NOT_NEEDED, End, draw_llr
 
 
 def default_regressor() -> Any:

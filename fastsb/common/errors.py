@@ -41,5 +41,5 @@ def needs_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        mend = f'run pip install ".[{extra}]" in a clone of fastsb'
-        raise ImportError(f"this needs {error.name}: {mend}") from error
+        advice = f'run pip install ".[{extra}]" in a clone of fastsb'
+        raise ImportError(f"this needs {error.name}: {advice}") from error

@@ -23,6 +23,9 @@ from .validation import as_count
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
+# Arithmetic operations in a task: a few milliseconds. No answer depends on it.
+TASK_OPERATIONS = 2e7
+_MOST_IN_TASK = 2048
 _POLL_SECONDS = 0.1
 _SECONDS_BEFORE_PROGRESS = 1.0
 
@@ -37,6 +40,11 @@ def default_workers() -> int:
 def spans(total: int, size: int) -> list[slice]:
     """Consecutive slices of `size` items that cover `total`."""
     return [slice(start, min(start + size, total)) for start in range(0, total, size)]
+
+
+def task_size(operations: float) -> int:
+    """How many items, of so many operations each, are worth handing to a thread at once."""
+    return 2 ** int(np.log2(np.clip(TASK_OPERATIONS / operations, 1, _MOST_IN_TASK)))
 
 
 @cache

@@ -63,8 +63,8 @@ def as_vectors(name: str, value: Any, length: int, of: str, *, batch: bool = Fal
     """A vector with one entry for each of `length` things, or with `batch` a stack of them."""
     array = as_floats(name, value, *((1, 2) if batch else (1,)))
     if array.shape[-1] != length:
-        mend = f"; transpose {name}" if array.ndim == 2 and len(array) == length else ""
-        raise ValueError(f"{name} has shape {array.shape}, but there are {length} {of}{mend}")
+        advice = f"; transpose {name}" if array.ndim == 2 and len(array) == length else ""
+        raise ValueError(f"{name} has shape {array.shape}, but there are {length} {of}{advice}")
     if not array.size:
         raise ValueError(f"{name} is empty")
     return array
@@ -73,8 +73,8 @@ def as_vectors(name: str, value: Any, length: int, of: str, *, batch: bool = Fal
 def as_probability(name: str, value: Any) -> float:
     number = float(as_floats(name, value, 0))
     if not 0 < number < 1:
-        mend = f"; for {number:g}% write {number / 100:g}" if 1 < number < 100 else ""
-        raise ValueError(f"{name} must lie strictly between 0 and 1, not {number:g}{mend}")
+        advice = f"; for {number:g}% write {number / 100:g}" if 1 < number < 100 else ""
+        raise ValueError(f"{name} must lie strictly between 0 and 1, not {number:g}{advice}")
     return number
 
 

@@ -20,10 +20,10 @@ _TOLERANCE = 0.05
 def as_response(value: Any, shape: tuple[int, int], where: str = "") -> Floats:
     K = as_floats(f"K{where}", value, 2)
     if K.shape != shape:
-        mend = "; transpose it" * (K.shape == shape[::-1])
+        advice = "; transpose it" * (K.shape == shape[::-1])
         raise ValueError(
             f"K{where} has shape {K.shape}, but there are {shape[0]} counts and {shape[1]} true "
-            f"bins{mend}"
+            f"bins{advice}"
         )
     if K.min() < 0:
         i, j = np.argwhere(K < 0)[0]

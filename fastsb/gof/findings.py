@@ -71,7 +71,7 @@ def poisson_findings(
     absorbs upward fluctuations, so refitted toys would fit too well."""
     observation, n, counted = model.observe(y, pool), model.bins, model.counted
     toys = Toys(model, observation.fit.state.mean)
-    variance = np.where(np.arange(n) < counted, (toys.means + model.blur)[:n], 1.0)
+    variance = np.where(np.arange(n) < counted, (toys.means + model.mean_variance)[:n], 1.0)
     # A bin that is fitted as empty holds no count, and says nothing more.
     weights = 1 / np.sqrt(np.where(variance > 1e-9, variance, np.inf))
 

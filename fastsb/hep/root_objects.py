@@ -33,8 +33,8 @@ def check_class(name: str, kind: str) -> None:
             "TH2Poly": ": its bins form no grid, so copy them to a TH1 by their numbers",
             "TDirectory": ": name one inside that directory",
         }
-        mend = next((text for start, text in advice.items() if kind.startswith(start)), "")
-        raise ValueError(f"{name} is a {kind}, not a histogram with plain axes or a matrix{mend}")
+        advice = next((text for start, text in advice.items() if kind.startswith(start)), "")
+        raise ValueError(f"{name} is a {kind}, not a histogram with plain axes or a matrix{advice}")
 
 
 def contents_of(name: str, given: Any) -> Contents:

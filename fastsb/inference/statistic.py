@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..calibration.quantile import check_draws, draw_llr, estimate_quantile
+from ..calibration.quantile import draw_llr
 from ..common.arrays import Floats, pad
+from ..common.monte_carlo import check_draws, estimate_quantile
 from ..common.parallel import Pool, run
 from ..common.streams import Seed, Streams
 from ..common.validation import as_count, as_floats, as_probability, check_size

@@ -29,14 +29,14 @@ _NO_END = (
 )
 
 
-def garwood_limits(counts: Floats, blur: Floats, tail: float) -> Floats:
+def garwood_limits(counts: Floats, mean_variance: Floats, tail: float) -> Floats:
     """Garwood's (1936) limits (2, n) on Poisson means, which each miss with at most tail / 2.
 
     The error of an uncertain mean is added in quadrature, which is approximate.
     """
     lower = np.where(counts > 0, gammaincinv(np.maximum(counts, 1e-3), tail / 2), 0.0)
     reach = np.array([counts - lower, gammainccinv(counts + 1, tail / 2) - counts])
-    return counts + np.hypot(reach, ndtri(tail / 2) * np.sqrt(blur)) * [[-1], [1]]
+    return counts + np.hypot(reach, ndtri(tail / 2) * np.sqrt(mean_variance)) * [[-1], [1]]
 
 
 @dataclass(frozen=True)
@@ -61,21 +61,26 @@ class GarwoodSet(BergerBoosSet):
     def around(cls, observation: "PoissonObservation", tail: float) -> "GarwoodSet":
         """The set that misses the truth with probability `tail`, shared equally among the rows."""
         model, share = observation.model, tail / observation.model.bins
-        counts, blur = observation.data[0, : model.counted], model.blur[: model.counted]
+        counts, mean_variance = (
+            observation.data[0, : model.counted],
+            model.mean_variance[: model.counted],
+        )
         others = model.bins - model.counted
-        sigma = np.ones(len(model.blur))
-        sigma[: model.counted] = np.sqrt(1 + counts + blur)
+        sigma = np.ones(len(model.mean_variance))
+        sigma[: model.counted] = np.sqrt(1 + counts + mean_variance)
         scale = binary_scale(model.system.columns / sigma)
         scale[scale == 0] = scale.max() or 1.0
         radius = chi2_quantile(others, others * share)
         reach = np.full(others, -ndtri(share / 2))
-        return cls(observation, garwood_limits(counts, blur, share), radius, reach, sigma, scale)
+        return cls(
+            observation, garwood_limits(counts, mean_variance, share), radius, reach, sigma, scale
+        )
 
     def widened(self, tail: float) -> "GarwoodSet":
         """A set that also holds what would be plausible if the data were the best fit's."""
         model, misfit = self.observation.model, self._misfit
-        means, blur = np.maximum(self._means, 0.0), model.blur[: model.counted]
-        lower, upper = garwood_limits(means, blur, tail / model.bins)
+        means, mean_variance = np.maximum(self._means, 0.0), model.mean_variance[: model.counted]
+        lower, upper = garwood_limits(means, mean_variance, tail / model.bins)
         limits = np.array([np.minimum(lower, self.limits[0]), np.maximum(upper, self.limits[1])])
         radius, reach = self.radius + float(misfit @ misfit), self.reach + np.abs(misfit)
         return replace(self, limits=limits, radius=radius, reach=reach)

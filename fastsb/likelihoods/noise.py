@@ -75,9 +75,9 @@ class Gaussian:
             sigma = root = read_only(as_floats("sigma", sigma, 0, 1))
             if np.any(root <= 0):
                 index = tuple(np.argwhere(root <= 0)[0])
-                mend = f". {_EMPTY_BIN}" if root[index] == 0 else ""
+                advice = f". {_EMPTY_BIN}" if root[index] == 0 else ""
                 raise ValueError(
-                    f"{element('sigma', index)} is {root[index]:g}, but must be positive{mend}"
+                    f"{element('sigma', index)} is {root[index]:g}, but must be positive{advice}"
                 )
         else:
             cov = matrix = read_only(as_floats("cov", cov, 2))

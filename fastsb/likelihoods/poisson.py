@@ -19,7 +19,7 @@ from ..common.validation import element
 from ..constraints.feasible import feasible_set
 from ..kernels.active_set.tableau import DONE, RAY
 from ..kernels.counts.inversion import LARGE_MEAN, invert_poisson
-from ..kernels.counts.newton import Likelihood, total_deviances
+from ..kernels.counts.newton import CountRows, total_deviances
 from ..solvers.counts import CountFit, CountSolver
 from ..solvers.least_squares import Draws, Fit, Move
 from ..solvers.linear_programs import lift_rows
@@ -52,10 +52,10 @@ class PoissonModel(Model):
         self.background = pad(noise.whiten(background))
         self.system = new_system(self.K, self.feasible.region)
         self.fits_per_task = self.task_size(_LEAST_SQUARES_PER_LLR)
-        self.blur = np.zeros(len(self.background))
+        self.mean_variance = np.zeros(len(self.background))
         if noise.response_sigma is not None:
-            self.blur[counts] = noise.response_sigma**2
-        self._likelihood = Likelihood(self.system.columns, self.blur, self.counted)
+            self.mean_variance[counts] = noise.response_sigma**2
+        self._likelihood = CountRows(self.system.columns, self.mean_variance, self.counted)
         region, start = self.feasible.region, self.feasible.start
         interior, self._reachable = lift_rows(self.K[counts], background[counts], region, start)
         self._interior = pad(interior)
@@ -72,7 +72,7 @@ class PoissonModel(Model):
             "a count must be whole. Weighted or scaled data need Gaussian noise": counts % 1 != 0,
             f"the limit for a count is {MAX_COUNT:g}": counts > MAX_COUNT,
             "the response, the background and the constraints let no event into that bin": (
-                (counts > 0) & ~self._reachable & (self.blur[: self.counted] == 0)
+                (counts > 0) & ~self._reachable & (self.mean_variance[: self.counted] == 0)
             ),
         }
         for cause, where in faults.items():
@@ -129,7 +129,7 @@ class PoissonModel(Model):
     def largest_quantile(self, tail: float) -> float:
         # The llr is at most the truth's own deviance. By Chernoff's bound, a count's share of that
         # exceeds t with probability at most 2 exp(-t / 2), which is a shifted chi-square of 2.
-        dof = self.bins + self.counted + np.count_nonzero(self.blur)
+        dof = self.bins + self.counted + np.count_nonzero(self.mean_variance)
         return self.counted * math.log(4) + chi2_quantile(int(dof), tail)
 
     def null(self, z: Floats, h: Floats, pool: Pool) -> "PoissonNull":
@@ -168,8 +168,8 @@ class Toys:
         measured[:, model.counted :] += self.means[model.counted : model.bins]
         data = np.zeros((size, 2, len(self.means)))
         data[:, 0, : model.bins], data[:, 1] = measured, model.background
-        if model.blur.any():
-            data[:, 1] += np.sqrt(model.blur) * rng.standard_normal(data[:, 1].shape)
+        if model.mean_variance.any():
+            data[:, 1] += np.sqrt(model.mean_variance) * rng.standard_normal(data[:, 1].shape)
         return data
 
 

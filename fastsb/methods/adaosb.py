@@ -8,10 +8,11 @@ import numpy as np
 
 from ..calibration import uniform
 from ..calibration.climbing import Effort
-from ..calibration.quantile import End, check_draws, check_reach
+from ..calibration.quantile import End, check_reach
 from ..calibration.search import STARTS, Search, planned_draws
 from ..common.arrays import Floats
 from ..common.distributions import chi2_quantile
+from ..common.monte_carlo import check_draws
 from ..common.streams import Streams
 from ..common.validation import as_choice, as_count, as_probability
 from ..likelihoods.base import BergerBoosSet, Model, Observation

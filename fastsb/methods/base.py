@@ -4,8 +4,9 @@ import math
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
-from ..calibration.quantile import End, Quantile
+from ..calibration.quantile import End
 from ..common.arrays import Floats
+from ..common.monte_carlo import Quantile
 from ..common.status import Status
 from ..common.streams import Streams
 from ..likelihoods.base import Model, Observation

@@ -4,8 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from ..chains import Ensemble, effective_sample_size, r_hat
+from ..chains import Ensemble
 from ..common.arrays import Floats
+from ..common.mixing import effective_sample_size, r_hat
 from ..common.validation import as_floats
 from .canvas import axes_or_new
 

@@ -11,7 +11,7 @@ import numpy as np
 from ..common.arrays import Floats, Ints, aligned
 from ..common.errors import SolverError
 from ..kernels.active_set.tableau import BUDGET, DONE, FAILED, ITERATIONS, RAY, ROW_PASSES, WALL
-from ..kernels.counts.newton import IMPOSSIBLE, Likelihood, Newton, fit_counts
+from ..kernels.counts.newton import IMPOSSIBLE, CountRows, Newton, fit_counts
 from .least_squares import Draws, Fit, Move, Solver
 
 _NO_CONVERGENCE = (
@@ -31,7 +31,7 @@ _ROUNDING = 1e-13
 class CountSolver:
     """One likelihood, for the length of one call."""
 
-    likelihood: Likelihood
+    likelihood: CountRows
     linear: Solver  # unweighted least squares under the same constraints
     interior: Floats  # a feasible point with a positive mean wherever any has one
 

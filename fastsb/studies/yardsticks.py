@@ -5,9 +5,10 @@ import math
 import numpy as np
 from scipy.special import ndtri
 
-from ..calibration.quantile import check_reach, draw_llr, estimate_quantile
+from ..calibration.quantile import check_reach, draw_llr
 from ..common.arrays import Floats, pad
 from ..common.distributions import chi2_quantile
+from ..common.monte_carlo import estimate_quantile
 from ..common.parallel import Pool
 from ..common.streams import Streams
 from ..likelihoods.base import Functionals, Model

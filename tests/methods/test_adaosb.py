@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 import fastsb
 from fastsb import AdaOSB
-from fastsb.calibration.quantile import estimate_quantile
+from fastsb.common.monte_carlo import estimate_quantile
 from fastsb.common.reporting import format_ends
 from tests.helpers import SIGMAS, ends, unit_problem
 from tests.random_problems import CONSTRAINTS, RESPONSES, random_case

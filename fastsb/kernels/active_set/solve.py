@@ -69,12 +69,12 @@ def move(
     targets: Floats,
     budget: float,
     values: Floats,
-    rises: Floats,
+    increases: Floats,
     statuses: Ints,
 ) -> None:
     """From the optimum `base`, move each functional (k, p) in turn towards its target (k,).
 
-    Fills, for each, the value reached, the rise of the objective, which stays within `budget`,
+    Fills, for each, the value reached, the increase of the objective, which stays within `budget`,
     and the status of `trace`. `t` is left at the last one.
     """
     for i in range(len(functionals)):
@@ -85,7 +85,7 @@ def move(
         if status == WALL and reaches(functionals[i], t.x, base.x, targets[i]):
             status = DONE
         values[i] = targets[i] if status in (DONE, RAY) else dot(functionals[i], t.x)
-        rises[i], statuses[i] = max(t.cost[0], 0.0), status
+        increases[i], statuses[i] = max(t.cost[0], 0.0), status
 
 
 @step
@@ -127,13 +127,13 @@ def batch_llr(
     functionals: Floats,
     targets: Floats,
     values: Floats,
-    rises: Floats,
+    increases: Floats,
     statuses: Ints,
 ) -> None:
     """Fit each row of `data` (N, n) once, and `move` each functional to its target (N, k)."""
     for i in range(len(data)):
         if _refit(system, base, free, base_y, data[i]):
-            out = values[i], rises[i], statuses[i]
+            out = values[i], increases[i], statuses[i]
             move(system, free, t, data[i], functionals, targets[i], np.inf, *out)
         else:
             for j in range(len(functionals)):

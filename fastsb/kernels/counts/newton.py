@@ -37,11 +37,11 @@ _EDGE = 1e-11
 _INDEPENDENT = 1e-3
 
 
-class Likelihood(NamedTuple):
+class CountRows(NamedTuple):
     """The first `counted` rows are counts, and the others have standard normal noise."""
 
     columns: Floats  # (p, n) K transposed
-    blur: Floats  # (n,) see `deviance`
+    mean_variance: Floats  # (n,) see `deviance`
     counted: int
 
 
@@ -60,54 +60,54 @@ class Newton(NamedTuple):
 
 
 @step
-def _predict(likelihood: Likelihood, x: Floats, data: Floats, mean: Floats) -> None:
+def _predict(rows: CountRows, x: Floats, data: Floats, mean: Floats) -> None:
     copy(mean, data[1])
     for j in range(len(x)):
         if x[j] != 0.0:
-            add_scaled(mean, x[j], likelihood.columns[j])
+            add_scaled(mean, x[j], rows.columns[j])
 
 
 @step
-def _total(likelihood: Likelihood, y: Floats, mean: Floats) -> float:
+def _total(rows: CountRows, y: Floats, mean: Floats) -> float:
     """The deviance of all rows."""
     total = 0.0
-    for i in range(likelihood.counted):
-        total += deviance(y[i], mean[i], likelihood.blur[i])
-    for i in range(likelihood.counted, len(y)):
+    for i in range(rows.counted):
+        total += deviance(y[i], mean[i], rows.mean_variance[i])
+    for i in range(rows.counted, len(y)):
         total += (y[i] - mean[i]) ** 2
     return total
 
 
 @kernel
-def total_deviances(likelihood: Likelihood, measured: Floats, means: Floats, out: Floats) -> None:
+def total_deviances(rows: CountRows, measured: Floats, means: Floats, out: Floats) -> None:
     """The deviance of each row of `measured` (N, n) from the same row of `means`."""
     for i in range(len(out)):
-        out[i] = _total(likelihood, measured[i], means[i])
+        out[i] = _total(rows, measured[i], means[i])
 
 
 @inlined
-def _score_of(likelihood: Likelihood, y: Floats, i: int, mean: float) -> float:
-    return score(y[i], mean, likelihood.blur[i]) if i < likelihood.counted else y[i] - mean
+def _score_of(rows: CountRows, y: Floats, i: int, mean: float) -> float:
+    return score(y[i], mean, rows.mean_variance[i]) if i < rows.counted else y[i] - mean
 
 
 @step
-def _weigh(likelihood: Likelihood, state: Newton, data: Floats, trust: float) -> None:
+def _weigh(rows: CountRows, state: Newton, data: Floats, trust: float) -> None:
     """Pose the least-squares problem of the next step."""
     y, system = data[0], state.system
     for i in range(len(y)):
-        state.score[i], weight = _score_of(likelihood, y, i, state.mean[i]), 1.0
-        if i < likelihood.counted:
+        state.score[i], weight = _score_of(rows, y, i, state.mean[i]), 1.0
+        if i < rows.counted:
             ratio = 1.0
             if y[i] > 0.0 and trust < np.inf:
                 exact = max(1.0 + state.score[i], _ROUNDING)
                 ratio = min(max(state.ratio[i], exact / trust), exact * trust)
-            weight = 1.0 / math.sqrt(variance(y[i], state.mean[i], likelihood.blur[i], ratio))
+            weight = 1.0 / math.sqrt(variance(y[i], state.mean[i], rows.mean_variance[i], ratio))
         state.weight[i] = weight
         state.response[i] = weight * (state.mean[i] - data[1, i]) + state.score[i] / weight
     for j in range(len(system.columns)):
         column = system.columns[j]
         for i in range(0, len(y), LANES):
-            store(column, i, load(state.weight, i) * load(likelihood.columns[j], i))
+            store(column, i, load(state.weight, i) * load(rows.columns[j], i))
         system.norms[j] = math.sqrt(dot(column, column))
 
 
@@ -130,15 +130,15 @@ def _free_interior(t: Tableau) -> None:
 
 
 @step
-def _has_converged(likelihood: Likelihood, state: Newton, t: Tableau, y: Floats) -> bool:
+def _has_converged(rows: CountRows, state: Newton, t: Tableau, y: Floats) -> bool:
     """The proposal is optimal for the scores that least squares implies. Are they the real ones?"""
     gap = signal = 0.0
-    for i in range(likelihood.counted):
-        mean, blur = state.proposal[i], likelihood.blur[i]
-        real = score(y[i], mean, blur)
+    for i in range(rows.counted):
+        mean, mean_variance = state.proposal[i], rows.mean_variance[i]
+        real = score(y[i], mean, mean_variance)
         if real == np.inf:
             return False
-        width = variance(y[i], mean, blur, max(1.0 + real, _ROUNDING))
+        width = variance(y[i], mean, mean_variance, max(1.0 + real, _ROUNDING))
         gap += (real - state.weight[i] * t.misfit[i]) ** 2 * width
     for j in range(len(t.x)):
         signal += abs(t.x[j]) * state.system.norms[j]
@@ -146,43 +146,43 @@ def _has_converged(likelihood: Likelihood, state: Newton, t: Tableau, y: Floats)
 
 
 @step
-def _slope(likelihood: Likelihood, state: Newton, y: Floats, length: float) -> float:
+def _slope(rows: CountRows, state: Newton, y: Floats, length: float) -> float:
     """The log likelihood's slope along the step."""
     slope = 0.0
     for i in range(len(y)):
         change = state.proposal[i] - state.mean[i]
         if change != 0.0:
-            slope += change * _score_of(likelihood, y, i, state.mean[i] + length * change)
+            slope += change * _score_of(rows, y, i, state.mean[i] + length * change)
     return slope
 
 
 @step
-def _search_line(likelihood: Likelihood, state: Newton, y: Floats) -> float:
+def _search_line(rows: CountRows, state: Newton, y: Floats) -> float:
     """One if the whole step gains enough, and else the best share of it."""
-    here = _total(likelihood, y, state.mean)
-    wanted = here - 0.1 * _slope(likelihood, state, y, 0.0) + _GAP + 1e-12 * here
-    if _total(likelihood, y, state.proposal) <= wanted:
+    here = _total(rows, y, state.mean)
+    wanted = here - 0.1 * _slope(rows, state, y, 0.0) + _GAP + 1e-12 * here
+    if _total(rows, y, state.proposal) <= wanted:
         return 1.0
     short, long = 0.0, 1.0
     for _ in range(80):
         middle = 0.5 * (short + long)
-        if _slope(likelihood, state, y, middle) > 0.0:
+        if _slope(rows, state, y, middle) > 0.0:
             short = middle
         else:
             long = middle
         if long - short < 1e-6 * long:
             break
     # Just past the optimum, the next step sees the curvature of whatever ended this one.
-    return long if _slope(likelihood, state, y, long) > -np.inf else short
+    return long if _slope(rows, state, y, long) > -np.inf else short
 
 
 @step
-def _safe_length(likelihood: Likelihood, state: Newton, y: Floats) -> float:
+def _safe_length(rows: CountRows, state: Newton, y: Floats) -> float:
     """The share of the step that leaves a positive mean in each bin with counts."""
     length = 1.0
-    for i in range(likelihood.counted):
+    for i in range(rows.counted):
         fall = state.mean[i] - state.proposal[i]
-        if y[i] > 0.0 and likelihood.blur[i] == 0.0 and fall > _SHRINK * state.mean[i]:
+        if y[i] > 0.0 and rows.mean_variance[i] == 0.0 and fall > _SHRINK * state.mean[i]:
             length = min(length, _SHRINK * state.mean[i] / fall)
     return length
 
@@ -204,9 +204,7 @@ def _take_step(state: Newton, t: Tableau, length: float) -> None:
 
 
 @step
-def _minimise(
-    likelihood: Likelihood, state: Newton, t: Tableau, data: Floats, target: float
-) -> int:
+def _minimise(rows: CountRows, state: Newton, t: Tableau, data: Floats, target: float) -> int:
     """Iterate from a posed step. Unless `target` is NaN, move the pinned functional there."""
     y, system = data[0], state.system
     for position in range(len(t.label)):
@@ -222,26 +220,24 @@ def _minimise(
                 return WALL
             if status != DONE and status != WALL:
                 break
-        _predict(likelihood, t.x, data, state.proposal)
-        converged, length = _has_converged(likelihood, state, t, y), 1.0
+        _predict(rows, t.x, data, state.proposal)
+        converged, length = _has_converged(rows, state, t, y), 1.0
         if not converged:
-            length = (
-                _safe_length(likelihood, state, y) if moving else _search_line(likelihood, state, y)
-            )
+            length = _safe_length(rows, state, y) if moving else _search_line(rows, state, y)
         _take_step(state, t, length)
-        _predict(likelihood, state.x, data, state.mean)
+        _predict(rows, state.x, data, state.mean)
         if converged:
             for i in range(len(y)):
-                state.score[i] = _score_of(likelihood, y, i, state.mean[i])
+                state.score[i] = _score_of(rows, y, i, state.mean[i])
             return DONE
         if moving and length < 1.0:
             if abs(target - dot(t.functionals[0], state.x)) <= _EDGE * distance:
                 return IMPOSSIBLE
         else:
             moving = False
-        if not _total(likelihood, y, state.mean) < np.inf:
+        if not _total(rows, y, state.mean) < np.inf:
             break
-        _weigh(likelihood, state, data, _TRUST)
+        _weigh(rows, state, data, _TRUST)
         t.cost[1] = 0.0
         rebuild(system, t, state.response)
         _free_interior(t)
@@ -250,7 +246,7 @@ def _minimise(
 
 @kernel
 def fit_counts(
-    likelihood: Likelihood,
+    rows: CountRows,
     state: Newton,
     t: Tableau,
     start: Floats,
@@ -270,10 +266,10 @@ def fit_counts(
     for i in range(len(data)):
         y, statuses[i] = data[i, 0], FAILED
         copy(state.x, start)
-        _predict(likelihood, start, data[i], state.mean)
-        if not _total(likelihood, y, state.mean) < np.inf:
+        _predict(rows, start, data[i], state.mean)
+        if not _total(rows, y, state.mean) < np.inf:
             continue
-        _weigh(likelihood, state, data[i], np.inf)
+        _weigh(rows, state, data[i], np.inf)
         reset(state.system, t, start, state.response)
         for slot in range(len(pinned)):
             pin(state.system, t, pinned[slot])
@@ -283,11 +279,11 @@ def fit_counts(
                 copy(shifts[i], state.score)
                 position = find_functional(t)
                 t.lower[position], t.upper[position] = -np.inf, np.inf
-            statuses[i] = _minimise(likelihood, state, t, data[i], np.nan if stage else target)
+            statuses[i] = _minimise(rows, state, t, data[i], np.nan if stage else target)
             if statuses[i] != DONE:
                 break
-            deviances[i, stage] = _total(likelihood, y, state.mean)
+            deviances[i, stage] = _total(rows, y, state.mean)
         if statuses[i] == DONE and deviances.shape[1] == 1:
-            _weigh(likelihood, state, data[i], 1.0)
+            _weigh(rows, state, data[i], 1.0)
         elif statuses[i] == DONE:
             add_scaled(shifts[i], -1.0, state.score)
