@@ -73,12 +73,24 @@ class Report:
         raise NotImplementedError
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields as plain values, with NaN as None and infinity as "inf" or "-inf"."""
+        """The fields as plain values.
+
+        Returns
+        -------
+        dict
+            Arrays are lists, NaN is None, and infinity is "inf" or "-inf".
+        """
         shown = [field.name for field in fields(self) if field.repr]  # type: ignore[arg-type]
         return {name: to_plain(getattr(self, name)) for name in shown}
 
     def to_json(self) -> str:
-        """`to_dict` as strict JSON."""
+        """The fields as strict JSON.
+
+        Returns
+        -------
+        str
+            The text of `to_dict`.
+        """
         return json.dumps(self.to_dict(), allow_nan=False)
 
     def __repr__(self) -> str:
