@@ -26,7 +26,7 @@ def test_share_of_the_peak(table, unfolding):
     rows, p = walk.slabs.rows.shape
 
     def draw():
-        return null.draw(1000, Streams(0))
+        return null.draw(Streams(0).generator().standard_normal((1000, model.normals_per_toy)))
 
     # Each piece of work, with the operations that its algorithm needs.
     work = {
@@ -47,7 +47,7 @@ def test_share_of_the_peak(table, unfolding):
 
 def test_the_iteration_is_vectorised_and_allocates_nothing(table):
     fit = fastsb.examples.two_d().problem._model.observe(np.ones(2), Pool(1)).fit
-    signature = tuple(map(numba.typeof, (fit.solver.system, fit.tableau, fit.y)))
+    signature = tuple(map(numba.typeof, (fit.solver.system, fit.tableau, fit._y)))
     optimise.compile(signature)
     assembly = optimise.inspect_asm(signature)
     assert not re.search("NRT_|malloc", assembly)

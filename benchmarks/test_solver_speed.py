@@ -146,9 +146,10 @@ def test_iterations(table, unfolding):
     h = model.functionals(unfolding.h[None]).rows[0]
     worst = unfolding.interval(unfolding.data(1)[0]).worst_x[1]
     for name, x in (("the smooth truth", unfolding.x), ("a worst truth", worst)):
-        draws = model.null(model.feasible.locate(x), h, Pool(1)).draw(BATCH, Streams(0))
+        normals = Streams(0).generator().standard_normal((BATCH, len(unfolding.K)))
+        draws = model.null(model.feasible.locate(x), h, Pool(1)).draw(normals)
         table.note(f"Iterations for one llr at {name}: {draws.iterations / BATCH:.1f}")
-        data = unfolding.K @ x + Streams(0).generator().standard_normal((BATCH, len(unfolding.K)))
+        data = unfolding.K @ x + normals
         assert draws.llr == pytest.approx(
             fastsb.llr(unfolding.problem, data, unfolding.h, unfolding.h @ x), abs=1e-8
         )

@@ -23,9 +23,11 @@ from .inference.intervals import interval
 from .inference.results import IntervalResult
 from .inference.samples import sample, vaidya_walk
 from .inference.statistic import llr, null_quantile
-from .likelihoods.noise import Gaussian, Poisson, Symmetric
+from .likelihoods.gaussian import Gaussian
+from .likelihoods.poisson import Poisson
+from .likelihoods.symmetric import Symmetric
 from .methods import PO, SPS, AdaOSB, Affine
-from .problem import Problem
+from .problem import Nuisance, Problem
 from .studies import coverage, coverage_hunt, hunt, pratt_bound
 
 __version__ = "0.1.0"
@@ -38,6 +40,7 @@ __all__ = [
     "CheckpointWarning",
     "Gaussian",
     "IntervalResult",
+    "Nuisance",
     "Poisson",
     "PoorFitWarning",
     "Problem",

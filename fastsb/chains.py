@@ -15,15 +15,32 @@ from .common.streams import Seed, Streams
 from .common.validation import as_choice, as_count, as_probability, check_size
 from .likelihoods.base import BergerBoosSet
 from .methods import AdaOSB
-from .problem import Problem, model_of
-from .sampling import CHAINS, anchors_for, draw_points
+from .problem import Problem
+from .problem.inverse_problem import likelihood_of
+from .sampling import CHAINS, draw_points
 
 __all__ = ["Ensemble", "effective_sample_size", "ensemble", "r_hat"]
 
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """Chains `points` (chains, steps, p), and the `quantiles` (chains, steps) predicted there."""
+    """The chains of the uniform recipe.
+
+    Attributes
+    ----------
+    points : ndarray, shape (chains, steps, p)
+        The point after each step of each chain.
+    quantiles : ndarray, shape (chains, steps)
+        The quantile of the llr that the regression predicts there.
+
+    Examples
+    --------
+    >>> import fastsb
+    >>> example = fastsb.examples.three_d()
+    >>> chains = fastsb.chains.ensemble(example.problem, [0, 0, 1], example.h, steps=20, rng=0)
+    >>> chains.points.shape, chains.quantiles.shape
+    ((12, 20, 3), (12, 20))
+    """
 
     points: Floats
     quantiles: Floats
@@ -44,10 +61,58 @@ def ensemble(
 ) -> Ensemble:
     """The second sample of the uniform recipe, chain by chain, with its predicted quantiles.
 
-    `sampler` is "vaidya", for 12 chains of `steps` points, or "hit-and-run", for 16.
+    Parameters
+    ----------
+    problem : Problem
+        The response, the noise and the constraints.
+    y : array_like, shape (n,)
+        The data.
+    h : array_like, shape (p,)
+        The functional: the quantity of interest is h'x.
+    level : float
+        The confidence level, between 0 and 1.
+    steps : int
+        The length of each chain.
+    sampler : {"vaidya", "hit-and-run"}
+        The first gives 12 chains, and the second 16.
+    regressor : scikit-learn estimator
+        A quantile regressor, as for `AdaOSB`. None stands for gradient boosting.
+    rng : int, Generator or SeedSequence
+        The source of the random numbers. With None, a seed is drawn.
+    workers : int
+        The number of threads. None stands for all cores. The answer does not depend on it.
+    progress : bool
+        Whether to show a progress bar. None shows one on a terminal, once the work takes a second.
+
+    Returns
+    -------
+    Ensemble
+        The chains and their quantiles.
+
+    Raises
+    ------
+    ValueError
+        For bad input, or if B is unbounded.
+    SolverError
+        If a solve does not converge.
+
+    Warns
+    -----
+    PoorFitWarning
+        If the data reject the model.
+
+    Examples
+    --------
+    Chains this short have not mixed:
+
+    >>> import fastsb
+    >>> example = fastsb.examples.three_d()
+    >>> chains = fastsb.chains.ensemble(example.problem, [0, 0, 1], example.h, steps=20, rng=0)
+    >>> fastsb.chains.r_hat(chains.points[..., 0]) > 1.01
+    True
     """
-    model, y = model_of(problem), problem._data(y)
-    H, _ = model.functionals(problem._unknowns("h", h)[None])
+    model, y = likelihood_of(problem), problem._data(y)
+    H, _ = model.functionals(problem._functional(h)[None])
     level, streams = as_probability("level", level), Streams.of(rng)
     sampler = as_choice("sampler", sampler, CHAINS)
     shape = CHAINS[sampler], as_count("steps", steps, minimum=4)
@@ -58,14 +123,14 @@ def ensemble(
 
     def job(pool: Pool) -> tuple[BergerBoosSet, Floats, Floats]:
         region = model.observe(y, pool).berger_boos(eta)
-        anchors = anchors_for(region, H, level)
+        anchors = region.anchors(H, level)
         training, points = (
-            draw_points(region, math.prod(shape), sampler, streams[i], anchors=anchors)
-            for i in (2, 0)
+            draw_points(region, math.prod(shape), sampler, streams[name], anchors=anchors)
+            for name in ("training", "points")
         )
         fitted = default_regressor() if regressor is None else regressor
         quantiles = predicted_quantiles(
-            region.observation, training, points, H, level + eta, fitted, streams[1]
+            region.observation, training, points, H, level + eta, fitted, streams["quantiles"]
         )
         return region, model.to_x(points), quantiles[0]
 

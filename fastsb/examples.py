@@ -9,7 +9,7 @@ from scipy.special import ndtr
 from .common.arrays import Floats
 from .common.streams import Seed, Streams
 from .common.validation import as_choice
-from .likelihoods.noise import Gaussian
+from .likelihoods.gaussian import Gaussian
 from .problem import Problem
 
 __all__ = ["EXAMPLES", "Example", "load", "three_d", "two_d", "unfolding"]
@@ -17,13 +17,34 @@ __all__ = ["EXAMPLES", "Example", "load", "three_d", "two_d", "unfolding"]
 
 @dataclass(frozen=True, eq=False)
 class Example:
-    """A problem, its true x, its functional h, and related functionals H that include h."""
+    """A problem with a known truth.
+
+    Attributes
+    ----------
+    problem : Problem
+        The response, the noise and the constraints.
+    x : ndarray, shape (p,)
+        The truth.
+    h : ndarray, shape (p,)
+        The functional that the paper studies.
+    H : ndarray, shape (k, p)
+        Related functionals, which include h.
+    pilot : ndarray, shape (p,)
+        A guess at x for `PO` and `Affine`. It is wrong on purpose.
+
+    Examples
+    --------
+    >>> import fastsb
+    >>> example = fastsb.examples.three_d()
+    >>> example.truth, example.simulate(rng=0).shape
+    (-1.0, (3,))
+    """
 
     problem: Problem
     x: Floats
     h: Floats
     H: Floats
-    pilot: Floats  # a guess at x, wrong on purpose, for the linear methods
+    pilot: Floats
 
     @property
     def truth(self) -> float:
@@ -31,10 +52,19 @@ class Example:
         return float(self.h @ self.x)
 
     def simulate(self, rng: Seed = None) -> Floats:
-        """One data set."""
-        noise = self.problem.noise
-        assert isinstance(noise, Gaussian)
-        return noise.simulate(self.problem.K @ self.x, Streams.of(rng).generator())
+        """Simulate an experiment at the truth.
+
+        Parameters
+        ----------
+        rng : int, Generator or SeedSequence
+            The source of the random numbers.
+
+        Returns
+        -------
+        ndarray, shape (n,)
+            The data.
+        """
+        return self.problem.noise.simulate(self.problem.K @ self.x, Streams.of(rng).generator())
 
 
 def _identity(x: list[float], h: list[float]) -> Example:
@@ -43,17 +73,53 @@ def _identity(x: list[float], h: list[float]) -> Example:
 
 
 def two_d() -> Example:
-    """The difference of two non-negative means, where `osb` covers more than it needs to."""
+    """The difference of two non-negative means, where `osb` covers more than it needs to.
+
+    Returns
+    -------
+    Example
+        The problem with its truth.
+
+    Examples
+    --------
+    >>> import fastsb
+    >>> fastsb.examples.two_d().h
+    array([ 1., -1.])
+    """
     return _identity([0.5, 0.5], [1.0, -1.0])
 
 
 def three_d() -> Example:
-    """Three non-negative means, where `osb` covers 0.64 at level 0.68."""
+    """Three non-negative means, where `osb` covers 0.64 at level 0.68.
+
+    Returns
+    -------
+    Example
+        The problem with its truth.
+
+    Examples
+    --------
+    >>> import fastsb
+    >>> fastsb.examples.three_d().x
+    array([0., 0., 1.])
+    """
     return _identity([0.0, 0.0, 1.0], [1.0, 1.0, -1.0])
 
 
 def unfolding() -> Example:
-    """Two Gaussian peaks in 80 true bins, smeared into 40. H sums them into ten wide bins."""
+    """Two Gaussian peaks in 80 true bins, smeared into 40. H sums them into ten wide bins.
+
+    Returns
+    -------
+    Example
+        The problem with its truth.
+
+    Examples
+    --------
+    >>> import fastsb
+    >>> fastsb.examples.unfolding().problem
+    <Problem: 40 x 80, Gaussian noise, constraints='nonnegative'>
+    """
     true_edges, smeared_edges = np.linspace(-7, 7, 81), np.linspace(-7, 7, 41)
     nodes, weights = np.polynomial.legendre.leggauss(16)
     half_width = (true_edges[1] - true_edges[0]) / 2
@@ -76,8 +142,31 @@ EXAMPLES: dict[str, Callable[[], Example]] = {
     "three-d": three_d,
     "unfolding": unfolding,
 }
+"""The function that makes each example, by the name that the command line gives it."""
 
 
 def load(name: str) -> Example:
-    """An example by the name that the command line gives it."""
+    """An example by the name that the command line gives it.
+
+    Parameters
+    ----------
+    name : {"two-d", "three-d", "unfolding"}
+        Which example.
+
+    Returns
+    -------
+    Example
+        The problem with its truth.
+
+    Raises
+    ------
+    ValueError
+        For any other name.
+
+    Examples
+    --------
+    >>> import fastsb
+    >>> fastsb.examples.load("three-d").truth
+    -1.0
+    """
     return EXAMPLES[as_choice("name", name, EXAMPLES)]()

@@ -1,7 +1,7 @@
 """Reaching a maximum of the quantile that lies inside a face of the slice.
 
 The quantile levels off as an unknown leaves its bound, so it can pay to spread a fixed h'x over
-many unknowns. A climber that jumps between extreme points swings around such a maximum for ever.
+many unknowns. A candidate that jumps between extreme points swings around such a maximum for ever.
 Here each step instead adds the gradient to a target for the means, and takes the point of the slice
 that is nearest to it. The target itself is never projected (Nesterov's dual averaging, 2009), so
 the noise of one step cannot lift an unknown off a bound that it belongs on.
@@ -18,7 +18,7 @@ from ..common.arrays import Floats
 from ..common.errors import SolverError
 from ..common.streams import Streams
 from ..likelihoods.base import Optimum
-from .climbing import Climber, Effort, Explorer, Visit
+from .candidates import Candidate, Effort, Evaluation, Evaluator
 
 _STEPS = 4  # in each round
 _MOST_ROUNDS = 7
@@ -29,10 +29,10 @@ _STRIDE, _SHORTER = 3.0, 0.7
 _PUSH = 16.0
 
 
-class Summit(NamedTuple):
+class Maximum(NamedTuple):
     """The highest truths of a slice, best first."""
 
-    leaders: list[Visit]
+    best: list[Evaluation]
     # What the last round gained. While doubling the draws halves the distance to the maximum,
     # that is also what all further rounds would gain.
     margin: float
@@ -42,57 +42,59 @@ class Summit(NamedTuple):
 class Ascent:
     """Rounds of short steps, with twice the draws each time, for as long as they pay."""
 
-    explorer: Explorer
+    evaluator: Evaluator
     effort: Effort
 
-    def climb(self, fit: Optimum, leader: Visit, streams: Streams) -> Summit:
-        """The summit of a constrained fit's slice, given the leader of a race in or near it."""
-        explorer, effort = self.explorer, self.effort
-        holder = leader.stay()
-        rivals: list[Climber] = []
-        starts = explorer.place(fit, [holder, explorer.fit_itself, *self._pushed(fit)])
+    def climb(self, fit: Optimum, winner: Evaluation, streams: Streams) -> Maximum:
+        """The maximum of a constrained fit's slice, given the winner of a race in or near it."""
+        evaluator, effort = self.evaluator, self.effort
+        incumbent = winner.staying()
+        rivals: list[Candidate] = []
+        starts = evaluator.place(fit, [incumbent, evaluator.constrained_fit, *self._pushed(fit)])
         for round_ in range(_MOST_ROUNDS):
-            stepped = self._round(fit, starts, round_, streams[round_][0])
-            draws = effort.compare if round_ else 4 * effort.glance
-            visits = explorer.visit(fit, [holder, *stepped, *rivals], draws, streams[round_][1])
-            best = visits[0]
-            gain = best.score - next(visit.score for visit in visits if visit.climber is holder)
+            stepped = self._round(fit, starts, round_, streams[round_]["steps"])
+            draws = effort.comparison if round_ else 4 * effort.screening
+            found = evaluator.evaluate(
+                fit, [incumbent, *stepped, *rivals], draws, streams[round_]["comparison"]
+            )
+            best = found[0]
+            gain = best.score - next(one.score for one in found if one.candidate is incumbent)
             if gain <= best.quantile.error * math.sqrt(draws / effort.final):
                 break  # the final draws could not resolve it
-            holder, starts = best.climber, [(best.climber, best.truth)]
-            rivals = [] if round_ else [visits[1].climber]  # so few draws may have misjudged it
-        return Summit(visits[:2], gain)
+            incumbent, starts = best.candidate, [(best.candidate, best.truth)]
+            rivals = [] if round_ else [found[1].candidate]  # so few draws may have misjudged it
+        return Maximum(found[:2], gain)
 
     def _round(
-        self, fit: Optimum, starts: list[tuple[Climber, Floats]], round_: int, streams: Streams
-    ) -> list[Climber]:
+        self, fit: Optimum, starts: list[tuple[Candidate, Floats]], round_: int, streams: Streams
+    ) -> list[Candidate]:
         """Where the steps from each start lead, averaged over all but the first."""
-        explorer, region = self.explorer, self.explorer.region
-        draws, stride = self.effort.glance * 2**round_, _STRIDE * _SHORTER**round_
+        evaluator, region = self.evaluator, self.evaluator.region
+        draws, stride = self.effort.screening * 2**round_, _STRIDE * _SHORTER**round_
         paths = [[region.whitened(z) if one.target is None else one.target] for one, z in starts]
         for step in range(_STEPS):
             # Paths that meet go on as one.
-            heads = {Climber.near(path[-1]): path for path in paths}
-            visits = explorer.visit(fit, list(heads), draws, streams[step])
-            paths = [heads[visit.climber] for visit in visits]
-            for path, visit in zip(paths, visits, strict=True):
-                gradient = region.whitened_gradient(visit.gradient) / (2 * explorer.tail)
+            heads = {Candidate.near(path[-1]): path for path in paths}
+            found = evaluator.evaluate(fit, list(heads), draws, streams[step])
+            paths = [heads[one.candidate] for one in found]
+            for path, one in zip(paths, found, strict=True):
+                gradient = region.whitened_gradient(one.gradient) / (2 * evaluator.tail)
                 breadth = np.abs(gradient).sum() / (np.linalg.norm(gradient) or 1.0)
                 path.append(path[-1] + stride * breadth * gradient)
-        return [Climber.near(np.mean(path[2:], axis=0)) for path in paths]
+        return [Candidate.near(np.mean(path[2:], axis=0)) for path in paths]
 
-    def _pushed(self, fit: Optimum) -> list[Climber]:
+    def _pushed(self, fit: Optimum) -> list[Candidate]:
         """Starts that rest on all the constraints that a hard push along h, or against it, meets.
 
         Such constraints raise the llr. But an unknown that the data put a few sigma from its bound
         no longer feels it, so no gradient would lead there.
         """
-        explorer, observation = self.explorer, self.explorer.region.observation
-        free, h, starts = observation.least_squares(), explorer.h, []
-        budget = _PUSH * observation.model.largest_quantile(explorer.tail)
+        evaluator, observation = self.evaluator, self.evaluator.region.observation
+        free, h, starts = observation.least_squares(), evaluator.h, []
+        budget = _PUSH * observation.model.largest_quantile(evaluator.tail)
         for target in (-math.inf, math.inf):
             with suppress(SolverError):  # one proposal among many
                 face = free.solver.on_face(free.move(h, target, budget).fit.x)
                 back = face.fit(free.y).move(h, float(h @ fit.x))
-                starts.append(Climber.near(explorer.region.whitened(back.fit.x)))
+                starts.append(Candidate.near(evaluator.region.whitened(back.fit.x)))
         return starts

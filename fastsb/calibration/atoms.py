@@ -11,25 +11,25 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..common.arrays import Floats
-from ..common.monte_carlo import Quantile
+from ..common.monte_carlo import Quantile, reaches
 from ..common.streams import Streams
-from .climbing import Climber, Explorer
+from .candidates import Candidate, Evaluator
 
 # Of the range of a smooth sample, the largest twentieth of the gaps hold about a quarter.
 _LARGEST_GAPS, _LUMPY = 0.05, 0.45
 # The sweep starts this many gaps out. All distances are in the root of the llr.
 _REACH = 1.5
-_STATIONS_PER_GAP = 8
+_SLICES_PER_GAP = 8
 _BISECTIONS = 4
 _CLEAR = 3.0
 
 
-def atom_spacing(explorer: Explorer) -> float:
-    """The widest gap between the latest draws around their quantile; zero if they are smooth."""
-    tail, ordered = explorer.tail, np.sort(explorer.sample)
+def atom_spacing(llr: Floats, tail: float, tie: float) -> float:
+    """The widest gap between draws of the llr around their quantile; zero if they are smooth."""
+    ordered = np.sort(llr)
     first, last = max(1 - 2 * tail, (1 - tail) / 2), 1 - tail / 4
     window = ordered[round(first * len(ordered)) : round(last * len(ordered))]
-    gaps = np.sort(np.diff(np.sqrt(window[window > explorer.region.observation.model.tie])))
+    gaps = np.sort(np.diff(np.sqrt(window[window > tie])))
     if gaps.sum() < 0.01:  # one step fills the window
         return 1.0
     largest = gaps[-math.ceil(_LARGEST_GAPS * len(gaps)) :]
@@ -38,11 +38,11 @@ def atom_spacing(explorer: Explorer) -> float:
 
 @dataclass(frozen=True)
 class Sweep:
-    """Tests slices on one side, each at the truths of a few climbers, and on the same noise."""
+    """Tests slices on one side, each at the truths of a few candidates, and on the same noise."""
 
-    explorer: Explorer
+    evaluator: Evaluator
     sign: float
-    climbers: list[Climber]
+    candidates: list[Candidate]
     margin: float  # added to each quantile
     draws: int
     streams: Streams
@@ -51,12 +51,12 @@ class Sweep:
         self, guess: float, gap: float, limit: float, truth: Floats
     ) -> tuple[Quantile, Floats]:
         """The llr at the end, which is near `guess` and at most `limit`, and the truth there."""
-        stride, top = gap / _STATIONS_PER_GAP, math.sqrt(limit)
+        stride, top = gap / _SLICES_PER_GAP, math.sqrt(limit)
         rejected = min(math.sqrt(guess) + _REACH * gap, top)
         while (witness := self._accepts(rejected)) is not None:
             if rejected == top:
                 # With the tie, or the end could stop a rounding error short of X's boundary.
-                tie = self.explorer.region.observation.model.tie
+                tie = self.evaluator.model.tie
                 return Quantile(limit + tie, math.nan), witness
             rejected = min(rejected + _REACH * gap, top)
         while (accepted := rejected - stride) > 0 and (witness := self._accepts(accepted)) is None:
@@ -72,17 +72,17 @@ class Sweep:
 
     def _accepts(self, root: float) -> Floats | None:
         """A truth of that slice whose quantile reaches the observed llr, if any does."""
-        explorer, region = self.explorer, self.explorer.region
-        here = region.observation.endpoint(explorer.h, self.sign, root**2)
-        observed, tail = here.rise - self.margin - region.observation.model.tie, explorer.tail
+        evaluator, tail = self.evaluator, self.evaluator.tail
+        here = evaluator.region.observation.endpoint(evaluator.h, self.sign, root**2)
+        observed = here.increase - self.margin
         few = max(self.draws // 8, math.ceil(1 / min(tail, 1 - tail)))
         doubt = _CLEAR * math.sqrt(tail * (1 - tail) / few)
-        for _, truth in explorer.place(here.fit, self.climbers):
-            explorer.measure(truth, few, self.streams)
-            excess = np.mean(explorer.sample >= observed) - tail
-            if excess > doubt or (
-                excess > -doubt
-                and explorer.measure(truth, self.draws, self.streams).value >= observed
-            ):
+        for _, truth in evaluator.place(here.fit, self.candidates):
+            excess = np.mean(reaches(evaluator.sample(truth, few, self.streams), observed)) - tail
+            if excess > doubt:
                 return truth
+            if excess > -doubt:
+                quantile = evaluator.quantile(evaluator.sample(truth, self.draws, self.streams))
+                if reaches(quantile.value, observed):
+                    return truth
         return None

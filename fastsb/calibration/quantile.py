@@ -1,15 +1,18 @@
 """Monte Carlo quantiles of the llr."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
 from ..common.arrays import Floats
-from ..common.monte_carlo import Quantile
+from ..common.monte_carlo import Quantile, in_blocks
 from ..common.parallel import Pool, spans
 from ..common.streams import Streams
-from ..likelihoods.base import NullDistribution
+from ..likelihoods.base import Likelihood, NullDistribution
+from ..solvers.least_squares import Draws
 
 
 @dataclass(frozen=True)
@@ -41,12 +44,33 @@ def check_reach(level: float, tail: float) -> None:
         )
 
 
-def draw_llr(null: NullDistribution, draws: int, streams: Streams, pool: Pool) -> Floats:
-    """Draws of the llr, made in parallel."""
+def draw_blocks(
+    model: Likelihood, nulls: list[NullDistribution], draws: int, streams: Streams, pool: Pool
+) -> Iterable[list[tuple[Floats, Floats]]]:
+    """For each block of toys, their llr and shifts at each truth. All truths see the same noise."""
 
-    def task(span: slice) -> Floats:
-        llr = null.draw(span.stop - span.start, streams[span.start]).llr
-        pool.advance(len(llr))
-        return llr
+    def task(pair: tuple[NullDistribution, Floats]) -> Draws:
+        null, normals = pair
+        found = null.draw(normals)
+        pool.advance(len(normals))
+        return found
 
-    return np.concatenate(pool.map(task, spans(draws, null.model.fits_per_task)))
+    def toys(generator: np.random.Generator, count: int) -> list[tuple[Floats, Floats]]:
+        normals = generator.standard_normal((count, model.normals_per_toy))
+        parts = [normals[span] for span in spans(count, model.fits_per_task)]
+        drawn = pool.map(task, product(nulls, parts))
+        by_truth = (drawn[span] for span in spans(len(drawn), len(parts)))
+        return [
+            (np.concatenate([one.llr for one in own]), np.concatenate([one.shifts for one in own]))
+            for own in by_truth
+        ]
+
+    return in_blocks(toys, draws, model.normals_per_toy, streams, pool, threads=False)
+
+
+def draw_llr(
+    model: Likelihood, truth: Floats, h: Floats, draws: int, streams: Streams, pool: Pool
+) -> Floats:
+    """Draws of the llr of h'x at one truth."""
+    blocks = draw_blocks(model, [model.null(truth, h, pool)], draws, streams, pool)
+    return np.concatenate([llr for ((llr, _),) in blocks])

@@ -3,15 +3,17 @@
 For one end, in five stages:
 
 1. Scan inward from a proved outer limit, with few draws, while each mu is clearly rejected.
-2. There, race climbers from many starts, dropping the worse half as the draws double.
+2. There, race candidates from many starts, dropping the worse half as the draws double.
 3. Go on by short steps, in `ascent`, until more effort gains nothing.
-4. Find where the observed llr meets the winner's quantile, on fresh draws.
+4. Solve for the end: where the observed llr meets the winner's quantile, on fresh draws.
 5. If a wall of the constraints stands a little farther out, look there too.
 
 Where counts are so few that the llr comes in steps, `atoms` then finds the outermost step.
+A slice of B on one side of the best fit is known here by its observed llr.
 """
 
 import math
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,23 +24,26 @@ from ..common.streams import Streams
 from ..kernels.active_set.tableau import BUDGET, RAY
 from ..likelihoods.base import BergerBoosSet, Optimum
 from ..solvers.least_squares import Move
-from .ascent import Ascent, Summit
+from .ascent import Ascent, Maximum
 from .atoms import Sweep, atom_spacing
-from .climbing import Climber, Effort, Explorer, Visit
+from .candidates import Candidate, Effort, Evaluation, Evaluator
 from .quantile import NOT_NEEDED, End
 
+SIDES = {"low": -1, "high": 1}
 STARTS = 10
 # Monte Carlo standard deviations that make a verdict clear.
 _CLEAR = 3.0
-# Each station of the scan has this share of the llr of the one before.
+# Each slice of the scan has this share of the llr of the one before.
 _SCAN_RATIO = 0.5
-# A race goes on beyond its rounds for as long as a step gains this factor.
+# A race goes on beyond its rounds for as long as a jump gains this factor.
 _ROUNDS, _MOST_ROUNDS, _GAIN = 4, 12, 1.01
-# A race is run again at an llr this many times larger or smaller, or if its leaders fall this far.
+# A race is run again at an llr this many times larger or smaller, or if its winner falls this far.
 _NEARBY = 1.4
 _FALLEN = 0.75
 _RACES = 4
-_STATIONS = 20
+_MOST_SLICES = 20
+# In so many slices, the few draws of the search may show that the end lies elsewhere.
+_ROUGH_SLICES = 3
 # A wall is where h'x moves this many times more slowly than at the end.
 _SLOWER = 8.0
 # A full search can find this many times the quantile that the scan's few draws showed.
@@ -49,15 +54,60 @@ _GLOBAL_SLICES = 9
 def planned_draws(effort: Effort, starts: int, sliced: bool) -> int:
     """About how many draws one functional takes."""
     slices = 2 if sliced else 6 + _GLOBAL_SLICES
-    return slices * effort.glance * (_ROUNDS * starts + 90) + 3 * effort.final
+    return slices * effort.screening * (_ROUNDS * starts + 90) + 3 * effort.final
 
 
-class Located(NamedTuple):
-    """A critical value, the truth that says so, and the climb that found that."""
+class Scan(NamedTuple):
+    llr: float  # a guess at the end's
+    largest_quantile: float
+    candidates: list[Candidate]  # that have learnt from the way
+
+
+class Progress(NamedTuple):
+    """What the search carries from one slice to the next."""
+
+    best: Evaluation  # in the latest slice
+    maximum: Maximum  # of the latest ascent
+    raced_at: float  # the llr of the latest race
+    races: int
+
+
+class Calibration(NamedTuple):
+    """A critical value, with the truth that says so, its fresh draws, and the ascent to it."""
 
     critical: Quantile
     truth: Floats
-    summit: Summit
+    sample: Floats
+    maximum: Maximum
+
+
+@dataclass
+class Bracket:
+    """The values of the llr between which the end lies."""
+
+    accepted: float = 0.0
+    rejected: float = math.inf
+    evidence: Calibration | None = None  # for the accepted one
+
+    def narrow(self, llr: float, found: Calibration) -> None:
+        if found.critical.value > llr:
+            self.accepted, self.evidence = llr, found
+        else:
+            self.rejected = llr
+
+    def next_llr(self, critical: float) -> float:
+        """The latest critical value, until both sides are known."""
+        if self.evidence is None or self.rejected == math.inf:
+            return critical
+        return (self.accepted + self.rejected) / 2
+
+    def closed(self, tie: float) -> Calibration | None:
+        """If the quantile drops here, as where its truth leaves B, keep the doubtful stretch."""
+        if (evidence := self.evidence) is None:
+            return None
+        if self.rejected - self.accepted > evidence.critical.error + tie:
+            return None
+        return evidence._replace(critical=Quantile(self.rejected, evidence.critical.error))
 
 
 class Search:
@@ -69,179 +119,192 @@ class Search:
         h: Floats,
         tail: float,
         effort: Effort,
-        headings: Floats,
+        directions: Floats,
         streams: Streams,
     ) -> None:
-        self.region, self.observation, self.h, self.effort = region, region.observation, h, effort
-        self.explorer = Explorer(region, h, tail)
-        self.ascent, self.fit_itself = Ascent(self.explorer, effort), self.explorer.fit_itself
-        self.starts = [Climber(heading) for heading in headings]
+        self.region, self.observation, self.h = region, region.observation, h
+        self.effort, self.streams, self.evaluator = effort, streams, Evaluator(region, h, tail)
+        self.ascent = Ascent(self.evaluator, effort)
+        self.starts = [Candidate(direction) for direction in directions]
         self.tie = self.observation.model.tie
         self.ceiling = self.observation.model.largest_quantile(tail)
-        self.scanning, self.racing, self.choosing, self.fresh = (streams[i] for i in range(4))
-        self.climbing = streams[4]
 
     def end(self, sign: float) -> End:
         """The lower (-1) or upper (+1) end of the sliced interval."""
-        outermost = self.observation.endpoint(self.h, sign, self.ceiling)
-        if outermost.status == RAY or outermost.rise <= 2 * self.tie:
+        outermost = self._slice(sign, self.ceiling)
+        if outermost.status == RAY or outermost.increase <= 2 * self.tie:
             return End(outermost.value, NOT_NEEDED)  # accepted whatever the quantile
-        rise, scanned, scouts = self._scan(sign, outermost.rise)
-        leaders = self._race(self.observation.endpoint(self.h, sign, rise).fit, scouts)
-        found = self._locate(sign, rise, leaders)
-        critical, truth, summit = self._look_beyond(sign, found, scanned)
-        if self.observation.model.is_discrete and (gap := atom_spacing(self.explorer)):
-            climbers = [self.fit_itself, *(visit.stay() for visit in summit.leaders)]
-            sweep = Sweep(
-                self.explorer, sign, climbers, summit.margin, self.effort.final, self.fresh
-            )
-            critical, truth = sweep.outermost(critical.value, gap, outermost.rise, truth)
-        value = self.observation.endpoint(self.h, sign, critical.value).value
-        return End(value, critical, truth, self.explorer.draws, summit.margin)
+        scan = self._scan(sign, outermost.increase)
+        winners = self._race(self._slice(sign, scan.llr).fit, scan.candidates)
+        found = self._solve_for_end(sign, scan.llr, winners)
+        found = self._check_behind_wall(sign, found, scan.largest_quantile)
+        if self.observation.model.is_discrete:
+            found = self._outermost_atom(sign, found, outermost.increase)
+        value = self._slice(sign, found.critical.value).value
+        return End(value, found.critical, found.truth, self.evaluator.draws, found.maximum.margin)
 
     def maximum(self, least: float = -math.inf, most: float = math.inf) -> End:
         """The largest quantile over the slices of B in a range of mu, as an end without a value."""
 
-        def best_at(mu: float, known: list[Visit]) -> tuple[Visit, float, float]:
+        def best_at(mu: float, known: list[Evaluation]) -> tuple[Evaluation, float, Maximum]:
             fit = self.observation.fit.move(self.h, mu).fit
-            leaders = self._race(fit, [visit.stay() for visit in known])
-            leaders, margin = self.ascent.climb(fit, leaders[0], self.climbing)
-            return self._choose(fit, leaders), mu, margin
+            winners = self._race(fit, [one.staying() for one in known])
+            maximum = self.ascent.climb(fit, winners[0], self.streams["ascent"])
+            return self._choose(fit, maximum.best), mu, maximum
 
-        grid = np.unique(np.clip(self._slices(), least, most))
-        found = [best_at(mu, []) for mu in grid]
+        found = [best_at(mu, []) for mu in np.unique(np.clip(self._grid(), least, most))]
         for _ in range(2):  # look between the best slice and its neighbours
             found.sort(key=lambda entry: entry[1])
             i = max(range(len(found)), key=lambda i: found[i][0].score)
             best, mu, _ = found[i]
             neighbours = [other for _, other, _ in found[max(i - 1, 0) : i + 2] if other != mu]
             found += [best_at((mu + other) / 2, [best]) for other in neighbours]
-        best, _, margin = max(found, key=lambda entry: entry[0].score)
-        critical = self._measure(best.truth, margin)
-        return End(math.nan, critical, best.truth, self.explorer.draws, margin)
+        best, _, maximum = max(found, key=lambda entry: entry[0].score)
+        critical = self._calibrate(best.truth, maximum).critical
+        return End(math.nan, critical, best.truth, self.evaluator.draws, maximum.margin)
 
-    def _scan(self, sign: float, rise: float) -> tuple[float, float, list[Climber]]:
+    def _slice(self, sign: float, llr: float) -> Move[Any]:
+        return self.observation.endpoint(self.h, sign, llr)
+
+    def _scan(self, sign: float, llr: float) -> Scan:
         """Walk inward until the quantile comes near the llr.
 
-        Returns a guess at the end's llr, the largest quantile seen, and climbers that have learnt
-        from the way. Far out, the slices force the sparse truths that are hard to find further in.
+        Far out, the slices force the sparse truths that are hard to find further in.
         """
-        scout, visits = self.fit_itself, []
-        for station in range(_STATIONS):
-            fit = self.observation.endpoint(self.h, sign, rise).fit
-            visits += self.explorer.visit(fit, [scout], self.effort.glance, self.scanning[station])
-            scout = visits[-1].next()
-            if visits[-1].quantile.value >= _SCAN_RATIO * rise:
+        candidate, seen = self.evaluator.constrained_fit, []
+        for step in range(_MOST_SLICES):
+            fit, streams = self._slice(sign, llr).fit, self.streams["scan"][step]
+            seen += self.evaluator.evaluate(fit, [candidate], self.effort.screening, streams)
+            candidate = seen[-1].jumping()
+            if seen[-1].quantile.value >= _SCAN_RATIO * llr:
                 break
-            rise *= _SCAN_RATIO
-        guess = max(float(np.mean([visit.score for visit in visits[-3:]])), _SCAN_RATIO * rise)
-        scouts = [scout, *(visit.stay() for visit in visits[1:4])]
-        return min(rise, guess), max(visit.score for visit in visits), scouts
+            llr *= _SCAN_RATIO
+        guess = max(float(np.mean([one.score for one in seen[-3:]])), _SCAN_RATIO * llr)
+        candidates = [candidate, *(one.staying() for one in seen[1:4])]
+        return Scan(min(llr, guess), max(one.score for one in seen), candidates)
 
-    def _race(self, fit: Optimum, known: list[Climber]) -> list[Visit]:
-        """The last visits of the climbers that get highest in one slice."""
-        climbers, draws = [*known, self.fit_itself, *self.starts], self.effort.glance
-        holder = None
+    def _race(self, fit: Optimum, known: list[Candidate]) -> list[Evaluation]:
+        """The last evaluations of the candidates that get highest in one slice."""
+        candidates = [*known, self.evaluator.constrained_fit, *self.starts]
+        draws, incumbent = self.effort.screening, None
         for round_ in range(_MOST_ROUNDS):
-            visits = self.explorer.visit(fit, climbers, draws, self.racing[round_])
+            found = self.evaluator.evaluate(fit, candidates, draws, self.streams["race"][round_])
             if round_:  # a start's own quantile says little of where it leads
-                held = next((visit.score for visit in visits if visit.climber is holder), np.inf)
-                visits = visits[: max((len(visits) - 1) // 2, 2)]
+                held = next((one.score for one in found if one.candidate is incumbent), np.inf)
+                found = found[: max((len(found) - 1) // 2, 2)]
                 if round_ + 1 < _ROUNDS:
                     draws *= 2
-                elif visits[0].score <= _GAIN * held:
+                elif found[0].score <= _GAIN * held:
                     break
-            holder = visits[0].stay()  # a step can fall, so the best point stays in the race
-            climbers = [holder, *(visit.next() for visit in visits)]
-        return visits
+            incumbent = found[0].staying()  # a jump can fall, so the best truth stays in the race
+            candidates = [incumbent, *(one.jumping() for one in found)]
+        return found
 
-    def _choose(self, fit: Optimum, leaders: list[Visit]) -> Visit:
-        """The best truth of a slice, among the leaders and the constrained fit."""
-        climbers = [self.fit_itself, *(visit.stay() for visit in leaders)]
-        return self.explorer.visit(fit, climbers, self.effort.compare, self.choosing)[0]
+    def _choose(self, fit: Optimum, known: list[Evaluation]) -> Evaluation:
+        """The best truth of a slice, among the known ones and the constrained fit."""
+        candidates = [self.evaluator.constrained_fit, *(one.staying() for one in known)]
+        draws, streams = self.effort.comparison, self.streams["choice"]
+        return self.evaluator.evaluate(fit, candidates, draws, streams)[0]
 
-    def _measure(self, truth: Floats, margin: float) -> Quantile:
+    def _calibrate(self, truth: Floats, maximum: Maximum) -> Calibration:
         """A critical value, from draws that played no part in choosing the truth."""
-        value, error = self.explorer.measure(truth, self.effort.final, self.fresh)
-        return Quantile(value + margin, error)
+        sample = self.evaluator.sample(truth, self.effort.final, self.streams["fresh"])
+        value, error = self.evaluator.quantile(sample)
+        return Calibration(Quantile(value + maximum.margin, error), truth, sample, maximum)
 
-    def _locate(self, sign: float, raced_at: float, leaders: list[Visit]) -> Located:
-        """The llr, near the leaders' quantile, that equals the quantile of its own slice."""
-        rise = min(leaders[0].score, self.ceiling)
-        accepted, rejected, promise, races = 0.0, math.inf, leaders[0].score, 1
-        evidence: tuple[Quantile, Floats] | None = None
-        summit = Summit(leaders, 0.0)
-        for station in range(_STATIONS):
-            here = self.observation.endpoint(self.h, sign, rise)
-            rise, at_wall = here.rise, here.status != BUDGET
-            # Before this slice is rejected, it must have had as good a search as the first.
-            far = not 1 / _NEARBY < (rise + 0.1) / (raced_at + 0.1) < _NEARBY
-            race_again = far and races < _RACES
-            if station and not race_again:
-                best = self._choose(here.fit, summit.leaders)
-                fallen = best.score < _FALLEN * promise and best.quantile.value < rise
-                race_again = fallen and races < _RACES
-            if race_again:
-                leaders = self._race(here.fit, [one.stay() for one in summit.leaders])
-                raced_at, races = rise, races + 1
-            if race_again or not station:
-                summit = self.ascent.climb(here.fit, leaders[0], self.climbing[station])
-                best = summit.leaders[0]
-            promise = best.score
-            # Spend no fresh draws where these few already show that the end lies elsewhere.
-            if station < 3 and not self._settles(best.quantile, rise, at_wall):
-                rise = best.quantile.value
+    def _solve_for_end(
+        self, sign: float, raced_at: float, winners: list[Evaluation]
+    ) -> Calibration:
+        """The llr, near the winners' quantile, that equals the quantile of its own slice."""
+        llr, bracket = min(winners[0].score, self.ceiling), Bracket()
+        progress = Progress(winners[0], Maximum(winners, 0.0), raced_at, races=1)
+        for step in range(_MOST_SLICES):
+            here = self._slice(sign, llr)
+            progress = self._follow(here, progress, step)
+            if step < _ROUGH_SLICES and not self._is_the_end(here, progress.best.quantile):
+                llr = progress.best.quantile.value
                 continue
-            critical = self._measure(best.truth, summit.margin)
-            if self._settles(critical, rise, at_wall):
-                return Located(critical, best.truth, summit)
-            if critical.value > rise:
-                accepted, evidence = rise, (critical, best.truth)
-            else:
-                rejected = rise
-            if evidence and rejected - accepted <= evidence[0].error + self.tie:
-                # The quantile drops here, where its truth leaves B. Keep the doubtful stretch.
-                return Located(Quantile(rejected, evidence[0].error), evidence[1], summit)
-            rise = (
-                critical.value
-                if not evidence or rejected == math.inf
-                else (accepted + rejected) / 2
-            )
+            found = self._calibrate(progress.best.truth, progress.maximum)
+            if self._is_the_end(here, found.critical):
+                return found
+            bracket.narrow(here.increase, found)
+            if closed := bracket.closed(self.tie):
+                return closed._replace(maximum=progress.maximum)
+            llr = bracket.next_llr(found.critical.value)
         # The llr and the quantile run side by side: nothing inside the last rejection is ruled out.
-        return Located(Quantile(min(rejected, self.ceiling), critical.error), best.truth, summit)
+        critical = Quantile(min(bracket.rejected, self.ceiling), found.critical.error)
+        return found._replace(critical=critical)
 
-    def _look_beyond(self, sign: float, found: Located, scanned: float) -> Located:
-        """Near a wall the quantile can rise faster than the llr, and accept mu a second time.
+    def _follow(self, here: Move[Any], known: Progress, step: int) -> Progress:
+        """The best truth of a new slice, which must get as good a search as the first."""
+        may_race = known.races < _RACES
+        is_near = 1 / _NEARBY < (here.increase + 0.1) / (known.raced_at + 0.1) < _NEARBY
+        if may_race and not is_near:
+            return self._ascend(here, self._race_again(here, known), step)
+        if not step:
+            return self._ascend(here, known, step)
+        best = self._choose(here.fit, known.maximum.best)
+        has_fallen = best.score < _FALLEN * known.best.score and best.quantile.value < here.increase
+        if may_race and has_fallen:
+            return self._ascend(here, self._race_again(here, known), step)
+        return known._replace(best=best)
+
+    def _race_again(self, here: Move[Any], known: Progress) -> Progress:
+        winners = self._race(here.fit, [one.staying() for one in known.maximum.best])
+        return known._replace(best=winners[0], raced_at=here.increase, races=known.races + 1)
+
+    def _ascend(self, here: Move[Any], known: Progress, step: int) -> Progress:
+        maximum = self.ascent.climb(here.fit, known.best, self.streams["ascent"][step])
+        return known._replace(best=maximum.best[0], maximum=maximum)
+
+    def _is_the_end(self, here: Move[Any], quantile: Quantile) -> bool:
+        """Whether the end lies in this slice, as far as the draws can tell."""
+        if here.status != BUDGET and quantile.value >= here.increase:  # X goes no farther
+            return True
+        return abs(quantile.value - here.increase) <= _CLEAR * quantile.error + 2 * self.tie
+
+    def _check_behind_wall(self, sign: float, found: Calibration, scanned: float) -> Calibration:
+        """Near a wall the quantile can grow faster than the llr, and accept mu a second time.
 
         `scanned` is the largest quantile that the scan saw.
         """
-        rise, error = found.critical
-        if (wall := self._wall(sign, rise, max(rise, _OVERLOOKED * scanned))) is None:
+        llr, error = found.critical
+        if (behind := self._behind_wall(sign, llr, max(llr, _OVERLOOKED * scanned))) is None:
             return found
-        streams = self.climbing[_STATIONS]
-        leaders = self.ascent.climb(wall.fit, found.summit.leaders[0], streams).leaders
-        if leaders[0].score <= rise + _CLEAR * error:
+        best = self.ascent.climb(behind.fit, found.maximum.best[0], self.streams["wall"]).best
+        if best[0].score <= llr + _CLEAR * error:
             return found
-        return max(found, self._locate(sign, wall.rise, leaders), key=lambda x: x.critical.value)
+        farther = self._solve_for_end(sign, behind.increase, best)
+        return max(found, farther, key=lambda one: one.critical.value)
 
-    def _wall(self, sign: float, rise: float, farthest: float) -> Move[Any] | None:
-        """The first station behind a wall that stands between two values of the llr."""
+    def _behind_wall(self, sign: float, llr: float, farthest: float) -> Move[Any] | None:
+        """The first slice behind a wall that stands between two values of the llr."""
 
-        def station(at: float) -> tuple[Move[Any], float]:
-            """With the pace of h'x, which is the same everywhere if the llr is quadratic."""
-            before, here = (self.observation.endpoint(self.h, sign, x * at) for x in (0.9, 1.0))
+        def with_pace(at: float) -> tuple[Move[Any], float]:
+            """The pace of h'x is the same everywhere if the llr is quadratic."""
+            before, here = self._slice(sign, 0.9 * at), self._slice(sign, at)
             return here, abs(here.value - before.value) / math.sqrt(at)
 
-        rise = max(rise, self.tie)
-        end, pace = station(rise)
-        while end.status == BUDGET and rise <= farthest:
-            rise /= _SCAN_RATIO
-            here, slower = station(rise)
+        llr = max(llr, self.tie)
+        end, pace = with_pace(llr)
+        while end.status == BUDGET and llr <= farthest:
+            llr /= _SCAN_RATIO
+            here, slower = with_pace(llr)
             if _SLOWER * slower < pace:
                 return here
         return None
 
-    def _slices(self) -> Floats:
+    def _outermost_atom(self, sign: float, found: Calibration, limit: float) -> Calibration:
+        """The last accepted step of the llr up to `limit`, if it comes in steps."""
+        evaluator, (best, margin) = self.evaluator, found.maximum
+        if not (gap := atom_spacing(found.sample, evaluator.tail, self.tie)):
+            return found
+        candidates = [evaluator.constrained_fit, *(one.staying() for one in best)]
+        sweep = Sweep(evaluator, sign, candidates, margin, self.effort.final, self.streams["fresh"])
+        critical, truth = sweep.outermost(found.critical.value, gap, limit, found.truth)
+        return found._replace(critical=critical, truth=truth)
+
+    def _grid(self) -> Floats:
         """Values of mu that span B."""
         low, high = self.region.extent(self.h[None])[:, 0]
         if np.isfinite(high - low):
@@ -252,9 +315,3 @@ class Search:
             0.0, np.geomspace(1.0, 1000.0 * (1 + abs(centre)), _GLOBAL_SLICES // 2 + 1)
         )
         return np.unique(np.clip(centre + np.append(-steps, steps), low, high))
-
-    def _settles(self, quantile: Quantile, rise: float, at_wall: bool) -> bool:
-        """Whether the end lies at this llr, as far as the draws can tell."""
-        if at_wall and quantile.value >= rise:
-            return True
-        return abs(quantile.value - rise) <= _CLEAR * quantile.error + 2 * self.tie

@@ -46,7 +46,7 @@ def simulated_quantiles(
     pool.begin("drawing", len(points) * len(H) * draws)
 
     def at(z: Floats) -> list[Quantile]:
-        samples = (draw_llr(model.null(z, h, pool), draws, streams, pool) for h in H)
+        samples = (draw_llr(model, z, h, draws, streams, pool) for h in H)
         return [estimate_quantile(llr, level) for llr in samples]
 
     return np.moveaxis(np.array(pool.branch(at, points)), -1, 0)
@@ -65,13 +65,14 @@ def predicted_quantiles(
     from sklearn.base import clone
 
     model, pool = observation.model, observation.pool
-    llr = model.llr_at(training, H, streams[0], pool)
+    normals = streams["toys"].generator().standard_normal((len(training), model.normals_per_toy))
+    llr = model.llr_at(training, H, normals, pool)
 
     features, queries = model.to_x(training), model.to_x(points)
     settings: dict[str, Any] = dict.fromkeys(quantile_parameters(regressor), level)
     for name, value in regressor.get_params().items():
         if name.endswith("random_state") and value is None:
-            settings[name] = int(streams[1].generator().integers(2**31))
+            settings[name] = int(streams["regressor"].generator().integers(2**31))
 
     def predict(column: Floats) -> Floats:
         # OpenMP's threads would not heed `workers`, and would hang a process forked later.

@@ -9,7 +9,7 @@ from ..common.arrays import Floats
 from ..common.reporting import Table, format_ends
 from ..common.streams import Streams
 from ..inference.intervals import interval
-from ..likelihoods.noise import Poisson
+from ..likelihoods.poisson import Poisson
 from ..problem import Problem
 
 _PARTICLES = 5000

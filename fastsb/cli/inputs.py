@@ -10,7 +10,8 @@ from ..common.arrays import Floats
 from ..common.files.arrays import read_array
 from ..common.files.labels import ranges_of
 from ..common.files.sources import find_member, members_of
-from ..likelihoods.noise import Gaussian, Noise
+from ..likelihoods.base import Noise
+from ..likelihoods.gaussian import Gaussian
 from ..problem import Problem
 from .options import constraint_names
 

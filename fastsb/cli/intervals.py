@@ -15,7 +15,7 @@ from ..common.reporting import Table, to_plain
 from ..common.streams import Streams
 from ..inference import intervals
 from ..inference.results import HEADERS, table_rows
-from ..likelihoods.noise import Symmetric
+from ..problem.inverse_problem import model_of
 from .companions import COMPANIONS, Demonstration
 from .inputs import load_inputs
 from .options import (
@@ -101,7 +101,7 @@ def interval(method: str, as_json: bool, **options: Any) -> None:
     problem, arrays, readings = load_inputs(*take_sources(options))
     chosen = named_method(method, arrays.get("pilot"))
     result = intervals.interval(problem, arrays["y"], arrays["h"], method=chosen, **options)
-    if isinstance(problem.noise, Symmetric):  # which gives no scale to check a fit against
+    if not model_of(problem).has_likelihood:  # and so no scale to check a fit against
         return show(result.to_dict() if as_json else str(result), readings)
     check = gof.check(problem, arrays["y"], rng=result.seed, workers=options["workers"])
     report = result.to_dict() | {"check": check.to_dict()}

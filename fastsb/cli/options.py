@@ -9,7 +9,8 @@ import click
 from .. import examples
 from ..common.arrays import Floats
 from ..constraints.rows import NAMES
-from ..likelihoods.noise import Poisson, Symmetric
+from ..likelihoods.poisson import Poisson
+from ..likelihoods.symmetric import Symmetric
 from ..methods import METHODS, PO, AdaOSB, Affine, Method
 
 Decorator = Callable[[Any], Any]

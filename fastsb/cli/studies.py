@@ -12,8 +12,8 @@ from ..common.arrays import Floats
 from ..common.errors import needs_extra
 from ..common.reporting import printable
 from ..common.validation import as_choice
-from ..likelihoods.noise import Gaussian
 from ..problem import Problem
+from ..problem.inverse_problem import model_of
 from .inputs import load_inputs
 from .options import (
     METHOD_NAMES,
@@ -85,7 +85,7 @@ def _run(
     **options: Any,
 ) -> studies.StudySet:
     """Run a study and print it."""
-    linear = pilot is not None and isinstance(problem.noise, Gaussian)
+    linear = pilot is not None and model_of(problem).is_normal
     default = "adaosb,affine,po,osb,ssb,oracle" if linear else "adaosb,osb,ssb,oracle"
     names = [
         as_choice("--methods", name.strip(), [*METHOD_NAMES, "oracle"])

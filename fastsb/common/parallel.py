@@ -115,7 +115,6 @@ class Pool:
         self.workers = workers
         # Kernels poll this, so it has a cache line to itself.
         self.stop = np.zeros(17, dtype=np.int64)[8:9] if stop is None else stop
-        self.local = threading.local()  # for what each worker reuses between tasks
         self.stage, self.planned, self.done = "", 0, 0
         self._lock = threading.Lock()
         self._branching = 0

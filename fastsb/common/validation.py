@@ -70,6 +70,17 @@ def as_vectors(name: str, value: Any, length: int, of: str, *, batch: bool = Fal
     return array
 
 
+def as_completed(
+    name: str, value: Any, length: int, of: str, rest: Floats, *, batch: bool = False
+) -> Floats:
+    """`as_vectors`, followed by `rest` unless they are long enough to have their own."""
+    array = as_floats(name, value, *((1, 2) if batch else (1,)))
+    if array.size and array.shape[-1] == length + len(rest):
+        return array
+    array = as_vectors(name, array, length, of, batch=batch)
+    return np.concatenate([array, np.broadcast_to(rest, (*array.shape[:-1], len(rest)))], axis=-1)
+
+
 def as_probability(name: str, value: Any) -> float:
     number = float(as_floats(name, value, 0))
     if not 0 < number < 1:

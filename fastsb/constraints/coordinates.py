@@ -1,7 +1,7 @@
 """The solver's coordinates z, in which shape constraints are bounds and columns have size one."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.linalg
@@ -17,6 +17,7 @@ class Coordinates:
     order: int
     mirrored: bool  # count from the first bin, which suits increasing x
     scale: Floats | float = 1.0
+    keep_digits: ClassVar[bool] = True  # on the way to z and back
 
     @property
     def are_plain(self) -> bool:
@@ -79,6 +80,7 @@ class MeanCoordinates(Coordinates):
     others: Ints
     factors: Any  # of `chosen[:, solved]`
     units: Floats  # (p,) in which K's columns have about size one
+    keep_digits: ClassVar[bool] = False
 
     @classmethod
     def of(cls, K: Floats) -> "MeanCoordinates":

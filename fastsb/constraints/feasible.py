@@ -10,7 +10,7 @@ from ..common.validation import check_size
 from ..solvers.linear_programs import feasible_point
 from ..solvers.polyhedron import Polyhedron
 from .coordinates import Coordinates, MeanCoordinates
-from .rows import NO_X, as_rows, flatten
+from .rows import NO_X, all_rows, flatten
 
 _BARELY_SEEN = 1e-6
 
@@ -42,7 +42,7 @@ class FeasibleSet:
     def snap(self, x: Floats) -> Floats:
         """x itself, or the point of the set that stands for it."""
         z = self.locate(x)
-        if isinstance(self.coordinates, MeanCoordinates):  # the way back would cost x its digits
+        if not self.coordinates.keep_digits:
             return x
         return x if np.array_equal(z, self.coordinates.from_x(x)) else self.coordinates.to_x(z)
 
@@ -82,9 +82,7 @@ def feasible_set(
     order = 2 if "convex" in names else int(bool(names & {"decreasing", "increasing"}))
     coordinates = Coordinates(order, "increasing" in names)
 
-    blocks = [(np.empty((0, p)), np.empty((2, 0)))]
-    for i, item in enumerate(items):
-        blocks.append(as_rows(item, f"constraints[{i}]" if len(items) > 1 else "constraints", p))
+    blocks = [(np.empty((0, p)), np.empty((2, 0))), *all_rows(items, p)]
     if floors:
         unconstrained = not any(np.isfinite(limits).any() for _, limits in blocks)
         if unconstrained and np.count_nonzero(floors[0], axis=1).max() > 1:

@@ -78,3 +78,25 @@ def as_rows(item: Any, name: str, p: int) -> tuple[Floats, Floats]:
         f"LinearConstraint, or a list of these, not {type(item).__name__}; "
         "write A x <= b as LinearConstraint(A, ub=b)"
     )
+
+
+def all_rows(constraints: Any, p: int) -> list[tuple[Floats, Floats]]:
+    """`as_rows` for each of the constraints."""
+    items = list(flatten(constraints))
+    return [
+        as_rows(item, f"constraints[{i}]" if len(items) > 1 else "constraints", p)
+        for i, item in enumerate(items)
+    ]
+
+
+def with_more_unknowns(constraints: Any, p: int, lower: Floats, upper: Floats) -> list[Any]:
+    """Constraints on p unknowns, as bounds and rows on those and on more that have these bounds."""
+    from scipy.optimize import Bounds, LinearConstraint
+
+    bounds, general = np.repeat([[-np.inf], [np.inf]], p, axis=1), []
+    for item, (rows, limits) in zip(flatten(constraints), all_rows(constraints, p), strict=True):
+        if item == "nonnegative" or _is_scipy(item, "Bounds"):
+            bounds = np.array([np.maximum(bounds[0], limits[0]), np.minimum(bounds[1], limits[1])])
+        elif len(rows):
+            general.append(LinearConstraint(np.pad(rows, ((0, 0), (0, len(lower)))), *limits))
+    return [Bounds(np.append(bounds[0], lower), np.append(bounds[1], upper)), *general]

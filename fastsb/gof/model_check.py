@@ -1,21 +1,20 @@
 """The check of a forward model against its data."""
 
-import math
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..common.arrays import Floats, read_only
+from ..common.monte_carlo import least_draws
 from ..common.parallel import Pool, run
 from ..common.reporting import Report, Table
 from ..common.streams import Seed, Streams
-from ..common.validation import MAX_ENTRIES, as_count, as_probability, check_size
-from ..likelihoods.gaussian import GaussianModel
-from ..likelihoods.poisson import PoissonModel
-from ..problem import Problem, model_of
+from ..common.validation import MAX_ENTRIES, as_count, as_probability
+from ..problem import Problem
+from ..problem.inverse_problem import likelihood_of
 from .calibration import DRAWS, format_pvalue, penalty_of
-from .findings import Test, gaussian_findings, poisson_findings
+from .findings import Test, findings
 from .residuals import Window
 from .scores import as_order
 
@@ -30,16 +29,35 @@ class Check(Report):
 
     Attributes
     ----------
-    pvalue, rejected
-        The least p-value of the `tests` times their number, and whether it is below `1 - level`.
-    tests
-        Those of "overall", "smooth" and "constraints" that the problem allows.
-    pulls
-        (n,) The residuals of the best fit, in standard deviations of each bin.
-    smoothed, band
-        (n,) The selected smooth part of the residuals, and the limit on its size in a true model.
-    window
-        Where the misfit is largest, or None if there is none. Its z ignores the search.
+    pvalue : float
+        The least p-value of the `tests`, times their number.
+    rejected : bool
+        Whether that is at most `1 - level`.
+    level : float
+        As asked for.
+    tests : dict
+        Those of "overall", "smooth" and "constraints" that the problem allows. Each has its
+        `statistic`, `dof`, `pvalue` and `draws`.
+    window : tuple or None
+        Where the misfit is largest, if there is one: the bins from `first` to `last`, and its
+        size `z` in standard deviations, which ignores the search and is positive for an excess.
+    seed : int
+        The `rng` that gives the same toys again.
+    pulls : ndarray, shape (n,)
+        The residuals of the best fit, in standard deviations of each bin.
+    smoothed, band : ndarray, shape (n,)
+        The selected smooth part of the residuals, and the limit on its size in a true model.
+
+    Examples
+    --------
+    A straight line does not describe data with a bump:
+
+    >>> import fastsb, numpy as np
+    >>> t = np.arange(40)
+    >>> problem = fastsb.Problem(np.c_[t**0, t], noise=fastsb.Gaussian(sigma=1), constraints=None)
+    >>> found = fastsb.gof.check(problem, y=10 + t + 5 * (abs(t - 20) <= 1))
+    >>> found.rejected, found.window.first, found.window.last
+    (True, 19, 21)
     """
 
     pvalue: float
@@ -60,7 +78,8 @@ class Check(Report):
         best = min(self.tests.values(), key=lambda test: test.pvalue)
         bound = best.draws and best.pvalue <= 1 / (best.draws + 1)
         pvalue = format_pvalue(self.pvalue).replace("=", "<=" if bound else "=")
-        pvalue += f", seed {self.seed}" * bool(best.draws)
+        if best.draws:
+            pvalue += f", seed {self.seed}"
         if not self.rejected or self.window is None:
             return f"Model check: {'rejected' if self.rejected else 'not rejected'} ({pvalue})."
         first, last, z = self.window
@@ -95,17 +114,48 @@ def check(
 
     Parameters
     ----------
-    max_order
+    problem : Problem
+        The response, the noise and the constraints.
+    y : array_like, shape (n,)
+        The data.
+    max_order : int
         The highest polynomial over the bins in the smooth test, whose terms AIC selects.
-    level
+    level : float
         A true model is rejected with probability at most `1 - level`.
-    draws
-        The number of toys for counts: by default 1999, fewer for many bins, and more if the level
-        needs them.
+    draws : int
+        The number of toys for counts. None stands for 1999, or fewer for many bins, or more if the
+        level needs them.
+    rng : int, Generator or SeedSequence
+        The source of the random numbers. With None, a seed is drawn.
+    workers : int
+        The number of threads. None stands for all cores. The answer does not depend on it.
+
+    Returns
+    -------
+    Check
+        The verdict, the tests behind it, and the residuals.
+
+    Raises
+    ------
+    ValueError
+        For bad input. The message names the argument.
+    SolverError
+        If a solve does not converge.
+
+    Examples
+    --------
+    A straight line does not describe data with a bump:
+
+    >>> import fastsb, numpy as np
+    >>> t = np.arange(40)
+    >>> problem = fastsb.Problem(np.c_[t**0, t], noise=fastsb.Gaussian(sigma=1), constraints=None)
+    >>> found = fastsb.gof.check(problem, y=10 + t + 5 * (abs(t - 20) <= 1))
+    >>> print(found.verdict.split("). ")[1])
+    The data lie above the fit in bins 19 to 21, counting from 0.
     """
-    model, y, order = model_of(problem), problem._data(y), as_order("max_order", max_order)
+    model, y, order = likelihood_of(problem), problem._data(y), as_order("max_order", max_order)
     level = as_probability("level", level)
-    least = math.ceil(round(_MOST_TESTS / (1 - level), 6)) - 1
+    least = least_draws(1 - (1 - level) / _MOST_TESTS)
     usual = max(min(DRAWS, _COUNTS // len(y)), 4 * least)
     draws = usual if draws is None else as_count("draws", draws, least)
     streams = Streams.of(rng)
@@ -113,16 +163,8 @@ def check(
     penalty = penalty_of("aic", len(y))
 
     def job(pool: Pool) -> Check:
-        if isinstance(model, PoissonModel):
-            check_size("the table of toys", (draws, _MOST_TESTS))
-            geometry, tests, directions, reference = poisson_findings(
-                model, y, order, penalty, draws, streams, pool
-            )
-        else:
-            assert isinstance(model, GaussianModel)
-            geometry, tests, directions, reference = gaussian_findings(
-                model, problem, y, order, penalty, pool
-            )
+        found = findings(model.observe(y, pool), order, penalty, draws, streams)
+        geometry, tests, directions, reference = found
         terms = geometry.residuals @ directions
         kept = (terms**2 > penalty) & ("smooth" in tests)
         shapes = geometry.as_pulls(directions[:, kept])

@@ -27,7 +27,7 @@ class Residuals:
     residuals: Floats
     basis: Floats | None  # None if the range is everything
     bins: int
-    whitener: Floats | None = None  # (n, n), for correlated noise
+    whitener: Floats | None = None  # (bins, bins), for correlated noise
 
     @property
     def spare(self) -> int:
@@ -53,9 +53,8 @@ class Residuals:
         return directions
 
     def as_pulls(self, white: Floats) -> Any:
-        return (
-            white[: self.bins] if self.whitener is None else np.linalg.solve(self.whitener, white)
-        )
+        white = white[: self.bins]
+        return white if self.whitener is None else np.linalg.solve(self.whitener, white)
 
     def worst_window(self, projected: bool) -> Window | None:
         """The box-shaped bump that would improve the fit most, with x refitted if `projected`."""
@@ -63,7 +62,11 @@ class Residuals:
         columns = np.column_stack(
             [residuals, self.basis] if projected and self.basis is not None else [residuals]
         )
-        columns = columns[: self.bins] if self.whitener is None else self.whitener.T @ columns
+        columns = (
+            columns[: self.bins]
+            if self.whitener is None
+            else self.whitener.T @ columns[: self.bins]
+        )
         totals = np.pad(np.cumsum(columns, axis=0), ((1, 0), (0, 0)))
         if self.whitener is not None:
             gram = np.pad((self.whitener.T @ self.whitener).cumsum(0).cumsum(1), (1, 0))

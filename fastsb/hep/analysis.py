@@ -1,9 +1,7 @@
 """From an analyst's histograms to a `Problem`.
 
-Its unknowns are the true bins in range, then the true flow bins that matter, and then, for counts,
-nuisance parameters: one for each uncertain background and each shift, and those that the response's
-own errors need. With Gaussian noise the nuisances are added to the covariance instead, which gives
-the same llr.
+Its unknowns are the true bins in range, and then the true flow bins that matter. Each uncertain
+background and each shift is a nuisance parameter.
 """
 
 import math
@@ -14,8 +12,10 @@ import numpy as np
 from ..common.arrays import Floats, Ints
 from ..common.parallel import run
 from ..common.validation import as_choice, check_unknowns
-from ..likelihoods.noise import Gaussian, Poisson
-from ..problem import Problem
+from ..likelihoods.base import Noise
+from ..likelihoods.gaussian import Gaussian
+from ..likelihoods.poisson import Poisson
+from ..problem import Nuisance, Problem
 from .histograms import Binned, name_of_bin, unrolled
 from .inputs import Measurement, read_inputs
 from .migration import fakes_in
@@ -29,7 +29,6 @@ from .uncertainties import (
     OFF,
     SHAPE,
     STATISTICS,
-    Nuisance,
     Pilot,
     Uncertainties,
     reweight_to_data,
@@ -48,7 +47,7 @@ _UNEXPLAINED = (
 )
 
 
-class Posed(NamedTuple):
+class UnfoldingProblem(NamedTuple):
     problem: Problem
     y: Floats
     H: Floats
@@ -57,7 +56,9 @@ class Posed(NamedTuple):
     rows: Ints  # the measured bin of each of the first rows
     notes: tuple[str, ...]
     misfit: float | None  # a chi-square that rejects the model, but that the shape's errors hide
-    simpler: "Posed | None" = None  # with far fewer parameters, and a noise that is no smaller
+    simpler: "UnfoldingProblem | None" = (
+        None  # with far fewer parameters, and a noise that is no smaller
+    )
 
 
 class Analysis:
@@ -126,12 +127,12 @@ class Analysis:
     def _true_shape(self) -> list[int]:
         return [axis.size for axis in self.migration.true_axes]
 
-    def pose(self, measurement: Measurement, *, correct_shape: bool = True) -> Posed:
+    def build(self, measurement: Measurement, *, correct_shape: bool = True) -> UnfoldingProblem:
         """Without `correct_shape`, the shape within true bins adds its errors, and K stays."""
         # On one thread, so that the problem's last digits do not depend on the machine's cores.
-        return run(lambda _: self._pose(measurement, correct_shape), workers=1)
+        return run(lambda _: self._build(measurement, correct_shape), workers=1)
 
-    def _pose(self, measurement: Measurement, correct_shape: bool) -> Posed:
+    def _build(self, measurement: Measurement, correct_shape: bool) -> UnfoldingProblem:
         y, cov = measurement.values, measurement.cov
         # Where the signal is lost in the noise, the noise is its likely size.
         noise = math.sqrt(y.sum() + 1 if cov is None else cov.sum())
@@ -150,44 +151,45 @@ class Analysis:
         notes = (*self.inputs.readings, *measurement.readings, *self.notes)
         if misfit is not None:
             notes += (_UNEXPLAINED.format(misfit),)
+
+        def with_errors(
+            noise: Noise, nuisances: dict[str, Nuisance], *more: str
+        ) -> UnfoldingProblem:
+            problem = self._problem(K, rows, noise, terms.nuisances | nuisances)
+            data = np.pad(
+                y[rows], (0, len(problem.K) - len(rows))
+            )  # each nuisance is measured as 0
+            H = problem._functional(self.H, batch=True)
+            return UnfoldingProblem(problem, data, H, scale, sources, rows, notes + more, misfit)
+
         if cov is not None:
-            total = (np.diag(cov) if cov.ndim == 1 else cov) + terms.covariance()
-            problem = Problem(
-                K[rows],
-                noise=Gaussian(cov=total[np.ix_(rows, rows)]),
-                constraints=self._constraints([]),
-                background=self.background[rows],
-            )
-            return Posed(problem, y[rows], self.H, scale, sources, rows, notes, misfit)
-
-        def with_counts(variance: Floats, nuisances: list[Nuisance], *more: str) -> Posed:
-            problem, k = self._problem_of_counts(K, variance, nuisances), len(nuisances)
-            H = np.pad(self.H, ((0, 0), (0, k)))
-            return Posed(problem, np.pad(y, (0, k)), H, scale, sources, rows, notes + more, misfit)
-
+            total = (np.diag(cov) if cov.ndim == 1 else cov) + terms.simulation_cov
+            return with_errors(Gaussian(cov=total[np.ix_(rows, rows)]), {})
         means = self.K @ pilot + self.background
-        plain = terms.beside_counts(means, correlated=False)
+        plain = terms.simulation_nuisances(means, correlated=False)
         if terms.multinomial.is_too_large:
-            return with_counts(*plain, _INDEPENDENT)
-        full = terms.beside_counts(means, correlated=True)
-        if len(full[1]) - len(plain[1]) < _MANY:
-            return with_counts(*full)
-        return with_counts(*full)._replace(simpler=with_counts(*plain, _INDEPENDENT))
+            return with_errors(Poisson(), plain, _INDEPENDENT)
+        full = terms.simulation_nuisances(means, correlated=True)
+        simpler = None
+        if len(full) - len(plain) >= _MANY:
+            simpler = with_errors(Poisson(), plain, _INDEPENDENT)
+        return with_errors(Poisson(), full)._replace(simpler=simpler)
 
-    def _problem_of_counts(self, K: Floats, variance: Floats, nuisances: list[Nuisance]) -> Problem:
-        effects, k = np.reshape([one.effect for one in nuisances], (-1, len(K))).T, len(nuisances)
+    def _problem(
+        self, K: Floats, rows: Ints, noise: Noise, nuisances: dict[str, Nuisance]
+    ) -> Problem:
+        if noise.absorbs_nuisances:  # a bound would cost an unknown, and only counts need one
+            nuisances = {name: Nuisance(one.effect[rows]) for name, one in nuisances.items()}
+        more = not noise.absorbs_nuisances and not all(one.per_bin for one in nuisances.values())
         return Problem(
-            np.block([[K, effects], [np.zeros((k, K.shape[1])), np.eye(k)]]),
-            noise=Poisson(
-                auxiliary=Gaussian(sigma=np.ones(k)) if k else None,
-                response_sigma=np.sqrt(variance) if variance.any() else None,
+            K[rows],
+            noise=noise,
+            constraints=constraints_on(
+                self.constraints, self.migration.true_axes, self.flows, more
             ),
-            constraints=self._constraints([one.floor for one in nuisances]),
-            background=np.pad(self.background, (0, k)),
+            background=self.background[rows],
+            nuisances=nuisances,
         )
-
-    def _constraints(self, floors: list[float]) -> list[Any]:
-        return constraints_on(self.constraints, self.migration.true_axes, self.flows, floors)
 
     def _uncertainties(self, pilot: Pilot) -> Uncertainties:
         terms = Uncertainties(len(self.K))
@@ -268,7 +270,7 @@ class Analysis:
 
     def _notes(self, data: Binned | None) -> tuple[str, ...]:
         notes, migration = list(self.migration.notes), self.migration
-        spectra = [data] * (data is not None) + [one for one, _ in self.backgrounds.values()]
+        spectra = [data, *(one for one, _ in self.backgrounds.values())]
         for binned in filter(None, spectra):
             if binned.flow_content:
                 notes.append(
@@ -293,7 +295,7 @@ class Analysis:
         if len(empty := self.empty_bins):
             first = np.ravel_multi_index(tuple(empty[:5].T), self._true_shape, order="F")
             names = [name_of_bin(migration.true_axes, i) for i in first]
-            more = f" and {len(empty) - 5} more" * (len(empty) > 5)
+            more = f" and {len(empty) - 5} more" if len(empty) > 5 else ""
             notes.append(
                 f"No simulated event is measured from true {', '.join(names)}{more}, so the data "
                 "do not limit the content there."

@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from ..common.arrays import Floats
-from ..likelihoods.noise import Gaussian
+from ..likelihoods.gaussian import Gaussian
 from .binning import Axis, common_axes
 from .histograms import Binned, unrolled
 from .units import check_scale, density_factors

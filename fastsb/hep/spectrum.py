@@ -35,7 +35,7 @@ def _wide_axis(axis: Axis, bins: Any, name: str) -> tuple[Floats, Any]:
         if (astray := ~close & np.isfinite(edges)).any():
             pairs = zip(edges[astray], axis.edges[nearest[astray]], strict=True)
             listed = ", ".join(f"{edge:.9g} (nearest {fine:.9g})" for edge, fine in pairs)
-            plain = "; a bare array's edges are 0, 1, 2, ..." * (axis.known_edges is None)
+            plain = "; a bare array's edges are 0, 1, 2, ..." if axis.known_edges is None else ""
             raise ValueError(f"{name} has edges that no true bin has: {listed}{plain}")
         if not np.all(np.diff(index) > 0):
             raise ValueError(f"{name} has two edges that are the same edge of the true bins")
@@ -88,15 +88,16 @@ def _named_shape(item: str, axes: tuple[Axis, ...]) -> tuple[str, int]:
 
 
 def constraints_on(
-    constraints: Any, axes: tuple[Axis, ...], flows: int, nuisance_floors: list[float]
+    constraints: Any, axes: tuple[Axis, ...], flows: int, with_nuisances: bool
 ) -> list[Any]:
-    """The constraints on the true bins in range, followed by flow bins and nuisance parameters."""
-    p, extra = math.prod(axis.size for axis in axes), flows + len(nuisance_floors)
+    """The constraints on the true bins in range, followed by the flow bins."""
+    p = math.prod(axis.size for axis in axes)
     items = list(flatten(constraints, check=False))
     shapes = [_named_shape(item, axes) for item in items if isinstance(item, str)]
     others = [item for item in items if not isinstance(item, str)]
     widths = np.diff(axes[0].edges)
-    if len(axes) == 1 and not extra and np.allclose(widths, widths[0], rtol=1e-9, atol=0):
+    is_plain = len(axes) == 1 and not flows and not with_nuisances
+    if is_plain and np.allclose(widths, widths[0], rtol=1e-9, atol=0):
         return [shape for shape, _ in shapes] + others  # which the solver has a fast path for
 
     lower = np.full(p + flows, -np.inf)
@@ -111,8 +112,8 @@ def constraints_on(
             rows = _along_each(factors).toarray()
             blocks.append((rows, np.repeat([[0.0], [np.inf]], len(rows), axis=1)))
     padded = [
-        LinearConstraint(np.pad(rows, ((0, 0), (0, extra))), *limits)
+        LinearConstraint(np.pad(rows, ((0, 0), (0, flows))), *limits)
         for rows, limits in blocks
         if len(rows)
     ]
-    return [Bounds(np.append(lower, nuisance_floors), np.inf), *padded]
+    return [Bounds(lower, np.inf), *padded]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..common.arrays import Floats, Ints
+from ..problem import Nuisance
 from .histograms import Binned, unrolled
 from .migration import Migration
 from .multinomial import Multinomial
@@ -37,13 +38,6 @@ def reweight_to_data(K: Floats, x: Floats, y: Floats, background: Floats) -> Flo
     return factors
 
 
-class Nuisance(NamedTuple):
-    """The means gain `effect` times a parameter that was measured as 0 +- 1."""
-
-    effect: Floats
-    floor: float
-
-
 class Uncertainties:
     """What is collected for the n measured bins."""
 
@@ -51,7 +45,7 @@ class Uncertainties:
         self.variance = np.zeros(n)  # of independent errors in the means
         self.multinomial = Multinomial.of(np.zeros((n, 0)), np.zeros(0))
         self.directions = [np.zeros((n, 0))]  # independent errors, which may be recombined
-        self.nuisances: list[Nuisance] = []  # those that the user named, which may not
+        self.nuisances: dict[str, Nuisance] = {}  # those that the user named, which may not
         self.sources: list[Source] = []
 
     @property
@@ -59,13 +53,21 @@ class Uncertainties:
         """The variances of the simulated histograms, without their correlations."""
         return self.variance + self.multinomial.ceiling
 
-    def covariance(self) -> Floats:
-        """The whole, to be added to that of Gaussian data."""
-        effects = np.column_stack([*self.directions, *(one.effect for one in self.nuisances)])
-        return np.diag(self.variance) + self.multinomial.cov + effects @ effects.T
+    @property
+    def simulation_cov(self) -> Floats:
+        """The covariance of the simulation's own errors."""
+        directions = np.column_stack(self.directions)
+        return np.diag(self.variance) + self.multinomial.cov + directions @ directions.T
 
-    def beside_counts(self, means: Floats, correlated: bool) -> tuple[Floats, list[Nuisance]]:
-        """The whole as independent variances and few parameters, since each slows every fit.
+    def covariance(self) -> Floats:
+        """That of all the terms."""
+        effects = np.reshape(
+            [one.effect for one in self.nuisances.values()], (-1, len(self.variance))
+        )
+        return self.simulation_cov + effects.T @ effects
+
+    def simulation_nuisances(self, means: Floats, correlated: bool) -> dict[str, Nuisance]:
+        """The simulation's errors for counts: few parameters, since each slows every fit.
 
         Unless `correlated`, the multinomial part is overstated by independent variances alone.
         """
@@ -74,7 +76,8 @@ class Uncertainties:
             own, shared = self.multinomial.split(means + self.variance)
             variance, directions = self.variance + own, [*directions, shared]
         rest, effects = _principal(np.column_stack(directions), means + variance)
-        return variance + rest, self.nuisances + [Nuisance(one, -np.inf) for one in effects.T]
+        together = {f"simulation {i}": Nuisance(effect) for i, effect in enumerate(effects.T)}
+        return together | {"simulation": Nuisance(np.sqrt(variance + rest), per_bin=True)}
 
     def add(self, variance: Floats | float, multinomial: Multinomial, directions: Floats) -> None:
         self.variance += variance
@@ -84,7 +87,9 @@ class Uncertainties:
     def add_background(self, name: str, binned: Binned, error: float, statistics: bool) -> None:
         values = unrolled(binned.values)
         if error:
-            self.nuisances.append(Nuisance(error * values, -1 / error))
+            self.nuisances[f"background {name}"] = Nuisance(
+                error * values, bounds=(-1 / error, np.inf)
+            )
         detail = f"normalisation +- {100 * error:g}%" if error else "normalisation fixed"
         self.sources.append(Source(f"background {name}", EXACT, detail))
         # Fractions cannot be their own variances: such a histogram is a prediction. So are whole
@@ -135,8 +140,8 @@ class Uncertainties:
             )
         # A mean that x cannot raise would forbid the parameter one of its signs.
         unreached = ~nominal.counts.any(axis=1)
-        self.variance += effect**2 * unreached
-        self.nuisances.append(Nuisance(effect * ~unreached, -np.inf))
+        self.variance += np.where(unreached, effect**2, 0.0)
+        self.nuisances[f"shift {name}"] = Nuisance(np.where(unreached, 0.0, effect))
         self.sources.append(Source(f"shift {name}", APPROXIMATE, "linear in its parameter"))
 
 

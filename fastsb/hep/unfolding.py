@@ -1,6 +1,5 @@
 """Unfolding and its closure test, each in one call."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -10,17 +9,16 @@ from numpy.typing import ArrayLike
 
 from .. import gof
 from ..common.arrays import Floats, read_only
-from ..common.errors import UnboundedWarning, warn_of_poor_fit
+from ..common.errors import warn_of_poor_fit
 from ..common.status import Status
 from ..common.streams import Seed, Streams
 from ..common.validation import as_count, as_floats, as_probability
-from ..inference.intervals import solve
-from ..likelihoods.noise import Poisson
+from ..inference.intervals import interval, solve, with_warnings
+from ..inference.results import IntervalResult
 from ..methods import Method, as_method
-from ..methods.strict_bounds import SSB
 from ..problem import model_of
 from ..studies import coverage
-from .analysis import Analysis, Posed
+from .analysis import Analysis, UnfoldingProblem
 from .histograms import as_binned
 from .inputs import expected_measurement, read_measurement
 from .results import Closure, Unfolding
@@ -59,48 +57,87 @@ def unfold(
 
     Parameters
     ----------
-    data
+    data : histogram, shape (measured,)
         The measured spectrum. Whole counts get Poisson noise, and weighted data Gaussian noise.
-    response
+    response : histogram, shape (measured, true) or (true, measured)
         The simulation's migration counts. Its true bins should be fine.
-    truth_axis
+    truth_axis : {0, 1}
         0 if the truth is on the response's first axis or axes, and 1 if it is on the last.
-    truth
+    truth : histogram, shape (true,)
         The generated spectrum, which sets the efficiency. Without it, the misses are what the
         response holds in its measured flow bins.
-    measured
+    measured : histogram, shape (measured,)
         The simulation's measured spectrum. What it holds beyond the response are fakes.
-    true_flow
+    true_flow : {"unknown", "fakes"}
         What events from the true flow bins are: "unknown", as in TUnfold, or "fakes", which trusts
         the simulation for their share of the signal. RooUnfold does neither: it sums those bins
         into the response.
-    backgrounds, background_errors
-        Expected backgrounds by name, and their relative normalisation errors.
-    shifts
+    backgrounds : dict from str to histogram, shape (measured,)
+        The expected backgrounds by name.
+    background_errors : float, or dict from str to float
+        The relative error of each background's normalisation.
+    shifts : dict from str to histogram
         Responses by name, each with one cause shifted by a standard deviation. One that has a
         generated spectrum of its own is a dict with "response" and "truth".
-    response_error
+    response_error : bool
         Whether to allow for the simulation's errors: its statistics, for which whole numbers in
         the response are counts, and its shape within true bins. Without them it is taken as exact.
-    shape_error
+    shape_error : bool
         Whether to correct the response for the spectrum's shape within each true bin, and allow
         for the error of that. Turn it off where the true bins have no inside, as categories have.
-    cov
+    cov : array_like or histogram, shape (measured, measured)
         The data's total covariance, which selects Gaussian noise.
-    bins
+    bins : int or array_like
         The wide edges, each an edge of the true bins or infinite; or a number of equal groups.
-        With several axes, one such entry for each.
-    simultaneous
+        With several axes, one such entry for each. None keeps the true bins.
+    simultaneous : bool
         Whether all the intervals must cover at once.
-    constraints
-        As for `Problem`, but shapes act on the density. "decreasing:1" names an axis.
-    level, method, rng, workers, progress
-        As for `interval`.
+    constraints : None, str, Bounds, LinearConstraint or list
+        As for `fastsb.Problem`, but shapes act on the density. "decreasing:1" names an axis.
+    level : float
+        The confidence level, between 0 and 1.
+    method : str or method object
+        As for `fastsb.interval`.
+    rng : int, Generator or SeedSequence
+        The source of the random numbers. With None, a seed is drawn.
+    workers : int
+        The number of threads. None stands for all cores. The answer does not depend on it.
+    progress : bool
+        Whether to show a progress bar. None shows one on a terminal, once the work takes a second.
+
+    Returns
+    -------
+    Unfolding
+        The intervals, how each uncertainty was treated, and a check of the model.
+
+    Raises
+    ------
+    ValueError
+        For bad input, such as histograms whose bins disagree. The message names the cause.
+    SolverError
+        If a solve does not converge.
 
     Warns
     -----
-    PoorFitWarning, UnboundedWarning
-        As `interval` does.
+    PoorFitWarning
+        If the data reject the model.
+    UnboundedWarning
+        If `sps` has too few rows.
+
+    Examples
+    --------
+    >>> import fastsb
+    >>> response = [[8000, 1000], [2000, 4000]]  # measured by true
+    >>> result = fastsb.hep.unfold(
+    ...     [100, 70],
+    ...     response,
+    ...     truth_axis=1,
+    ...     backgrounds={"top": [10, 10]},
+    ...     background_errors=0.2,
+    ...     method="ssb",
+    ... )
+    >>> bool((result.low < [100, 50]).all() and ([100, 50] < result.high).all())
+    True
     """
     binned = as_binned("data", data)
     analysis = Analysis(
@@ -118,17 +155,16 @@ def unfold(
         bins=bins,
         constraints=constraints,
     )
-    posed = analysis.pose(read_measurement(analysis.inputs, cov))
-    posed.problem._data(posed.y)
-    posed = _simplest(posed, workers)
-    result = _unfold(analysis, posed, simultaneous, level, method, rng, workers, progress)
-    if posed.misfit is not None:
-        warn_of_poor_fit("chi-square", posed.misfit, len(posed.rows))
-    elif result.intervals.poor_fit:
-        warn_of_poor_fit(model_of(posed.problem).statistic, result.s2, len(posed.rows))
-    check = gof.check(posed.problem, posed.y, rng=result.seed, workers=workers)
+    built = analysis.build(read_measurement(analysis.inputs, cov))
+    built.problem._data(built.y)  # before any fit
+    built = _simplest(built, workers)
+    each, method = _level_of_each(level, method, simultaneous, len(built.H))
+    options: dict[str, Any] = {"rng": rng, "workers": workers, "progress": progress}
+    found = interval(built.problem, built.y, built.H, level=each, method=method, **options)
+    result = _unfolding(analysis, built, found, level, simultaneous or method.is_simultaneous)
+    check = gof.check(built.problem, built.y, rng=result.seed, workers=workers)
     if window := check.window:  # bins that can hold nothing have no row
-        first, last = posed.rows[[window.first, window.last]].tolist()
+        first, last = built.rows[[window.first, window.last]].tolist()
         check = replace(check, window=window._replace(first=first, last=last))
     return replace(result, check=check)
 
@@ -154,18 +190,58 @@ def closure(
 
     Parameters
     ----------
-    scale
+    response : histogram, shape (measured, true) or (true, measured)
+        The simulation's migration counts. Its true bins should be fine.
+    truth_axis : {0, 1}
+        0 if the truth is on the response's first axis or axes, and 1 if it is on the last.
+    scale : float
         The size of the experiment, as a multiple of the simulation.
-    reweight
+    reweight : array_like, shape (true,), or callable
         A weight for each true bin in range, or a function of the bins' centres that gives them.
         It changes the truth and not the response, so the shape within true bins adds its error
         but is not corrected.
-    trials
+    trials : int
         The number of toys, each of which costs as much as `unfold`. It may be zero.
-    checkpoint
-        As for `coverage`.
-    options
+    cov : array_like or histogram, shape (measured, measured)
+        The data's total covariance, which selects Gaussian noise.
+    simultaneous : bool
+        Whether all the intervals must cover at once.
+    level : float
+        The confidence level, between 0 and 1.
+    method : str or method object
+        As for `fastsb.interval`.
+    rng : int, Generator or SeedSequence
+        The source of the random numbers. With None, a seed is drawn.
+    workers : int
+        The number of threads. None stands for all cores. The answer does not depend on it.
+    progress : bool
+        Whether to show a progress bar. None shows one on a terminal, once the work takes a second.
+    checkpoint : str or path
+        As for `fastsb.coverage`. It needs an `rng`.
+    **options : Any
         Any other arguments of `unfold`. The data are counts, unless `cov` is given.
+
+    Returns
+    -------
+    Closure
+        The unfolding of the expected data, the truth, and the coverage in the toys.
+
+    Raises
+    ------
+    ValueError
+        For bad input, or a truth that does not meet the constraints.
+    SolverError
+        If a solve does not converge.
+    OSError
+        If the checkpoint cannot be written.
+
+    Examples
+    --------
+    >>> import fastsb
+    >>> response = [[8000, 1000], [2000, 4000]]
+    >>> test = fastsb.hep.closure(response, truth_axis=1, scale=0.01, trials=10, method="osb")
+    >>> test.truth, test.coverage.shape
+    (array([100.,  50.]), (2,))
     """
     analysis = Analysis(None, response, truth_axis=truth_axis, **options)
     trials = as_count("trials", trials, 0)
@@ -173,11 +249,13 @@ def closure(
         raise ValueError(f"scale must be positive, not {scale:g}")
     x = scale * analysis.simulated * _weights(analysis, reweight)
     expected = analysis.K @ x + analysis.background
-    posed = analysis.pose(expected_measurement(analysis.inputs, expected, cov), correct_shape=False)
-    posed = _simplest(posed, workers)
-    x = np.pad(x, (0, posed.H.shape[1] - len(x)))
+    built = analysis.build(
+        expected_measurement(analysis.inputs, expected, cov), correct_shape=False
+    )
+    built = _simplest(built, workers)
+    x = model_of(built.problem).truth("x", x)
     try:
-        model_of(posed.problem).feasible.locate(x)
+        model_of(built.problem).feasible.locate(x)
     except ValueError:
         raise ValueError(
             "the simulated truth does not meet the constraints, so no interval need cover it: "
@@ -186,26 +264,28 @@ def closure(
     if rng is None and checkpoint is not None:
         raise ValueError("a checkpoint needs an rng, so that the call can be repeated")
     seed, study = Streams.of(rng).seed, None
-    asimov = _unfold(analysis, posed, simultaneous, level, method, seed, workers, progress)
+    each, method = _level_of_each(level, method, simultaneous, len(built.H))
+    found = solve(built.problem, built.y, built.H, each, method, seed, workers, progress)
+    found = with_warnings(built.problem, found)
+    asimov = _unfolding(analysis, built, found, level, simultaneous or method.is_simultaneous)
     if trials:
         run = {"rng": seed, "workers": workers, "progress": progress, "checkpoint": checkpoint}
-        each = asimov.intervals.level
         study = coverage(
-            posed.problem, x, posed.H, methods=[method], trials=trials, level=each, **run
+            built.problem, x, built.H, methods=[method], trials=trials, level=each, **run
         )
-    return Closure.of(asimov, posed.H @ x, study)
+    return Closure.of(asimov, built.H @ x, study)
 
 
-def _simplest(posed: Posed, workers: int | None) -> Posed:
+def _simplest(built: UnfoldingProblem, workers: int | None) -> UnfoldingProblem:
     """The simpler problem, if it leaves every interval about as short, as fine true bins do."""
-    if posed.simpler is None:
-        return posed
+    if built.simpler is None:
+        return built
     full, simpler = (
-        solve(model_of(one.problem), one.y, one.H, 0.68, "osb", 0, workers, False)
-        for one in (posed, posed.simpler)
+        solve(one.problem, one.y, one.H, 0.68, "osb", 0, workers, False)
+        for one in (built, built.simpler)
     )
     longer = simpler.high - simpler.low > (1 + _SLACK) * (full.high - full.low)
-    return posed if longer.any() else posed.simpler
+    return built if longer.any() else built.simpler
 
 
 def _weights(analysis: Analysis, reweight: Any) -> Floats:
@@ -222,26 +302,25 @@ def _weights(analysis: Analysis, reweight: Any) -> Floats:
     return np.append(weights.ravel(order="F"), np.ones(analysis.flows))
 
 
-def _unfold(
+def _level_of_each(
+    level: float, method: str | Method, simultaneous: bool, bins: int
+) -> tuple[float, Method]:
+    """With Bonferroni's correction, where the method needs one."""
+    level, method = as_probability("level", level), as_method(method)
+    return 1 - (1 - level) / bins if simultaneous and not method.is_simultaneous else level, method
+
+
+def _unfolding(
     analysis: Analysis,
-    posed: Posed,
-    simultaneous: bool,
+    built: UnfoldingProblem,
+    found: IntervalResult,
     level: float,
-    method: str | Method,
-    rng: Seed,
-    workers: int | None,
-    progress: bool | None,
+    simultaneous: bool,
 ) -> Unfolding:
-    level, method, (problem, y, H) = as_probability("level", level), as_method(method), posed[:3]
-    simultaneous = bool(simultaneous) or isinstance(method, SSB)
-    # Bonferroni's correction, which ssb does not need.
-    each = 1 - (1 - level) / len(H) if simultaneous and not isinstance(method, SSB) else level
-    found = solve(model_of(problem), y, H, each, method, rng, workers, progress)
-    if posed.misfit is not None:
+    if built.misfit is not None and not found.poor_fit:
+        warn_of_poor_fit("chi-square", built.misfit, len(built.rows))
         status = [one if one is Status.EMPTY else Status.POOR_FIT for one in found.status]
         found = replace(found, status=read_only(np.array(status, dtype=object)), poor_fit=True)
-    if found.message:
-        warnings.warn(found.message, UnboundedWarning, stacklevel=3)
     edges, axes = [read_only(one) for one in analysis.edges], analysis.migration.true_axes
 
     def shaped(values: Any) -> Any:
@@ -253,19 +332,19 @@ def _unfold(
         status=shaped(found.status),
         edges=edges[0] if len(edges) == 1 else tuple(edges),
         labels=tuple(axis.label for axis in axes),
-        level=level,
-        simultaneous=simultaneous,
+        level=float(level),
+        simultaneous=bool(simultaneous),
         method=found.method,
-        noise="poisson" if isinstance(problem.noise, Poisson) else "gaussian",
+        noise=built.problem.noise.name,
         s2=found.s2,
         seed=found.seed,
-        simulation=shaped(posed.scale * analysis.H @ analysis.simulated),
+        simulation=shaped(built.scale * analysis.H @ analysis.simulated),
         empty_bins=read_only(analysis.empty_bins[:, 0] if len(axes) == 1 else analysis.empty_bins),
-        sources=posed.sources,
-        notes=posed.notes,
+        sources=built.sources,
+        notes=built.notes,
         check=None,
         intervals=found,
-        problem=problem,
-        y=read_only(y),
-        H=read_only(H),
+        problem=built.problem,
+        y=read_only(built.y),
+        H=read_only(built.H),
     )

@@ -1,18 +1,14 @@
 """The main job."""
 
-import warnings
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..common.arrays import Floats, read_only
-from ..common.errors import UnboundedWarning, warn_of_poor_fit
+from ..common.errors import UnboundedWarning, warn, warn_of_poor_fit
 from ..common.parallel import Pool, run
 from ..common.streams import Seed, Streams
 from ..common.validation import as_probability
-from ..likelihoods.base import Model, Observation
 from ..methods import Method, as_method
-from ..methods.base import Outcome
 from ..problem import Problem, model_of
 from .results import IntervalResult
 
@@ -32,27 +28,33 @@ def interval(
 
     Parameters
     ----------
-    problem
+    problem : Problem
         The response, the noise and the constraints.
-    y
-        The (n,) data.
-    h
-        A functional (p,), or k of them (k, p). Each interval has the level on its own.
-    level
-        The coverage to aim for, whatever the true x.
-    method
-        "adaosb", "osb", "ssb", "sps", or a method object: `AdaOSB`, `PO`, `Affine` or `SPS`.
-    rng
-        A seed or a NumPy generator. With None a seed is drawn, and the result records it.
-    workers
-        Threads to use; by default all cores. The answer does not depend on it.
-    progress
-        Whether to show a progress bar; by default on a terminal, once work takes a second.
+    y : array_like, shape (n,)
+        The data.
+    h : array_like, shape (p,) or (k, p)
+        The functional, or k of them: the quantity of interest is h'x. Each interval has the level
+        on its own, and with the default method it is the same as it would be alone.
+    level : float
+        The share of experiments in which the interval must hold the true h'x, whatever x is.
+    method : str or method object
+        "adaosb", "osb", "ssb", "sps", or one of `AdaOSB`, `PO`, `Affine` and `SPS`.
+    rng : int, Generator or SeedSequence
+        The source of the random numbers. With None a seed is drawn, and the result records it.
+    workers : int
+        The number of threads. None stands for all cores. The answer does not depend on it.
+    progress : bool
+        Whether to show a progress bar. None shows one on a terminal, once the work takes a second.
+
+    Returns
+    -------
+    IntervalResult
+        The ends, their status, and the evidence for them.
 
     Raises
     ------
     ValueError
-        For bad input.
+        For bad input. The message names the argument.
     SolverError
         If a solve does not converge.
 
@@ -62,19 +64,35 @@ def interval(
         If the data reject the model. `sps` has no likelihood, and cannot tell.
     UnboundedWarning
         If `sps` has too few rows.
+
+    Examples
+    --------
+    The sum of the first two of three true bins, from two measured ones:
+
+    >>> import fastsb
+    >>> K = [[0.8, 0.3, 0.0], [0.2, 0.7, 1.0]]
+    >>> problem = fastsb.Problem(K, noise=fastsb.Gaussian(sigma=1), constraints="nonnegative")
+    >>> result = fastsb.interval(problem, y=[12, 9], h=[1, 1, 0], level=0.68, rng=0)
+    >>> print(f"{result.low:.0f} to {result.high:.0f}, {result.status}")
+    14 to 22, ok
     """
-    model = model_of(problem, likelihood=False)
-    y, h = problem._data(y), problem._unknowns("h", h, batch=True)
-    result = solve(model, y, h, level, method, rng, workers, progress)
+    model_of(problem)
+    y, h = problem._data(y), problem._functional(h, batch=True)
+    return with_warnings(problem, solve(problem, y, h, level, method, rng, workers, progress))
+
+
+def with_warnings(problem: Problem, result: IntervalResult) -> IntervalResult:
+    """The result, once the user has been told what is amiss with it."""
     if result.poor_fit:
+        model = model_of(problem)
         warn_of_poor_fit(model.statistic, result.s2, model.bins)
     if result.message:
-        warnings.warn(result.message, UnboundedWarning, stacklevel=2)
+        warn(result.message, UnboundedWarning)
     return result
 
 
 def solve(
-    model: Model,
+    problem: Problem,
     y: Floats,
     h: Floats,
     level: float,
@@ -83,43 +101,44 @@ def solve(
     workers: int | None,
     progress: bool | None,
 ) -> IntervalResult:
-    """`interval` for arrays that have been checked. The data may be expected values."""
+    """`interval` without its checks of y and h, and its warnings. y may be expected values."""
     level, chosen, streams = as_probability("level", level), as_method(method), Streams.of(rng)
+    model = model_of(problem)
     chosen.check(model, level)
     H, units = model.functionals(np.atleast_2d(h))
-
-    def job(pool: Pool) -> tuple[Observation, Outcome]:
-        observation = model.observe(y, pool)
-        observation.fit  # noqa: B018  solved here, where Ctrl-C can stop it
-        return observation, chosen.solve(observation, H, level, streams)
-
-    observation, outcome = run(job, workers, progress)
 
     def field(values: ArrayLike) -> Floats:
         array = read_only(np.array(values))
         return array if h.ndim == 2 else array[0]
 
-    low, high, statuses = outcome.intervals(units)
-    critical = np.array([[end.critical for end in pair] for pair in outcome.ends])
-    nowhere = np.full(H.shape[1], np.nan)
-    truths = [
-        [nowhere if end.truth is None else end.truth for end in pair] for pair in outcome.ends
-    ]
-    return IntervalResult(
-        low=field(low) if h.ndim == 2 else low[0],
-        high=field(high) if h.ndim == 2 else high[0],
-        status=field(np.array(statuses, dtype=object)),
-        critical=field(critical[..., 0]),
-        critical_error=field(critical[..., 1]),
-        critical_margin=field([[end.margin for end in pair] for pair in outcome.ends]),
-        worst_x=field(model.to_x(np.array(truths))),
-        level=level,
-        method=chosen.name,
-        s2=observation.s2,
-        fit=read_only(model.to_x(observation.fit.x)),
-        eta=outcome.eta,
-        draws=sum(end.draws for pair in outcome.ends for end in pair),
-        seed=streams.seed,
-        message=outcome.message,
-        poor_fit=bool(outcome.poor_fit),
-    )
+    def job(pool: Pool) -> IntervalResult:
+        observation = model.observe(y, pool)
+        fit = read_only(model.to_x(observation.fit.x))
+        outcome = chosen.solve(observation, H, level, streams)
+        low, high, statuses = outcome.intervals(units)
+        critical = np.array([[end.critical for end in pair] for pair in outcome.ends])
+        nowhere = np.full(len(fit), np.nan)
+        truths = [
+            [nowhere if end.truth is None else end.truth for end in pair] for pair in outcome.ends
+        ]
+        return IntervalResult(
+            low=field(low) if h.ndim == 2 else low[0],
+            high=field(high) if h.ndim == 2 else high[0],
+            status=field(np.array(statuses, dtype=object)),
+            critical=field(critical[..., 0]),
+            critical_error=field(critical[..., 1]),
+            critical_margin=field([[end.margin for end in pair] for pair in outcome.ends]),
+            worst_x=field(model.to_x(np.array(truths))),
+            level=level,
+            method=chosen.name,
+            s2=observation.s2,
+            fit=fit,
+            nuisances=problem._fitted_nuisances(y, fit),
+            eta=outcome.eta,
+            draws=sum(end.draws for pair in outcome.ends for end in pair),
+            seed=streams.seed,
+            message=outcome.message,
+            poor_fit=bool(outcome.poor_fit),
+        )
+
+    return run(job, workers, progress)

@@ -16,39 +16,58 @@ HEADERS = ["low", "high", "status", "critical low", "critical high"]
 class IntervalResult(Report):
     """Confidence intervals and the evidence for them.
 
-    The shapes are for one functional. With k of them, the first seven fields gain a first axis.
+    It prints as a table. The shapes are for one functional; with k of them, the first seven fields
+    gain a first axis.
 
     Attributes
     ----------
-    low, high
+    low, high : float
         The ends.
-    status
-        A `Status`.
-    critical
-        (2,) The largest llr accepted at each end. NaN for an end that needed none.
-    critical_error
-        (2,) Its Monte Carlo standard deviation: zero if exact, NaN if unknown.
-    critical_margin
-        (2,) What the last round of adaOSB's search gained. That estimates what is left to gain, so
+    status : Status
+        What kind of interval this is.
+    critical : ndarray, shape (2,)
+        The largest llr accepted at each end. NaN for an end that needed none.
+    critical_error : ndarray, shape (2,)
+        Its Monte Carlo standard deviation: zero if exact, NaN if unknown.
+    critical_margin : ndarray, shape (2,)
+        What the last round of adaOSB's search gained. That estimates what is left to gain, so
         `critical` includes it. NaN where there was no search.
-    worst_x
-        (2, p) The truth whose quantile is that critical value, less its margin; or NaN.
-    level, method
+    worst_x : ndarray, shape (2, p)
+        The truth whose quantile is that critical value, less its margin; or NaN.
+    level : float
         As asked for.
-    s2
+    method : str
+        The method's name.
+    s2 : float
         The chi-square of the best fit, or for counts its deviance.
-    fit
-        (p,) A best fit; one of many if K is rank-deficient.
-    eta
-        adaOSB's allowance for the set B, or None.
-    draws
+    fit : ndarray, shape (p,)
+        A best fit, which is one of many if K is rank-deficient. As in `worst_x`, the problem's
+        `unknown_nuisances` follow x.
+    nuisances : dict from str to float
+        The value of each nuisance parameter in that fit, apart from those with `per_bin`.
+    eta : float or None
+        The part of `1 - level` that adaOSB spends on the set B, or `Affine` on its gap.
+    draws : int
         How many llr values were simulated.
-    seed
+    seed : int
         The `rng` that reproduces this result.
-    message
-        Why `sps` could not bound an end, or None.
-    poor_fit
+    message : str or None
+        Why `sps` could not bound an end.
+    poor_fit : bool
         Whether the data reject the model. The status says so too, unless it is `empty`.
+
+    Examples
+    --------
+    >>> import fastsb
+    >>> example = fastsb.examples.two_d()
+    >>> result = fastsb.interval(example.problem, y=[3, 1], h=[1, 1], method="osb", level=0.6827)
+    >>> result
+    osb at level 0.6827, s2 = 0
+       low    high  status    critical low    critical high
+    ------  ------  --------  --------------  ---------------
+    2.5857  5.4143  ok        1               1
+    >>> result.to_dict()["fit"]
+    [3.0, 1.0]
     """
 
     low: Any
@@ -62,6 +81,7 @@ class IntervalResult(Report):
     method: str
     s2: float
     fit: Floats
+    nuisances: dict[str, float]
     eta: float | None
     draws: int
     seed: int

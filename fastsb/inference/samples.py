@@ -17,7 +17,8 @@ from ..common.validation import (
     check_unknowns,
 )
 from ..likelihoods.base import BergerBoosSet
-from ..problem import Problem, model_of
+from ..problem import Problem
+from ..problem.inverse_problem import likelihood_of
 from ..sampling import SAMPLERS, draw_points
 from ..sampling.body import meets_a_face, unit_rows
 from ..sampling.vaidya import VaidyaWalk
@@ -33,26 +34,56 @@ def sample(
     rng: Seed = None,
     workers: int | None = None,
 ) -> Floats:
-    """Points (size, p) drawn uniformly from B, the `1 - eta` confidence set for x.
+    """Points drawn uniformly from B, the set of truths that the data leave plausible.
 
     Parameters
     ----------
-    sampler
-        "vgs" gives independent points, and needs K of full column rank. "hit-and-run" gives
-        thinned chains, one after another. "auto" takes the first where it is efficient, and else
-        the second. "vaidya" gives unthinned chains on a polytope around B, which can be far larger.
+    problem : Problem
+        The response, the noise and the constraints.
+    y : array_like, shape (n,)
+        The data.
+    size : int
+        The number of points.
+    eta : float
+        The chance that B misses the truth.
+    sampler : {"auto", "vgs", "hit-and-run", "vaidya"}
+        How to draw them.
+
+        - "vgs" gives independent points. It needs Gaussian noise, and K of full column rank.
+        - "hit-and-run" gives 16 thinned chains, one after another.
+        - "auto" is "vgs" if that keeps 1% of its attempts, and else "hit-and-run".
+        - "vaidya" gives 12 unthinned chains on a polytope around B. That can be far larger than
+          B, and the chains mix slowly in many dimensions.
+    rng : int, Generator or SeedSequence
+        The source of the random numbers. With None, a seed is drawn.
+    workers : int
+        The number of threads. None stands for all cores. The answer does not depend on it.
+
+    Returns
+    -------
+    ndarray, shape (size, p)
+        The points.
 
     Raises
     ------
     ValueError
         For bad input, or if B is unbounded.
+    SolverError
+        If a solve does not converge.
 
     Warns
     -----
     PoorFitWarning
         If the data reject the model. B is then widened by the best fit's chi-square.
+
+    Examples
+    --------
+    >>> import fastsb
+    >>> points = fastsb.sample(fastsb.examples.two_d().problem, y=[0.5, 4], size=1000, rng=0)
+    >>> points.shape, bool(points.min() >= 0)
+    ((1000, 2), True)
     """
-    model, y = model_of(problem), problem._data(y)
+    model, y = likelihood_of(problem), problem._data(y)
     size, eta = as_count("size", size), as_probability("eta", eta)
     sampler, streams = as_choice("sampler", sampler, SAMPLERS), Streams.of(rng)
     check_size("the sample", (size, model.unknowns))
@@ -76,9 +107,40 @@ def vaidya_walk(
     radius: float = 0.5,
     rng: Seed = None,
 ) -> Floats:
-    """One Vaidya chain on the bounded polytope `A x <= b`: the point (steps, p) after each step.
+    """One chain of the Vaidya walk, which tends to be uniform on the polytope `A x <= b`.
 
-    `start` must lie strictly inside. A larger `radius` takes longer steps and rejects more.
+    Parameters
+    ----------
+    A : array_like, shape (m, p)
+        The faces of a bounded polytope.
+    b : array_like, shape (m,)
+        Their limits.
+    start : array_like, shape (p,)
+        A point strictly inside.
+    steps : int
+        The length of the chain.
+    radius : float
+        The size of a step. A larger one moves farther, and is rejected more often.
+    rng : int, Generator or SeedSequence
+        The source of the random numbers. With None, a seed is drawn.
+
+    Returns
+    -------
+    ndarray, shape (steps, p)
+        The point after each step.
+
+    Raises
+    ------
+    ValueError
+        For bad input, an unbounded polytope, or a start that is not inside.
+
+    Examples
+    --------
+    >>> import fastsb
+    >>> triangle = [[-1, 0], [0, -1], [1, 1]], [0, 0, 1]
+    >>> chain = fastsb.vaidya_walk(*triangle, start=[0.2, 0.2], steps=1000, rng=0)
+    >>> chain.shape, bool(chain.sum(axis=1).max() < 1)
+    ((1000, 2), True)
     """
     A = as_floats("A", A, 2)
     check_unknowns("A", A)

@@ -1,38 +1,62 @@
 """The likelihood-ratio statistic and its null distribution."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..calibration.quantile import draw_llr
-from ..common.arrays import Floats, pad
+from ..common.arrays import Floats
 from ..common.monte_carlo import check_draws, estimate_quantile
 from ..common.parallel import Pool, run
 from ..common.streams import Seed, Streams
 from ..common.validation import as_count, as_floats, as_probability, check_size
-from ..problem import Problem, model_of
+from ..problem import Problem
+from ..problem.inverse_problem import likelihood_of
 
 
 def llr(
     problem: Problem, y: ArrayLike, h: ArrayLike, mu: ArrayLike, *, workers: int | None = None
 ) -> float | Floats:
-    """How much the chi-square, or the deviance, of the best fit rises when `h'x` is fixed at mu.
+    """How much the chi-square, or the deviance, of the best fit grows when `h'x` is fixed at mu.
+
+    This log-likelihood ratio, or llr, is the statistic that the intervals invert.
 
     Parameters
     ----------
-    y
-        One data set (n,), or N of them (N, n).
-    h
-        The (p,) functional.
-    mu
-        A number, or N of them.
+    problem : Problem
+        The response, the noise and the constraints.
+    y : array_like, shape (n,) or (N, n)
+        One data set, or N of them.
+    h : array_like, shape (p,)
+        The functional: the quantity of interest is h'x.
+    mu : float or array_like, shape (N,)
+        The value of h'x to test, or N of them.
+    workers : int
+        The number of threads. None stands for all cores. The answer does not depend on it.
 
     Returns
     -------
-    A float, or (N,) if y or mu is a batch. It is infinite for a mu that the constraints rule out.
+    float or ndarray, shape (N,)
+        An array if y or mu is a batch. It is infinite for a mu that the constraints rule out.
+
+    Raises
+    ------
+    ValueError
+        For bad input. The message names the argument.
+    SolverError
+        If a solve does not converge.
+
+    Examples
+    --------
+    >>> import fastsb
+    >>> problem = fastsb.Problem([[1]], noise=fastsb.Gaussian(sigma=1), constraints="nonnegative")
+    >>> fastsb.llr(problem, y=[2], h=[1], mu=[-1, 0, 2, 5])
+    array([inf,  4.,  0.,  9.])
     """
-    model = model_of(problem)
+    model = likelihood_of(problem)
     y, mu = problem._data(y, batch=True), as_floats("mu", mu, 0, 1)
-    H, (unit,) = model.functionals(problem._unknowns("h", h)[None])
+    H, (unit,) = model.functionals(problem._functional(h)[None])
     if y.ndim == 2 and mu.ndim == 1 and len(y) != len(mu):
         raise ValueError(f"y has {len(y)} data sets but mu has {len(mu)} values")
     if not mu.size:
@@ -59,18 +83,53 @@ def null_quantile(
 ) -> float:
     """The `level` quantile of `llr(h'x, y)` when x is the truth, by Monte Carlo.
 
-    The estimate is the order statistic `ceil((draws + 1) level)`.
+    Parameters
+    ----------
+    problem : Problem
+        The response, the noise and the constraints.
+    x : array_like, shape (p,)
+        The truth. It must meet the constraints.
+    h : array_like, shape (p,)
+        The functional: the quantity of interest is h'x.
+    level : float
+        The probability below the quantile.
+    draws : int
+        The number of simulated data sets.
+    rng : int, Generator or SeedSequence
+        The source of the random numbers. With None, a seed is drawn.
+    workers : int
+        The number of threads. None stands for all cores. The answer does not depend on it.
+
+    Returns
+    -------
+    float
+        The order statistic `ceil((draws + 1) level)` of the simulated llr values.
+
+    Raises
+    ------
+    ValueError
+        For bad input. The message names the argument.
+    SolverError
+        If a solve does not converge.
+
+    Examples
+    --------
+    At this truth the quantile exceeds the chi-square's 0.99, so `osb` undercovers:
+
+    >>> import fastsb
+    >>> example = fastsb.examples.three_d()
+    >>> x, h = example.x, example.h
+    >>> fastsb.null_quantile(example.problem, x, h, level=0.68, draws=20_000, rng=0) > 1.1
+    True
     """
-    model = model_of(problem)
-    truth = pad(model.feasible.locate(problem._unknowns("x", x)))
-    H, _ = model.functionals(problem._unknowns("h", h)[None])
+    model = likelihood_of(problem)
+    truth = model.feasible.locate(model.truth("x", x))
+    H, _ = model.functionals(problem._functional(h)[None])
     level = as_probability("level", level)
     draws = as_count("draws", draws)
     streams = Streams.of(rng)
     check_draws(draws, level)
     check_size("the sample of draws", (draws,))
 
-    def job(pool: Pool) -> Floats:
-        return draw_llr(model.null(truth, H[0], pool), draws, streams, pool)
-
-    return estimate_quantile(run(job, workers), level).value
+    sample = run(partial(draw_llr, model, truth, H[0], draws, streams), workers)
+    return estimate_quantile(sample, level).value

@@ -1,21 +1,64 @@
-"""What a noise model provides: its statistic, its simulation and its set B.
+"""What a noise model provides. Methods and calibrations reach the noise only through this.
 
-Methods and calibrations reach the noise only through these classes. Points z and functionals h are
-in the solver's coordinates, and padded.
+Points z and functionals h are in the solver's coordinates.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from ..common.arrays import Floats, binary_scale, pad
-from ..common.parallel import Pool
+from ..common.arrays import Floats, binary_scale
+from ..common.parallel import Pool, task_size
 from ..common.streams import Streams
+from ..common.validation import as_completed
 from ..constraints.feasible import FeasibleSet
-from ..kernels.active_set.tableau import System
 from ..solvers.least_squares import Draws, Fit, Move, Solver
 from ..solvers.polyhedron import Polyhedron
+from ..solvers.workspace import Scratch, new_system
+
+
+class Statement(NamedTuple):
+    """A problem without its noise. Nuisance parameters come last, in the rows and the columns."""
+
+    K: Floats
+    background: Floats
+    constraints: Any
+    bins: int  # how many rows are data, and not measurements of nuisance parameters
+    nuisance_values: Floats  # those that a truth has unless it says otherwise
+
+
+class Noise(ABC):
+    """What the user states about the noise."""
+
+    name: ClassVar[str]
+    # Whether an effect with a Gaussian size is just more of this noise, and so needs no unknown.
+    absorbs_nuisances: ClassVar[bool] = False
+
+    @abstractmethod
+    def model(self, statement: Statement) -> "Model": ...
+
+    def describe(self) -> Any:
+        """The noise as the user stated it, by which a checkpoint recognises it."""
+        return self.name
+
+    def whiten(self, rows: Floats) -> Floats:
+        """Transform rows (..., n) of data so that additive noise is independent and of size one."""
+        return rows
+
+    def simulate(self, expected: Floats, rng: np.random.Generator) -> Floats:
+        """One data set (n,)."""
+        raise ValueError(f"{type(self).__name__}() names no law to simulate")
+
+    def with_nuisances(self, variance: Floats, effects: Floats, sigma: Floats) -> "Noise":
+        """This noise, when the means have errors and measurements follow the bins.
+
+        `variance` (n,) is that of independent errors. `effects` (n, j) are those of one standard
+        deviation of each absorbed parameter. `sigma` (k,) is the noise of the further rows.
+        """
+        raise ValueError(f"{type(self).__name__}() noise cannot be combined with nuisances")
 
 
 class Functionals(NamedTuple):
@@ -38,59 +81,85 @@ class Model(ABC):
     """A problem as the solver sees it."""
 
     statistic: ClassVar[str]  # what s2 is called
-    # The llr counts as equal to a critical value this close, well above the solver's error.
-    tie: ClassVar[float]
-    # Whether the llr can take single values with positive probability, other than zero.
-    is_discrete: ClassVar[bool] = False
-    has_likelihood: ClassVar[bool] = True
+    has_likelihood: ClassVar[bool] = False
+    is_additive: ClassVar[bool] = False  # the noise does not depend on x, and is added to K x
+    is_symmetric: ClassVar[bool] = False  # and is symmetric about zero once it is whitened
+    is_normal: ClassVar[bool] = False  # and is Gaussian of known size
+    least_squares_per_fit: ClassVar[int] = 1
 
-    feasible: FeasibleSet
-    bins: int
-    unknowns: int
-    K: Floats  # the rows that the solver fits
-    system: System
-    fits_per_task: int  # which take a few milliseconds, unless one fit takes longer
+    def __init__(self, statement: Statement, feasible: FeasibleSet, K: Floats) -> None:
+        """K has the rows that the solver fits, in its coordinates."""
+        self.statement, self.feasible, self.K = statement, feasible, K
+        (self.rows, self.unknowns), self.bins = statement.K.shape, statement.bins
+        self._system, self._scratch = new_system(K, feasible.region), Scratch()
+        self._is_seen = K.any(axis=0)
+        height, (m, width) = len(K) + 8, self._system.rows.shape
+        # About how many operations one fit takes.
+        self.fit_cost = (height + m) * width * height * self.least_squares_per_fit
+        self.derived: dict[Hashable, Any] = {}  # what methods work out once for all data sets
+
+    @property
+    def fits_per_task(self) -> int:
+        return task_size(self.fit_cost)
 
     @property
     def is_classical(self) -> bool:
         """Whether the llr is chi-square with one degree of freedom at every truth."""
-        return False
+        return self.is_normal and not self.feasible.region.has_inequalities
+
+    def likelihood(self, user: str) -> "Likelihood":
+        """This model, for a user that needs the law of the noise."""
+        raise ValueError(
+            f"{user} needs the law of the noise, which Symmetric() leaves unknown: for an "
+            'interval use method="sps"'
+        )
 
     def solver(self, pool: Pool) -> Solver:
         """Least squares on the rows of K."""
-        return Solver(self.system, len(self.K), pad(self.feasible.start), pool)
+        return Solver(self._system, len(self.K), self.feasible.start, pool, self._scratch)
 
     def functionals(self, H: Floats) -> Functionals:
         rows = self.feasible.coordinates.rows(H)
         units = binary_scale(rows)
         units[units == 0] = 1.0
-        return Functionals(self.usable(pad(rows / units[:, None])), units)
+        return Functionals(self.usable(rows / units[:, None]), units)
 
     def usable(self, rows: Floats) -> Floats:
         """Rows of about size one, less the far tails on which a pivot would overflow."""
-        return np.where((np.abs(rows) < 1e-100) & (self.system.norms > 0), 0.0, rows)
+        return np.where((np.abs(rows) < 1e-100) & self._is_seen, 0.0, rows)
+
+    def truth(self, name: str, x: ArrayLike) -> Floats:
+        """A user's x, with the nuisance parameters that it leaves out."""
+        rest = self.statement.nuisance_values
+        return as_completed(name, x, self.unknowns - len(rest), "columns in K", rest)
 
     def to_x(self, z: Floats) -> Floats:
-        return self.feasible.coordinates.to_x(z[..., : self.unknowns])
+        return self.feasible.coordinates.to_x(z)
 
     def image(self, z: Floats) -> Floats:
         """K z, for points (..., p)."""
-        return z @ self.system.columns
-
-    def task_size(self, least_squares_per_fit: int = 1) -> int:
-        rows = len(self.K) + 8
-        work = (rows + len(self.system.rows)) * len(self.system.columns) * rows
-        return 2 ** int(np.clip(np.log2(2e7 / (work * least_squares_per_fit)), 1, 11))
-
-    def require_likelihood(self, user: str) -> None:
-        if not self.has_likelihood:
-            raise ValueError(
-                f"{user} needs the law of the noise, which Symmetric() leaves unknown: for an "
-                'interval use method="sps"'
-            )
+        return z @ self.K.T
 
     def check_data(self, y: Floats) -> None:  # noqa: B027
         """Refuse data (..., n) that this noise cannot give."""
+
+    @abstractmethod
+    def observe(self, y: Floats, pool: Pool) -> "DataSet": ...
+
+
+class Likelihood(Model):
+    """A model whose noise has a known law: it has an llr, toys and a set B."""
+
+    has_likelihood = True
+    # The llr counts as equal to a critical value this close, well above the solver's error.
+    tie: ClassVar[float]
+    # Whether the llr can take single values with positive probability, other than zero.
+    is_discrete: ClassVar[bool] = False
+    # A toy is made from so many standard normal numbers, which lets truths share their noise.
+    normals_per_toy: int
+
+    def likelihood(self, user: str) -> "Likelihood":
+        return self
 
     @abstractmethod
     def observe(self, y: Floats, pool: Pool) -> "Observation": ...
@@ -108,8 +177,8 @@ class Model(ABC):
         """The llr (N,) of the user's data sets (N, n), at one value of h'x or at one for each."""
 
     @abstractmethod
-    def llr_at(self, truths: Floats, H: Floats, streams: Streams, pool: Pool) -> Floats:
-        """One draw (N, k) of each functional's llr at each of N truths."""
+    def llr_at(self, truths: Floats, H: Floats, normals: Floats, pool: Pool) -> Floats:
+        """One draw (N, k) of each functional's llr at each of N truths, each with its normals."""
 
     @abstractmethod
     def null(self, z: Floats, h: Floats, pool: Pool) -> "NullDistribution": ...
@@ -122,26 +191,23 @@ class Model(ABC):
 class NullDistribution(Protocol):
     """The law of the llr of h'x at one truth x."""
 
-    @property
-    def model(self) -> Model: ...
-
-    def draw(self, size: int, streams: Streams) -> Draws:
-        """The same streams give the same noise at every truth."""
+    def draw(self, normals: Floats) -> Draws:
+        """The llr of one toy for each row of normals."""
 
 
-class Observation(ABC):
+class DataSet(ABC):
     """One data set and its best fit."""
 
     model: Model
     pool: Pool
+    _fit: Optimum | None = None
 
     @property
     def fit(self) -> Any:
         """An `Optimum`. Linear methods seldom ask, so it is found on first use."""
-        # Before Python 3.12, `cached_property` locks other threads out.
-        if "_fit" not in vars(self):
-            vars(self)["_fit"] = self._best_fit()
-        return vars(self)["_fit"]
+        if self._fit is None:  # before Python 3.12, `cached_property` locks other threads out
+            self._fit = self._best_fit()
+        return self._fit
 
     @abstractmethod
     def _best_fit(self) -> Optimum: ...
@@ -151,12 +217,33 @@ class Observation(ABC):
     def s2(self) -> float:
         """The least chi-square, or deviance."""
 
-    @abstractmethod
-    def endpoints(self, H: Floats, rise: float) -> Floats:
-        """The least and the greatest values (2, k) of each row where the llr is at most `rise`."""
+    def drawn_around(self, signal: Floats) -> "DataSet":
+        """The same data, known to be simulated around this K z. That may save work, no more."""
+        return self
+
+
+class FitResiduals(NamedTuple):
+    """The best fit's residuals, whitened, and what a check of the model needs beside them."""
+
+    values: Floats  # (n,)
+    basis: Floats | None  # of the range of the whitened K; None if that is everything
+    informative: NDArray[np.bool_]  # (n,) false where a bin is fitted as empty
+    whitener: Floats | None  # (bins, bins) what whitens pulls, if the noise is correlated
+    # The residuals (N, n) and the statistic (N,) of toys around the best fit, not fitted again.
+    toys: Callable[[np.random.Generator, int], tuple[Floats, Floats]]
+
+
+class Observation(DataSet):
+    """One data set, with its llr."""
+
+    model: Likelihood
 
     @abstractmethod
-    def endpoint(self, h: Floats, sign: float, rise: float) -> Move[Any]:
+    def endpoints(self, H: Floats, critical: float) -> Floats:
+        """Each row's least and greatest values (2, k) where the llr is at most `critical`."""
+
+    @abstractmethod
+    def endpoint(self, h: Floats, sign: float, critical: float) -> Move[Any]:
         """One end of the same range, with the constrained fit there."""
 
     @abstractmethod
@@ -178,13 +265,12 @@ class Observation(ABC):
         """Whether the data reject the model, as a true model's do in about 2 eta at most."""
         return self.berger_boos(eta).poor_fit
 
-    def drawn_around(self, signal: Floats) -> "Observation":
-        """The same data, known to be simulated around this K z. That may save work, no more."""
-        return self
+    @abstractmethod
+    def residuals(self) -> FitResiduals: ...
 
 
 class Outline(NamedTuple):
-    """B: the points of `region` with `|misfit - image @ (z - point)|^2 <= radius`. Not padded."""
+    """B: the points of `region` with `|misfit - image @ (z - point)|^2 <= radius`."""
 
     region: Polyhedron
     point: Floats  # of B
@@ -194,22 +280,27 @@ class Outline(NamedTuple):
 
 
 class BergerBoosSet(ABC):
-    """B: a confidence set for the truth. A heading is a direction in the space of K z."""
+    """B: a confidence set for the truth. Directions are in the space of K z."""
 
     observation: Observation
     poor_fit: bool
+    is_polytope: ClassVar[bool]  # apart from the ball of the nuisances' measurements
+
+    def anchors(self, H: Floats, level: float) -> Floats | None:
+        """Points of B towards which the published recipe starts its chains, if it names any."""
+        return None
 
     @abstractmethod
-    def place(self, fit: Any, heading: Floats, face: Floats | None) -> Floats:
-        """The point of a constrained fit's slice of B that lies farthest along `heading`.
+    def farthest_in_slice(self, fit: Any, direction: Floats, face: Floats | None) -> Floats:
+        """The point of a constrained fit's slice of B that lies farthest along `direction`.
 
         B confines K z, so the point exists even where the slice is unbounded. It keeps the
         constraints that are active at `face`, if B allows. The fit stands for a slice that misses
-        B, and for no heading.
+        B, and for no direction.
         """
 
     @abstractmethod
-    def nearest(self, fit: Any, target: Floats) -> Floats:
+    def nearest_in_slice(self, fit: Any, target: Floats) -> Floats:
         """The point of the same slice whose `whitened` means lie nearest to `target`."""
 
     @abstractmethod
@@ -221,11 +312,11 @@ class BergerBoosSet(ABC):
         """A gradient with respect to K z, as one with respect to `whitened`."""
 
     @abstractmethod
-    def random_headings(self, count: int, streams: Streams) -> Floats: ...
+    def random_directions(self, count: int, streams: Streams) -> Floats: ...
 
     @abstractmethod
-    def headings_to(self, points: Floats) -> Floats:
-        """The headings from the best fit to these points."""
+    def directions_to(self, points: Floats) -> Floats:
+        """The directions from the best fit to these points."""
 
     @abstractmethod
     def extent(self, H: Floats) -> Floats:

@@ -2,24 +2,20 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import gammainccinv, gammaincinv, ndtri
 
-from ..common.arrays import Floats, binary_scale, pad
+from ..common.arrays import Floats, binary_scale
 from ..common.distributions import chi2_quantile
 from ..common.errors import SolverError
 from ..common.streams import Streams
+from ..kernels.active_set.tableau import RAY
 from ..solvers.counts import CountFit
 from ..solvers.least_squares import Solver
 from ..solvers.linear_programs import Ball, maximise
 from ..solvers.polyhedron import Polyhedron
-from ..solvers.workspace import new_system
-from .base import BergerBoosSet, Outline
-
-if TYPE_CHECKING:
-    from .poisson import PoissonObservation
+from .base import BergerBoosSet, Observation, Outline
 
 # How far beyond the ball a solution may lie.
 _EXACT = 1e-6
@@ -49,26 +45,24 @@ class GarwoodSet(BergerBoosSet):
     HiGHS's tolerances are absolute, so it works in standard deviations from the best fit.
     """
 
-    observation: "PoissonObservation"
-    limits: Floats  # (2, counted)
+    observation: Observation
+    limits: Floats  # (2, bins)
     radius: float
-    reach: Floats  # (n - counted,)
+    reach: Floats  # (n - bins,)
     sigma: Floats  # (n,) about the noise of each row
     scale: Floats  # (p,) standard deviations in one unit of each unknown
     poor_fit: bool = False
+    is_polytope = True
 
     @classmethod
-    def around(cls, observation: "PoissonObservation", tail: float) -> "GarwoodSet":
+    def around(cls, observation: Observation, tail: float) -> "GarwoodSet":
         """The set that misses the truth with probability `tail`, shared equally among the rows."""
-        model, share = observation.model, tail / observation.model.bins
-        counts, mean_variance = (
-            observation.data[0, : model.counted],
-            model.mean_variance[: model.counted],
-        )
-        others = model.bins - model.counted
-        sigma = np.ones(len(model.mean_variance))
-        sigma[: model.counted] = np.sqrt(1 + counts + mean_variance)
-        scale = binary_scale(model.system.columns / sigma)
+        model, share = observation.model, tail / observation.model.rows
+        fit: CountFit = observation.fit
+        counts, mean_variance = fit.data[0, : model.bins], fit.solver.mean_variance
+        others = model.rows - model.bins
+        sigma = np.append(np.sqrt(1 + counts + mean_variance), np.ones(others))
+        scale = binary_scale(model.K.T / sigma)
         scale[scale == 0] = scale.max() or 1.0
         radius = chi2_quantile(others, others * share)
         reach = np.full(others, -ndtri(share / 2))
@@ -79,8 +73,8 @@ class GarwoodSet(BergerBoosSet):
     def widened(self, tail: float) -> "GarwoodSet":
         """A set that also holds what would be plausible if the data were the best fit's."""
         model, misfit = self.observation.model, self._misfit
-        means, mean_variance = np.maximum(self._means, 0.0), model.mean_variance[: model.counted]
-        lower, upper = garwood_limits(means, mean_variance, tail / model.bins)
+        means, mean_variance = np.maximum(self._means, 0.0), self._fit.solver.mean_variance
+        lower, upper = garwood_limits(means, mean_variance, tail / model.rows)
         limits = np.array([np.minimum(lower, self.limits[0]), np.maximum(upper, self.limits[1])])
         radius, reach = self.radius + float(misfit @ misfit), self.reach + np.abs(misfit)
         return replace(self, limits=limits, radius=radius, reach=reach)
@@ -94,15 +88,15 @@ class GarwoodSet(BergerBoosSet):
             and np.all(means <= self.limits[1])
             and misfit @ misfit <= (1 - 2 * _EXACT) * self.radius
         ):
-            return self.observation.fit.x
+            return self._fit.x
         smaller = replace(self, radius=(1 - 2 * _EXACT) * self.radius)
         return smaller._maximise(np.zeros(len(self.scale)), self._X)
 
-    def place(self, fit: CountFit, heading: Floats, face: Floats | None) -> Floats:
-        if not heading.any() or (h := fit.pinned) is None:
+    def farthest_in_slice(self, fit: CountFit, direction: Floats, face: Floats | None) -> Floats:
+        if not direction.any() or (h := fit.pinned) is None:
             return fit.x
         linear, value = fit.solver.linear, np.array([h @ fit.x])
-        objective = self.observation.model.system.columns @ heading
+        objective = direction @ self.observation.model.K
         for X in [self._X] if face is None else [linear.on_face(face).region, self._X]:
             with suppress(SolverError):  # one proposal among many, which toys have yet to judge
                 z = self._maximise(objective, X.with_rows(h[None], value, value), ball=False)
@@ -110,14 +104,14 @@ class GarwoodSet(BergerBoosSet):
                     return z
         return fit.x
 
-    def nearest(self, fit: CountFit, target: Floats) -> Floats:
+    def nearest_in_slice(self, fit: CountFit, target: Floats) -> Floats:
         model, linear, start = self.observation.model, fit.solver.linear, fit.x
         assert fit.pinned is not None
-        K = model.system.columns.T[: model.bins] / self.sigma[: model.bins, None]
+        K = model.K / self.sigma[:, None]
         X, pinned = linear.centred_on(start).region, (fit.pinned,)
 
         def step_within(region: Polyhedron) -> Floats:
-            solver = Solver(new_system(K, region), model.bins, np.zeros_like(start), linear.pool)
+            solver = Solver.of(K, region, np.zeros_like(start), linear.pool)
             return solver.fit(target - self.whitened(start), None, pinned).x
 
         step, (lower, upper) = step_within(X), self._box - K @ start
@@ -134,12 +128,12 @@ class GarwoodSet(BergerBoosSet):
     def whitened_gradient(self, gradient: Floats) -> Floats:
         return gradient * self.sigma
 
-    def random_headings(self, count: int, streams: Streams) -> Floats:
-        normals = streams.generator().standard_normal((count, self.observation.model.bins))
-        return pad(normals) / self.sigma
+    def random_directions(self, count: int, streams: Streams) -> Floats:
+        normals = streams.generator().standard_normal((count, self.observation.model.rows))
+        return normals / self.sigma
 
-    def headings_to(self, points: Floats) -> Floats:
-        return self.observation.model.image(points - self.observation.fit.x) / self.sigma**2
+    def directions_to(self, points: Floats) -> Floats:
+        return self.observation.model.image(points - self._fit.x) / self.sigma**2
 
     def extent(self, H: Floats) -> Floats:
         """NaN if the set is empty."""
@@ -148,7 +142,10 @@ class GarwoodSet(BergerBoosSet):
             return np.full((2, len(H)), np.nan)
 
         def greatest(h: Floats) -> float:
-            return np.inf if observation.recedes(h) else float(h @ self.farthest(h))
+            # Along a ray, h'x grows without any change in the means.
+            if observation.least_squares().move(h, np.inf, 1.0).status == RAY:
+                return np.inf
+            return float(h @ self.farthest(h))
 
         return np.reshape(observation.pool.map(greatest, [*-H, *H]), (2, -1)) * [[-1], [1]]
 
@@ -161,45 +158,47 @@ class GarwoodSet(BergerBoosSet):
         if seen.all():
             return z
         # Unknowns that no count sees have no natural unit, which HiGHS's tolerances need.
-        X = self.observation.fit.solver.linear.centred_on(z).region
-        held = model.system.columns.any(axis=1)
-        X = replace(X, lower=np.where(held, 0.0, X.lower), upper=np.where(held, 0.0, X.upper))
-        solver = Solver(new_system(np.empty((0, len(z))), X), 0, 0 * z, self.observation.pool)
+        X = self._fit.solver.linear.centred_on(z).region
+        X = replace(X, lower=np.where(seen, 0.0, X.lower), upper=np.where(seen, 0.0, X.upper))
+        solver = Solver.of(np.empty((0, len(z))), X, 0 * z, self.observation.pool)
         return z + solver.fit(np.empty(0)).move(h, np.inf).fit.x
 
     def outline(self) -> Outline:
         model, z = self.observation.model, self.point()
         assert z is not None  # an empty set has been widened
-        image = model.K[model.counted :]
-        misfit = self._misfit - image @ (z - self.observation.fit.x)[: model.unknowns]
+        image = model.K[model.bins :]
+        misfit = self._misfit - image @ (z - self._fit.x)
         region = self._boxed(model.feasible.region, model.K, np.zeros(model.unknowns))
-        return Outline(region, z[: model.unknowns], image, misfit, self.radius)
+        return Outline(region, z, image, misfit, self.radius)
+
+    @property
+    def _fit(self) -> CountFit:
+        return self.observation.fit
 
     @property
     def _X(self) -> Polyhedron:
-        return self.observation.fit.solver.linear.region
+        return self._fit.solver.linear.region
 
     @property
     def _means(self) -> Floats:
-        return self.observation.fit.state.mean[: self.observation.model.counted]
+        return self._fit.means[: self.observation.model.bins]
 
     @property
     def _misfit(self) -> Floats:
         """The best fit's residuals in the Gaussian rows."""
-        model = self.observation.model
-        return self.observation.fit.state.score[model.counted : model.bins]
+        return self._fit.scores[self.observation.model.bins :]
 
     @property
     def _box(self) -> Floats:
         """The limits (2, n) on `whitened` within which the search stays."""
-        model, (measured, known) = self.observation.model, self.observation.data
-        others = measured[model.counted : model.bins] + self.reach * [[-1], [1]]
+        model, (measured, known) = self.observation.model, self._fit.data
+        others = measured[model.bins :] + self.reach * [[-1], [1]]
         limits = np.hstack([np.where(self.limits == 0, -np.inf, self.limits), others])
-        return (limits - known[: model.bins]) / self.sigma[: model.bins]
+        return (limits - known) / self.sigma
 
     def _boxed(self, X: Polyhedron, K: Floats, origin: Floats) -> Polyhedron:
         """X, which is measured from `origin`, cut by the limits."""
-        known = (self.observation.data[1, : len(K)] + K @ origin)[: self.limits.shape[1]]
+        known = (self._fit.data[1] + K @ origin)[: self.limits.shape[1]]
         lower, upper = np.where(self.limits == 0, -np.inf, self.limits) - known  # X has the zeros
         rows = K[: len(known)]
         kept = rows.any(axis=1) | (lower > 0) | (upper < 0)
@@ -207,10 +206,10 @@ class GarwoodSet(BergerBoosSet):
         return X.with_rows(rows[kept] / sigma[:, None], lower[kept] / sigma, upper[kept] / sigma)
 
     def _maximise(self, objective: Floats, X: Polyhedron, ball: bool = True) -> Floats | None:
-        model, centre = self.observation.model, self.observation.fit.x
-        K = model.system.columns.T
+        model, centre = self.observation.model, self._fit.x
+        K = model.K
         program = self._boxed(X.seen_from(centre), K, centre).rescaled(self.scale, len(X.rows))
-        image = K[model.counted : model.bins] / self.scale
+        image = K[model.bins :] / self.scale
         within = Ball(image, self._misfit, self.radius, _EXACT) if ball and len(image) else None
         if not ball:
             program = program.with_rows(image, self._misfit - self.reach, self._misfit + self.reach)

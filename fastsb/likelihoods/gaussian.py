@@ -1,262 +1,162 @@
-"""Gaussian noise: the chi-square, additive toys, and an ellipsoid as the set B."""
+"""Gaussian noise of known size."""
 
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy.linalg
+from numpy.typing import ArrayLike
 
-from ..common.arrays import Floats, pad, range_basis
+from ..common.arrays import Floats, read_only
 from ..common.distributions import chi2_quantile
-from ..common.parallel import Pool, spans
-from ..common.streams import Streams
-from ..constraints.feasible import feasible_set
-from ..kernels.active_set.tableau import DONE
-from ..solvers.least_squares import Draws, Fit, Move, Solver
-from ..solvers.workspace import new_system
-from .base import BergerBoosSet, Model, Observation, Outline
-from .noise import Gaussian
+from ..common.parallel import run
+from ..common.validation import as_floats, element
+from .base import Noise, Statement
+from .chi_square import ChiSquareLikelihood
 
-# Beyond this many standard deviations, a double no longer resolves the noise.
-MAX_SIGNAL = 1e12
+_EMPTY_BIN = (
+    "An empty bin does not have zero variance: counts need Poisson() noise, or variances taken "
+    "from the expected counts"
+)
 
 
-def _noise(size: int, rank: int, streams: Streams) -> Floats:
-    return pad(streams.generator().standard_normal((size, rank)))
-
-
-# Truths that are compared, and functionals in a batch, ask for the same small pieces again.
-_recent_noise = lru_cache(maxsize=64)(_noise)
-
-
-def check_signal(white: Floats) -> None:
-    if np.abs(white).max(initial=0.0) > MAX_SIGNAL:
+def _cholesky(cov: Floats) -> Floats:
+    """The lower factor of a covariance, after checks that no jitter could hide."""
+    if cov.shape[0] != cov.shape[1] or not cov.size:
+        raise ValueError(f"cov must be a square matrix, but has shape {cov.shape}")
+    variances = np.diag(cov)
+    i = int(np.argmin(variances))
+    if variances[i] < 0:
+        raise ValueError(f"cov is indefinite: the variance cov[{i}, {i}] is {variances[i]:g}")
+    if variances[i] == 0:
+        raise ValueError(f"cov is singular: the variance cov[{i}, {i}] is 0. {_EMPTY_BIN}")
+    sigma = np.sqrt(variances)
+    correlation = cov / sigma / sigma[:, None]
+    asymmetry = np.abs(correlation - correlation.T)
+    if asymmetry.max() > 1e-10:
+        i, j = np.argwhere(asymmetry == asymmetry.max())[0]
         raise ValueError(
-            f"y lies more than {MAX_SIGNAL:g} standard deviations from zero, so rounding "
-            "error rivals the noise: check the units of y and of the noise"
+            f"cov is not symmetric: cov[{i}, {j}] is {cov[i, j]} but cov[{j}, {i}] is {cov[j, i]}"
         )
+    eigenvalues = np.linalg.eigvalsh(correlation)
+    rounding = 10 * len(cov) * np.finfo(float).eps * eigenvalues[-1]
+    if eigenvalues[0] < -rounding:
+        raise ValueError(
+            f"cov is indefinite: its correlation matrix has the eigenvalue {eigenvalues[0]:.3g}"
+        )
+    if eigenvalues[0] <= rounding:
+        raise ValueError(
+            f"cov is singular, of rank {np.sum(eigenvalues > rounding)} for {len(cov)} bins: "
+            "drop the bins that the others determine"
+        )
+    return sigma[:, None] * np.linalg.cholesky(correlation)
 
 
-class GaussianModel(Model):
-    """A whitened problem, reduced to as many rows as K has rank."""
+@dataclass(frozen=True, eq=False, init=False)
+class Gaussian(Noise):
+    """Gaussian noise of known size. Give one of the two arguments.
 
-    statistic = "chi-square"
-    tie = 1e-9
+    Parameters
+    ----------
+    sigma : float or array_like, shape (n,)
+        The standard deviation of independent noise: one for all bins, or one for each.
+    cov : array_like, shape (n, n)
+        The covariance of correlated noise.
 
-    def __init__(self, K: Floats, noise: Gaussian, background: Floats, constraints: Any) -> None:
-        white = noise.whiten(K.T).T
-        self.noise, self.background = noise, background
-        self.feasible = feasible_set(constraints, white)
-        self.bins, self.unknowns = K.shape
-        self.basis, self.K = range_basis(self.feasible.coordinates.rows(white))
-        self.rank = len(self.K)
-        self.system = new_system(self.K, self.feasible.region)
-        self.fits_per_task = self.task_size()
+    Raises
+    ------
+    ValueError
+        If a `sigma` is not positive, or `cov` is singular, indefinite or unsymmetric.
 
-    @property
-    def is_classical(self) -> bool:
-        return not self.feasible.region.has_inequalities
+    Examples
+    --------
+    >>> import fastsb
+    >>> noise = fastsb.Gaussian(cov=[[4, 1], [1, 4]])
+    >>> problem = fastsb.Problem([[1, 0], [0, 1]], noise=noise, constraints=None)
+    >>> total = fastsb.interval(problem, y=[10, 20], h=[1, 1], level=0.6827)
+    >>> print(f"{total.low:.2f} to {total.high:.2f}")
+    26.84 to 33.16
+    """
 
-    def whiten(self, y: Floats) -> Floats:
-        check_signal(white := self.noise.whiten(y - self.background))
+    name = "gaussian"
+    absorbs_nuisances = True
+
+    sigma: Floats | None
+    cov: Floats | None
+    _root: Floats = field(repr=False)
+
+    def __init__(self, *, sigma: ArrayLike | None = None, cov: ArrayLike | None = None) -> None:
+        if (sigma is None) == (cov is None):
+            raise ValueError("Gaussian needs either sigma or cov, and not both")
+        if sigma is not None:
+            sigma = root = read_only(as_floats("sigma", sigma, 0, 1))
+            if np.any(root <= 0):
+                index = tuple(np.argwhere(root <= 0)[0])
+                advice = f". {_EMPTY_BIN}" if root[index] == 0 else ""
+                raise ValueError(
+                    f"{element('sigma', index)} is {root[index]:g}, but must be positive{advice}"
+                )
+        else:
+            cov = matrix = read_only(as_floats("cov", cov, 2))
+            root = run(lambda pool: _cholesky(matrix), workers=1)
+        vars(self).update(sigma=sigma, cov=cov, _root=root)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(Gaussian, sigma=self.sigma, cov=self.cov), ()
+
+    def model(self, statement: Statement) -> "GaussianLikelihood":
+        return GaussianLikelihood(statement, self)
+
+    def with_nuisances(self, variance: Floats, effects: Floats, sigma: Floats) -> "Gaussian":
+        self.whiten(variance)  # refuses another number of bins
+        if self.cov is None and not effects.size:
+            return Gaussian(sigma=np.append(np.hypot(self._root, np.sqrt(variance)), sigma))
+        own = (
+            np.diag(self._root**2 + variance) if self.cov is None else self.cov + np.diag(variance)
+        )
+        return Gaussian(cov=scipy.linalg.block_diag(own + effects @ effects.T, np.diag(sigma**2)))
+
+    def describe(self) -> Any:
+        return self.sigma, self.cov
+
+    def simulate(self, expected: Floats, rng: np.random.Generator) -> Floats:
+        normals = rng.standard_normal(len(expected))
+        return expected + (self._root * normals if self.cov is None else self._root @ normals)
+
+    def whiten(self, rows: Floats) -> Floats:
+        n = rows.shape[-1]
+        if self._root.ndim and len(self._root) != n:
+            name = "sigma" if self.cov is None else "cov"
+            raise ValueError(f"{name} has shape {self._root.shape}, but K has {n} rows")
+        with np.errstate(over="ignore"):
+            if self.cov is None:
+                white = rows / self._root
+            else:
+                white = scipy.linalg.solve_triangular(self._root, rows.T, lower=True).T
+        if not np.isfinite(white).all():
+            raise ValueError("dividing by the noise overflows: check the units of K, y and noise")
         return white
 
-    def project(self, white: Floats) -> tuple[Floats, Floats]:
-        """The part of whitened data (..., n) in K's range, and the rest's chi-square."""
-        if self.basis is None:
-            return pad(white), np.zeros(white.shape[:-1])
-        reduced = white @ self.basis
-        return pad(reduced), np.sum((white - reduced @ self.basis.T) ** 2, axis=-1)
 
-    def observe(self, y: Floats, pool: Pool) -> "GaussianObservation":
-        reduced, outside = self.project(white := self.whiten(y))
-        return GaussianObservation(self, reduced, float(outside), pool, white)
+class GaussianLikelihood(ChiSquareLikelihood):
+    noise: Gaussian
+    is_symmetric = is_normal = True
 
-    def experiment(self, expected: Floats, rng: np.random.Generator, pool: Pool) -> Observation:
-        return self.observe(self.noise.simulate(expected, rng), pool)
+    def __init__(self, statement: Statement, noise: Gaussian) -> None:
+        super().__init__(statement, noise)
+        self.normals_per_toy = self.rank
 
-    def noiseless(self, x: Floats, pool: Pool) -> "GaussianObservation":
-        """For an x outside X, the nearest such data of a point in X."""
-        expected = self.image(pad(self.feasible.coordinates.from_x(x)))
-        return GaussianObservation(self, self.image(self.solver(pool).fit(expected).x), 0.0, pool)
+    def white_noise(self, normals: Floats) -> Floats:
+        return normals
 
-    def limits(self, h: Floats, pool: Pool) -> Floats:
-        """The least and the greatest h'x on X."""
-        # HiGHS's absolute tolerance would overlook a small entry of h that has no limit.
-        system = new_system(self.K[:0], self.feasible.region)
-        anywhere = Solver(system, 0, pad(self.feasible.start), pool).fit(np.empty(0))
-        return np.array([anywhere.move(h, side * np.inf).value for side in (-1, 1)])
+    def reduced_noise(self, normals: Floats) -> Floats:
+        return normals  # which are the same in any orthonormal basis
 
-    def llr(self, y: Floats, h: Floats, targets: Floats, pool: Pool) -> Floats:
-        data = self.project(self.whiten(y))[0]
-        if targets.ndim:
-            return self._batch_llr(data, h[None], targets[:, None], pool)[:, 0]
-        centre = data.mean(axis=0)
-        feasible = self.solver(pool).fit(centre).move(h, float(targets))
-        if feasible.status != DONE:
-            return np.full(len(data), np.inf)
-        start = self._start_for(centre, feasible.fit.x, h, pool)
-        tasks = spans(len(data), 2 * self.fits_per_task)
-        return np.concatenate(pool.map(lambda span: start.pinned_llr(data[span]).llr, tasks))
+    def chi2_limit(self, dof: int, tail: float) -> float:
+        return chi2_quantile(dof, tail)
 
-    def llr_at(self, truths: Floats, H: Floats, streams: Streams, pool: Pool) -> Floats:
-        data = self.image(truths) + _noise(len(truths), self.rank, streams)
-        return self._batch_llr(data, H, truths @ H.T, pool)
-
-    def largest_quantile(self, tail: float) -> float:
-        return chi2_quantile(self.rank, tail)  # the llr is at most |noise|^2
-
-    def null(self, z: Floats, h: Floats, pool: Pool) -> "GaussianNull":
-        expected = self.image(z)
-        return GaussianNull(self, self._start_for(expected, z, h, pool), expected)
-
-    def _batch_llr(self, data: Floats, H: Floats, targets: Floats, pool: Pool) -> Floats:
-        """The llr (N, k) of reduced data sets (N, n), each at its own values of k functionals."""
-        pool.begin("fitting", len(data))
-        solver, size = self.solver(pool), self.fits_per_task
-
-        def task(span: slice) -> Floats:
-            # Neighbours in a batch tend to be alike, so the first one starts the others.
-            llr = solver.fit(data[span.start], reusable=True).batch_llr(
-                data[span], H, targets[span]
-            )
-            pool.advance(len(llr))
-            return llr
-
-        return np.concatenate(pool.map(task, spans(len(data), 4 * size)))
-
-    def _start_for(self, centre: Floats, z: Floats, h: Floats, pool: Pool) -> Fit:
-        """A fit with h pinned as at z, from which to fit data that scatter around `centre`."""
-        # Some noise, whichever, frees about the same columns as the other fits will need.
-        typical = centre + 0.5 * _recent_noise(1, self.rank, Streams(0))[0]
-        return self.solver(pool).fit(typical, z, (h,), reusable=True)
-
-
-@dataclass(frozen=True)
-class GaussianNull:
-    model: GaussianModel
-    start: Fit
-    expected: Floats
-
-    def draw(self, size: int, streams: Streams) -> Draws:
-        return self.start.pinned_llr(self.expected + _recent_noise(size, self.model.rank, streams))
-
-
-@dataclass(frozen=True)
-class GaussianObservation(Observation):
-    model: GaussianModel
-    y: Floats  # reduced
-    outside: float  # the chi-square that no x can change
-    pool: Pool
-    white: Floats | None = None  # all n rows, if the data are real
-    truth_chi2: float = np.inf  # reduced, if the data are simulated
-
-    def _best_fit(self) -> Fit:
-        return self.model.solver(self.pool).fit(self.y)
-
-    @property
-    def s2(self) -> float:
-        return self.fit.chi2 + self.outside
-
-    def endpoints(self, H: Floats, rise: float) -> Floats:
-        rows, targets = np.concatenate([H, H]), np.repeat([-np.inf, np.inf], len(H))
-        budget = max(rise, self.model.tie)
-        values = self.pool.map(
-            lambda span: self.fit.move_each(rows[span], targets[span], budget)[0],
-            spans(len(rows), max(self.model.fits_per_task // 4, 1)),
-        )
-        return np.concatenate(values).reshape(2, -1)
-
-    def endpoint(self, h: Floats, sign: float, rise: float) -> Move[Fit]:
-        return self.fit.move(h, sign * np.inf, max(rise, self.model.tie))
-
-    def llr(self, h: Floats, targets: Floats) -> Floats:
-        def task(span: slice) -> Floats:
-            H = np.tile(h, (len(targets[span]), 1))
-            _, rises, statuses = self.fit.move_each(H, targets[span], np.inf)
-            return np.where(statuses == DONE, rises, np.inf)
-
-        return np.concatenate(self.pool.map(task, spans(len(targets), self.model.fits_per_task)))
-
-    def least_squares(self) -> Fit:
-        return self.fit
-
-    def simultaneous_rise(self, level: float) -> float:
-        """The llr that the simultaneous bounds allow; negative if they allow no x."""
-        return chi2_quantile(self.model.bins, 1 - level) - self.s2
-
-    def simultaneous(self, H: Floats, level: float) -> tuple[Floats, float]:
-        rise = self.simultaneous_rise(level)
-        return np.full((2, len(H)), np.nan) if rise < 0 else self.endpoints(H, rise), rise
-
-    def drawn_around(self, signal: Floats) -> "GaussianObservation":
-        noise = self.y - signal
-        return replace(self, truth_chi2=float(noise @ noise))
-
-    def fits_poorly(self, eta: float) -> bool:
-        rank, bins = self.model.rank, self.model.bins
-        limit = min(chi2_quantile(rank, eta), chi2_quantile(bins, eta) - self.outside)
-        # The best fit is no worse than the truth, which spares a study nearly all of these fits.
-        return self.truth_chi2 > limit and self.fit.chi2 > limit
-
-    def berger_boos(self, eta: float) -> "ChiSquareSet":
-        radius, poor_fit = chi2_quantile(self.model.rank, eta), self.fits_poorly(eta)
-        # A larger set keeps the coverage.
-        return ChiSquareSet(self, radius + self.fit.chi2 * poor_fit, poor_fit)
-
-
-@dataclass(frozen=True)
-class ChiSquareSet(BergerBoosSet):
-    """The x in X whose reduced chi-square is at most `radius`."""
-
-    observation: GaussianObservation
-    radius: float
-    poor_fit: bool
-
-    @property
-    def rise(self) -> float:
-        """The largest llr in B."""
-        return self.radius - self.observation.fit.chi2
-
-    def place(self, fit: Fit, heading: Floats, face: Floats | None) -> Floats:
-        model, (h,) = self.observation.model, fit.pinned
-        if face is not None:
-            move = fit.solver.on_face(face).fit(fit.y).move(h, float(h @ fit.x))
-            if move.status == DONE and move.fit.chi2 <= self.radius:
-                fit = move.fit
-        budget = self.radius - fit.chi2
-        if budget <= model.tie or not heading.any():
-            return fit.x
-        objective = model.usable(model.system.columns @ (heading / np.abs(heading).max()))
-        return fit.move(objective, np.inf, budget).fit.x
-
-    def nearest(self, fit: Fit, target: Floats) -> Floats:
-        z = fit.solver.fit(target, fit.x, fit.pinned).x
-        misfit = fit.y - self.whitened(z)
-        # On B's rim, the nearest point is also the farthest one from the data towards the target.
-        return z if misfit @ misfit <= self.radius else self.place(fit, target - fit.y, None)
-
-    def whitened(self, z: Floats) -> Floats:
-        return self.observation.model.image(z)
-
-    def whitened_gradient(self, gradient: Floats) -> Floats:
-        return gradient
-
-    def random_headings(self, count: int, streams: Streams) -> Floats:
-        return _noise(count, self.observation.model.rank, streams)
-
-    def headings_to(self, points: Floats) -> Floats:
-        return self.observation.model.image(points - self.observation.fit.x)
-
-    def extent(self, H: Floats) -> Floats:
-        return self.observation.endpoints(H, self.rise)
-
-    def farthest(self, h: Floats) -> Floats:
-        return self.observation.endpoint(h, 1.0, self.rise).fit.x
-
-    def outline(self) -> Outline:
-        model, fit = self.observation.model, self.observation.fit
-        if self.rise <= 0 and model.rank:
-            raise ValueError("the set B holds only the best fits, so it has no volume to sample")
-        point, misfit = fit.x[: model.unknowns], fit.tableau.misfit[: model.rank]
-        return Outline(model.feasible.region, point, model.K, misfit, self.radius)
+    def pull_whitener(self) -> Floats | None:
+        if (cov := self.noise.cov) is None:
+            return None
+        return self.noise.whiten(np.diag(np.sqrt(np.diag(cov)))).T[: self.bins, : self.bins]

@@ -6,65 +6,164 @@ uncertain in each bin is a measurement too, so toys redraw its error along with 
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import gammaln, pdtr, xlogy
 
-from ..common.arrays import Floats, pad
+from ..common.arrays import Floats, range_basis, read_only
 from ..common.distributions import chi2_quantile
 from ..common.parallel import Pool, spans
-from ..common.streams import Streams
-from ..common.validation import element
+from ..common.validation import as_floats, element
 from ..constraints.feasible import feasible_set
-from ..kernels.active_set.tableau import DONE, RAY
+from ..kernels.active_set.tableau import DONE
 from ..kernels.counts.inversion import LARGE_MEAN, invert_poisson
-from ..kernels.counts.newton import CountRows, total_deviances
 from ..solvers.counts import CountFit, CountSolver
 from ..solvers.least_squares import Draws, Fit, Move
 from ..solvers.linear_programs import lift_rows
-from ..solvers.workspace import new_system
-from .base import Model, Observation
+from .additive import check_signal
+from .base import FitResiduals, Likelihood, Noise, Observation, Statement
 from .garwood import GarwoodSet
-from .gaussian import check_signal
-from .noise import MAX_COUNT, Poisson
+from .gaussian import Gaussian
 
-_LEAST_SQUARES_PER_LLR = 4
+# Past this, a double no longer resolves the noise of a count.
+MAX_COUNT = 1e14
 # The most that a bin adds to the deviance on average, which it does at a mean of 1.3.
 _MEAN_DEVIANCE = 1.16
 # The truths that are plausible for the largest count lie a little above it.
 _MAX_MEAN = 1.001 * MAX_COUNT
 
 
-class PoissonModel(Model):
+@dataclass(frozen=True, eq=False, init=False)
+class Poisson(Noise):
+    """Independent counts, with means `K x + background`.
+
+    The data must be whole numbers. No x may make a mean negative, which is added to the
+    constraints. The two options state nuisance parameters by hand, in the form that `Problem`
+    gives its `nuisances`, and cannot be combined with those.
+
+    Parameters
+    ----------
+    auxiliary : Gaussian
+        The noise of the last rows of K and y, which are then Gaussian measurements, as of nuisance
+        parameters. Its `sigma` or `cov` has one entry for each such row.
+    response_sigma : array_like, shape (n,)
+        For each count, the standard deviation of an independent error in its mean, such as a
+        simulated response has. It is the same as a `Nuisance` with `per_bin`.
+
+    Raises
+    ------
+    ValueError
+        For bad input. The message names the argument.
+
+    Examples
+    --------
+    Ten events over a background of three:
+
+    >>> import fastsb
+    >>> noise = fastsb.Poisson()
+    >>> problem = fastsb.Problem([[1]], noise=noise, constraints="nonnegative", background=3)
+    >>> signal = fastsb.interval(problem, y=[10], h=[1], level=0.9, method="ssb")
+    >>> print(f"{signal.low:.1f} to {signal.high:.1f}")
+    2.4 to 14.0
+    """
+
+    name = "poisson"
+
+    auxiliary: Gaussian | None
+    response_sigma: Floats | None
+
+    def __init__(
+        self, *, auxiliary: Gaussian | None = None, response_sigma: ArrayLike | None = None
+    ) -> None:
+        if auxiliary is not None and not (isinstance(auxiliary, Gaussian) and auxiliary._root.ndim):
+            raise ValueError(
+                "auxiliary must be a Gaussian with an entry for each of its rows, such as "
+                f"Gaussian(sigma=[0.1]), not {auxiliary!r}"
+            )
+        if response_sigma is not None:
+            response_sigma = sigma = read_only(as_floats("response_sigma", response_sigma, 1))
+            if np.any(wrong := (sigma < 0) | (sigma > MAX_COUNT)):
+                i = int(np.argmax(wrong))
+                raise ValueError(
+                    f"response_sigma[{i}] is {sigma[i]:g}, but must lie from 0 to {MAX_COUNT:g}"
+                )
+        vars(self).update(auxiliary=auxiliary, response_sigma=response_sigma)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(Poisson, **vars(self)), ()
+
+    def model(self, statement: Statement) -> "PoissonLikelihood":
+        return PoissonLikelihood(statement, self)
+
+    def with_nuisances(self, variance: Floats, effects: Floats, sigma: Floats) -> "Poisson":
+        if self.auxiliary or self.response_sigma is not None:
+            raise ValueError(
+                "nuisances cannot be combined with auxiliary or response_sigma: state those as "
+                "nuisances too, the second with per_bin=True"
+            )
+        return Poisson(
+            auxiliary=Gaussian(sigma=sigma) if len(sigma) else None,
+            response_sigma=np.sqrt(variance) if variance.any() else None,
+        )
+
+    def describe(self) -> Any:
+        return self.name, self.auxiliary and self.auxiliary.describe(), self.response_sigma
+
+    def counted(self, rows: int) -> int:
+        """How many of K's rows are counts."""
+        counted = rows - (len(self.auxiliary._root) if self.auxiliary else 0)
+        if counted < 1:
+            raise ValueError(f"auxiliary has {rows - counted} rows, but K has only {rows} in all")
+        if self.response_sigma is not None and len(self.response_sigma) != counted:
+            raise ValueError(
+                f"response_sigma has {len(self.response_sigma)} entries, but K has {counted} rows "
+                "of counts"
+            )
+        return counted
+
+    def simulate(self, expected: Floats, rng: np.random.Generator) -> Floats:
+        """One data set (n,), with the response taken as exact."""
+        counts, others = np.split(expected, [self.counted(len(expected))])
+        if self.auxiliary:
+            others = self.auxiliary.simulate(others, rng)
+        return np.append(rng.poisson(np.maximum(counts, 0.0)), others)
+
+    def whiten(self, rows: Floats) -> Floats:
+        if self.auxiliary is None:
+            return rows
+        counts, others = np.split(rows, [self.counted(rows.shape[-1])], axis=-1)
+        return np.concatenate([counts, self.auxiliary.whiten(others)], axis=-1)
+
+
+class PoissonLikelihood(Likelihood):
     """The counts come first, and then the Gaussian rows, whitened."""
 
     statistic = "deviance"
     tie = 1e-6
     is_discrete = True
+    least_squares_per_fit = 4
 
-    def __init__(self, K: Floats, noise: Poisson, background: Floats, constraints: Any) -> None:
-        self.bins, self.unknowns = K.shape
-        self.noise, self.counted = noise, noise.counted(self.bins)
-        counts, white = slice(self.counted), noise.whiten(K.T).T
-        self.feasible = feasible_set(constraints, white, (K[counts], -background[counts]))
-        self.K = self.feasible.coordinates.rows(white)
-        self.background = pad(noise.whiten(background))
-        self.system = new_system(self.K, self.feasible.region)
-        self.fits_per_task = self.task_size(_LEAST_SQUARES_PER_LLR)
-        self.mean_variance = np.zeros(len(self.background))
-        if noise.response_sigma is not None:
-            self.mean_variance[counts] = noise.response_sigma**2
-        self._likelihood = CountRows(self.system.columns, self.mean_variance, self.counted)
-        region, start = self.feasible.region, self.feasible.start
-        interior, self._reachable = lift_rows(self.K[counts], background[counts], region, start)
-        self._interior = pad(interior)
+    def __init__(self, statement: Statement, noise: Poisson) -> None:
+        K, background, bins = statement.K, statement.background, noise.counted(len(statement.K))
+        white = noise.whiten(K.T).T
+        feasible = feasible_set(statement.constraints, white, (K[:bins], -background[:bins]))
+        super().__init__(statement._replace(bins=bins), feasible, feasible.coordinates.rows(white))
+        self.noise, self.background = noise, noise.whiten(background)
+        sigma = noise.response_sigma
+        self.mean_variance = np.zeros(bins) if sigma is None else sigma**2
+        self.normals_per_toy = self.rows + (bins if self.mean_variance.any() else 0)
+        self._interior, self._reachable = lift_rows(
+            self.K[:bins], background[:bins], feasible.region, feasible.start
+        )
 
     def count_solver(self, pool: Pool) -> CountSolver:
-        return CountSolver(self._likelihood, self.solver(pool), self._interior)
+        return CountSolver(self.solver(pool), self.mean_variance, self._interior)
 
     def check_data(self, y: Floats) -> None:
-        counts = y[..., : self.counted]
+        counts = y[..., : self.bins]
         faults = {
             "a count cannot be negative. Pass a background as such, and do not subtract it": (
                 counts < 0
@@ -72,7 +171,7 @@ class PoissonModel(Model):
             "a count must be whole. Weighted or scaled data need Gaussian noise": counts % 1 != 0,
             f"the limit for a count is {MAX_COUNT:g}": counts > MAX_COUNT,
             "the response, the background and the constraints let no event into that bin": (
-                (counts > 0) & ~self._reachable & (self.mean_variance[: self.counted] == 0)
+                (counts > 0) & ~self._reachable & (self.mean_variance == 0)
             ),
         }
         for cause, where in faults.items():
@@ -84,11 +183,12 @@ class PoissonModel(Model):
         return PoissonObservation(self, self._data_sets(y), pool)
 
     def experiment(self, expected: Floats, rng: np.random.Generator, pool: Pool) -> Observation:
-        toys = Toys(self, pad(self.noise.whiten(expected)))
-        return PoissonObservation(self, toys.draw(1, rng)[0], pool)
+        toys = PoissonToys(self, self.noise.whiten(expected))
+        (data,) = toys.draw(rng.standard_normal((1, self.normals_per_toy)))
+        return PoissonObservation(self, data, pool)
 
     def noiseless(self, x: Floats, pool: Pool) -> "PoissonObservation":
-        toys = self._toys(pad(self.feasible.locate(x)))
+        toys = self._toys(self.feasible.locate(x))
         return PoissonObservation(self, np.array([toys.means, self.background]), pool)
 
     def llr(self, y: Floats, h: Floats, targets: Floats, pool: Pool) -> Floats:
@@ -102,54 +202,45 @@ class PoissonModel(Model):
             if shared and shared.status == DONE:
                 return solver.pinned_llr(data[span], shared.fit.x, h).llr
             pairs = zip(data[span], targets[span], strict=True)
-            return np.array([solver.fit(one, centre.x).move(h, mu).rise for one, mu in pairs])
+            return np.array([solver.fit(one, centre.x).move(h, mu).increase for one, mu in pairs])
 
         return np.concatenate(pool.map(task, spans(len(data), self.fits_per_task)))
 
-    def llr_at(self, truths: Floats, H: Floats, streams: Streams, pool: Pool) -> Floats:
+    def llr_at(self, truths: Floats, H: Floats, normals: Floats, pool: Pool) -> Floats:
         solver = self.count_solver(pool)
         pool.begin("fitting", len(truths))
 
-        def task(span: slice) -> list[list[float]]:
-            rng, llr = streams[span.start].generator(), []
-            for z in truths[span]:
-                data = self._toys(z).draw(1, rng)
-                llr.append([solver.pinned_llr(data, z, h).llr[0] for h in H])
-            pool.advance(len(llr))
-            return llr
+        def task(i: int) -> list[float]:
+            data = self._toys(truths[i]).draw(normals[i, None])
+            pool.advance(1)
+            return [solver.pinned_llr(data, truths[i], h).llr[0] for h in H]
 
-        return np.concatenate(pool.map(task, spans(len(truths), self.fits_per_task)))
-
-    def deviances(self, data: Floats, signal: Floats) -> Floats:
-        """The deviance of each data set (N, 2, n) from the same K z."""
-        out = np.empty(len(data))
-        total_deviances(self._likelihood, data[:, 0].copy(), data[:, 1] + signal, out)
-        return out
+        return np.array(pool.map(task, range(len(truths))))
 
     def largest_quantile(self, tail: float) -> float:
         # The llr is at most the truth's own deviance. By Chernoff's bound, a count's share of that
         # exceeds t with probability at most 2 exp(-t / 2), which is a shifted chi-square of 2.
-        dof = self.bins + self.counted + np.count_nonzero(self.mean_variance)
-        return self.counted * math.log(4) + chi2_quantile(int(dof), tail)
+        dof = self.rows + self.bins + np.count_nonzero(self.mean_variance)
+        return self.bins * math.log(4) + chi2_quantile(int(dof), tail)
 
     def null(self, z: Floats, h: Floats, pool: Pool) -> "PoissonNull":
-        return PoissonNull(self, self.count_solver(pool), self._toys(z), z, h)
+        return PoissonNull(self.count_solver(pool), self._toys(z), z, h)
 
-    def _toys(self, z: Floats) -> "Toys":
-        return Toys(self, self.image(z) + self.background)
+    def _toys(self, z: Floats) -> "PoissonToys":
+        return PoissonToys(self, self.image(z) + self.background)
 
     def _data_sets(self, y: Floats) -> Floats:
-        white = pad(self.noise.whiten(y))
-        check_signal(white[..., self.counted :])
+        white = self.noise.whiten(y)
+        check_signal(white[..., self.bins :])
         return np.stack(np.broadcast_arrays(white, self.background), axis=-2)
 
 
-class Toys:
+class PoissonToys:
     """Simulated data sets around given means."""
 
-    def __init__(self, model: PoissonModel, means: Floats) -> None:
+    def __init__(self, model: PoissonLikelihood, means: Floats) -> None:
         self.model, self.means = model, means.copy()
-        counts = self.means[: model.counted]
+        counts = self.means[: model.bins]
         if counts.max() > _MAX_MEAN:
             raise ValueError(
                 f"the model expects {counts.max():g} counts in bin {counts.argmax()}, past the "
@@ -161,33 +252,32 @@ class Toys:
         mass = np.exp(xlogy(modes, small) - small - gammaln(modes + 1))
         self._at_modes = counts, pdtr(modes, small), mass
 
-    def draw(self, size: int, rng: np.random.Generator) -> Floats:
-        model = self.model
-        measured = rng.standard_normal((size, model.bins))
-        invert_poisson(*self._at_modes, measured)
-        measured[:, model.counted :] += self.means[model.counted : model.bins]
-        data = np.zeros((size, 2, len(self.means)))
-        data[:, 0, : model.bins], data[:, 1] = measured, model.background
-        if model.mean_variance.any():
-            data[:, 1] += np.sqrt(model.mean_variance) * rng.standard_normal(data[:, 1].shape)
+    def draw(self, normals: Floats) -> Floats:
+        """Data sets (N, 2, n), as `CountSolver` takes them."""
+        bins, rows = self.model.bins, self.model.rows
+        counts, data = normals[:, :bins].copy(), np.empty((len(normals), 2, rows))
+        invert_poisson(*self._at_modes, counts)
+        data[:, 0, :bins], data[:, 0, bins:] = counts, self.means[bins:] + normals[:, bins:rows]
+        data[:, 1] = self.model.background
+        if normals.shape[1] > rows:
+            data[:, 1, :bins] += np.sqrt(self.model.mean_variance) * normals[:, rows:]
         return data
 
 
 @dataclass(frozen=True)
 class PoissonNull:
-    model: PoissonModel
     solver: CountSolver
-    toys: Toys
+    toys: PoissonToys
     truth: Floats
     h: Floats
 
-    def draw(self, size: int, streams: Streams) -> Draws:
-        return self.solver.pinned_llr(self.toys.draw(size, streams.generator()), self.truth, self.h)
+    def draw(self, normals: Floats) -> Draws:
+        return self.solver.pinned_llr(self.toys.draw(normals), self.truth, self.h)
 
 
-@dataclass(frozen=True)
+@dataclass
 class PoissonObservation(Observation):
-    model: PoissonModel
+    model: PoissonLikelihood
     data: Floats
     pool: Pool
 
@@ -198,23 +288,19 @@ class PoissonObservation(Observation):
     def s2(self) -> float:
         return max(self.fit.deviance, 0.0)
 
-    def endpoints(self, H: Floats, rise: float) -> Floats:
-        tasks = [(h, sign, rise + self.model.tie) for sign in (-1.0, 1.0) for h in H]
+    def endpoints(self, H: Floats, critical: float) -> Floats:
+        tasks = [(h, sign, critical + self.model.tie) for sign in (-1.0, 1.0) for h in H]
         values = self.pool.map(lambda task: self.endpoint(*task).value, tasks)
         return np.reshape(values, (2, -1))
 
-    def endpoint(self, h: Floats, sign: float, rise: float) -> Move[CountFit]:
-        return self.fit.endpoint(h, sign, max(rise, self.model.tie))
+    def endpoint(self, h: Floats, sign: float, critical: float) -> Move[CountFit]:
+        return self.fit.endpoint(h, sign, max(critical, self.model.tie))
 
     def llr(self, h: Floats, targets: Floats) -> Floats:
-        return np.array(self.pool.map(lambda mu: self.fit.move(h, mu).rise, targets))
+        return np.array(self.pool.map(lambda mu: self.fit.move(h, mu).increase, targets))
 
     def least_squares(self) -> Fit:
         return self.fit.quadratic()[0]
-
-    def recedes(self, h: Floats) -> bool:
-        """Whether h'x can grow for ever without a change in the means."""
-        return self.least_squares().move(h, np.inf, 1.0).status == RAY
 
     def simultaneous(self, H: Floats, level: float) -> tuple[Floats, float]:
         return GarwoodSet.around(self, 1 - level).extent(H), math.nan
@@ -222,7 +308,23 @@ class PoissonObservation(Observation):
     def berger_boos(self, eta: float) -> GarwoodSet:
         region = GarwoodSet.around(self, eta)
         # The box alone would pass a model that is three standard deviations off in every bin.
-        limit = _MEAN_DEVIANCE * chi2_quantile(self.model.bins, eta)
+        limit = _MEAN_DEVIANCE * chi2_quantile(self.model.rows, eta)
         if self.s2 <= limit and region.point() is not None:
             return region
         return replace(region.widened(eta), poor_fit=True)
+
+    def residuals(self) -> FitResiduals:
+        model, around = self.model, PoissonToys(self.model, self.fit.means)
+        signal, variance = around.means - model.background, np.ones(model.rows)
+        variance[: model.bins] = around.means[: model.bins] + model.mean_variance
+        weights = 1 / np.sqrt(np.where(variance > 1e-9, variance, np.inf))
+
+        def whitened(data: Floats) -> Floats:
+            return (data[..., 0, :] - data[..., 1, :] - signal) * weights
+
+        def toys(generator: np.random.Generator, count: int) -> tuple[Floats, Floats]:
+            data = around.draw(generator.standard_normal((count, model.normals_per_toy)))
+            return whitened(data), self.fit.solver.deviances(data[:, 0], data[:, 1] + signal)
+
+        basis = range_basis(model.K * weights[:, None])[0]
+        return FitResiduals(whitened(self.data), basis, weights > 0, None, toys)

@@ -2,21 +2,23 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from ..calibration import uniform
-from ..calibration.climbing import Effort
+from ..calibration.candidates import Effort
 from ..calibration.quantile import End, check_reach
-from ..calibration.search import STARTS, Search, planned_draws
+from ..calibration.search import SIDES, STARTS, Search, planned_draws
 from ..common.arrays import Floats
 from ..common.distributions import chi2_quantile
 from ..common.monte_carlo import check_draws
+from ..common.parallel import spans
 from ..common.streams import Streams
 from ..common.validation import as_choice, as_count, as_probability
 from ..likelihoods.base import BergerBoosSet, Model, Observation
-from ..sampling import SAMPLERS, anchors_for, draw_points
+from ..sampling import SAMPLERS, draw_points
 from .base import Method, Outcome, check_eta, default_eta, ends_at
 
 # The uniform recipe simulates at each point up to this many unknowns, and regresses beyond.
@@ -29,28 +31,48 @@ _REGRESSION_POINTS = 21_000
 class AdaOSB(Method):
     """The adaOSB method (Stanley, Batlle, Patil, Kuusela and Owhadi, 2024), with its options.
 
+    `method="adaosb"` is the same as `method=AdaOSB()`.
+
     Parameters
     ----------
-    eta
+    eta : float
         The chance that the set B of plausible truths misses the real one. It is paid for out of
-        `1 - level`, and is a 32nd of that by default.
-    calibration
-        "search" climbs to the largest quantile in B. "uniform" is the published recipe, which
-        looks only at uniform points and can undercover badly.
-    sliced
+        `1 - level`. None stands for a 32nd of that.
+    calibration : {"search", "uniform"}
+        "search" looks for the largest quantile of the llr in B. "uniform" is the published recipe,
+        which looks only at uniform points and can undercover badly.
+    sliced : bool
         Whether each value of h'x has its own critical value, or all share the largest.
-    sampler
-        "auto", "vgs", "hit-and-run" or "vaidya", for the uniform recipe. The search samples its
-        starts only if one is named.
-    samples
-        The number of uniform points, or of the search's starts.
-    draws
-        The Monte Carlo draws behind a critical value. For the uniform recipe, giving them
+    sampler : {"auto", "vgs", "hit-and-run", "vaidya"}
+        How the uniform recipe draws its points. "auto" is "vgs" where that is efficient, and else
+        "vaidya". The search samples its starts only if a sampler is named.
+    samples : int
+        The number of the search's starts, or of points in each sample of the uniform recipe.
+    draws : int
+        The fresh Monte Carlo draws behind each critical value. For the uniform recipe, giving them
         selects direct Monte Carlo at each point.
-    regressor
-        A scikit-learn quantile regressor, which selects regression in the uniform recipe. A clone
-        is fitted, with its quantile set as the level requires.
+    regressor : scikit-learn estimator
+        A quantile regressor, which selects regression in the uniform recipe. A clone is fitted,
+        with its quantile set as the level requires.
+
+    Raises
+    ------
+    ValueError
+        For a bad option, or a `regressor` together with the search or with `draws`.
+
+    Examples
+    --------
+    More starts and more draws, as a check of a result:
+
+    >>> import fastsb
+    >>> example = fastsb.examples.three_d()
+    >>> careful = fastsb.AdaOSB(samples=30, draws=50_000)
+    >>> result = fastsb.interval(example.problem, [0, 0, 1], example.h, method=careful, rng=0)
+    >>> bool(result.critical_error.max() < 0.05)
+    True
     """
+
+    always_recorded = ("calibration", "sliced", "sampler")
 
     _: KW_ONLY
     eta: float | None = None
@@ -79,8 +101,11 @@ class AdaOSB(Method):
 
     @property
     def name(self) -> str:
-        variant = ["uniform"] * (self.calibration == "uniform") + ["global"] * (not self.sliced)
-        return "-".join(["adaosb", *variant])
+        name = "adaosb-uniform" if self.calibration == "uniform" else "adaosb"
+        return name if self.sliced else f"{name}-global"
+
+    def simulates(self, model: Model) -> bool:
+        return not model.is_classical
 
     def check(self, model: Model, level: float) -> None:
         super().check(model, level)
@@ -113,20 +138,21 @@ class AdaOSB(Method):
         model, pool = observation.model, observation.pool
         starts, effort = self.samples or STARTS, Effort.default(model, tail, self.draws)
         if self.sampler == "auto":
-            headings = region.random_headings(starts, streams[0])
+            directions = region.random_directions(starts, streams["starts"])
         else:
-            headings = region.headings_to(draw_points(region, starts, self.sampler, streams[0]))
+            points = draw_points(region, starts, self.sampler, streams["starts"])
+            directions = region.directions_to(points)
 
-        def search(task: tuple[Floats, int]) -> End:
-            h, side = task
+        def search(task: tuple[Floats, str]) -> End:
+            h, part = task
             # Every functional has the same streams, so a batch agrees with separate calls.
-            searcher = Search(region, h, tail, effort, headings, streams[2 + side])
-            return searcher.end(side) if side else searcher.maximum()
+            searcher = Search(region, h, tail, effort, directions, streams[part])
+            return searcher.end(SIDES[part]) if part in SIDES else searcher.maximum()
 
-        sides = (-1, 1) if self.sliced else (-1, 1, 0)
+        parts = [*SIDES] if self.sliced else [*SIDES, "all of B"]
         pool.begin("searching", len(H) * planned_draws(effort, starts, self.sliced))
-        found = pool.branch(search, [(h, side) for h in H for side in sides])
-        groups = [found[i : i + len(sides)] for i in range(0, len(found), len(sides))]
+        found = pool.branch(search, product(H, parts))
+        groups = [found[span] for span in spans(len(found), len(parts))]
         if self.sliced:
             return groups
         return [_global_ends(observation, h, group) for h, group in zip(H, groups, strict=True)]
@@ -135,7 +161,7 @@ class AdaOSB(Method):
         self, region: BergerBoosSet, H: Floats, level: float, tail: float, streams: Streams
     ) -> list[list[End]]:
         observation = region.observation
-        anchors = anchors_for(region, H, level)
+        anchors = region.anchors(H, level)
 
         def sample(size: int, source: Streams) -> Floats:
             return draw_points(
@@ -144,17 +170,17 @@ class AdaOSB(Method):
 
         if self.draws or (self.regressor is None and observation.model.unknowns <= _SMALL):
             draws = self.draws or max(2000, math.ceil(50 / min(tail, 1 - tail)))
-            points = sample(self.samples or _SIMULATED_POINTS, streams[0])
+            points = sample(self.samples or _SIMULATED_POINTS, streams["points"])
             quantiles = uniform.simulated_quantiles(
-                observation, points, H, 1 - tail, draws, streams[1]
+                observation, points, H, 1 - tail, draws, streams["quantiles"]
             )
             spent = len(points) * draws
         else:
             spent = self.samples or max(_REGRESSION_POINTS, math.ceil(50 / tail))
-            training, points = sample(spent, streams[2]), sample(spent, streams[0])
+            training, points = sample(spent, streams["training"]), sample(spent, streams["points"])
             regressor = uniform.default_regressor() if self.regressor is None else self.regressor
             quantiles = uniform.predicted_quantiles(
-                observation, training, points, H, 1 - tail, regressor, streams[1]
+                observation, training, points, H, 1 - tail, regressor, streams["quantiles"]
             )
         invert = uniform.sliced_ends if self.sliced else uniform.global_ends
         pairs = observation.pool.branch(

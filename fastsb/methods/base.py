@@ -1,12 +1,14 @@
 """What every method provides."""
 
+import inspect
 import math
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from ..calibration.quantile import End
 from ..common.arrays import Floats
 from ..common.monte_carlo import Quantile
+from ..common.parallel import Pool
 from ..common.status import Status
 from ..common.streams import Streams
 from ..likelihoods.base import Model, Observation
@@ -41,22 +43,46 @@ class Outcome(NamedTuple):
 class Method(ABC):
     """A way from one data set to intervals."""
 
+    is_simultaneous: ClassVar[bool] = False  # whether its intervals all cover at once
+    uses_truth: ClassVar[bool] = False  # whether it serves only in a study, as a yardstick
+    # Options that a checkpoint records even at their default, as stored ones have them. Any other
+    # counts only where it is changed, so that a new option leaves stored checkpoints valid.
+    always_recorded: ClassVar[tuple[str, ...]] = ()
+
     @property
     @abstractmethod
     def name(self) -> str:
         """How results refer to the method."""
 
     def settings(self) -> dict[str, object]:
-        """The options that are set, by which a checkpoint knows the method."""
-        return {name: value for name, value in vars(self).items() if value is not None}
+        """The options by which a checkpoint knows the method."""
+        return {
+            name: getattr(self, name)
+            for name, option in inspect.signature(type(self)).parameters.items()
+            if name in self.always_recorded or not _is_same(getattr(self, name), option.default)
+        }
 
     def check(self, model: Model, level: float) -> None:
         """Refuse, before any work is done, a problem or a level that the method cannot serve."""
-        model.require_likelihood(f"method {self.name!r}")
+        model.likelihood(f"method {self.name!r}")
+
+    def simulates(self, model: Model) -> bool:
+        """Whether an interval takes random draws, and so far longer than a fit."""
+        return False
+
+    def at_truth(
+        self, model: Model, z: Floats, H: Floats, level: float, streams: Streams, pool: Pool
+    ) -> "Method":
+        """The method as a study of the truth z runs it."""
+        return self
 
     @abstractmethod
-    def solve(self, observation: Observation, H: Floats, level: float, streams: Streams) -> Outcome:
-        """The intervals for the rows of H, in the solver's coordinates."""
+    def solve(self, observation: Any, H: Floats, level: float, streams: Streams) -> Outcome:
+        """The intervals for the rows of H, for the data of a model that `check` has accepted."""
+
+
+def _is_same(value: Any, default: Any) -> bool:
+    return type(value) is type(default) and value == default
 
 
 def default_eta(level: float) -> float:

@@ -31,25 +31,20 @@ def _support(coefficients: Floats, lower: Floats, upper: Floats) -> tuple[float,
 
 def _certify(h: Floats, fit: Fit, margins: Floats) -> tuple[LinearBound, float] | None:
     """The bound that an endpoint's multipliers prove, and the worst miss of a dual inequality."""
-    system, tableau = fit.solver.system, fit.tableau
-    p, m = len(h), len(system.rows)
-    gradient = np.zeros(len(system.lower))
-    gradient[tableau.label[:p]] = tableau.gradient
-    slope = -gradient[p + m]  # of half the chi-square in h'x
+    K, X, p = fit.solver.K, fit.solver.region, len(h)
+    of_rows, of_functional = fit.multipliers()
+    slope = -of_functional  # of half the chi-square in h'x
     if not slope > 0:
         return None
-    weights = -tableau.misfit / slope
-    multipliers = gradient[p : p + m] / slope + margins[p:]
-    lower, upper = system.lower[p : p + m], system.upper[p : p + m]
-    multipliers[np.isinf(np.where(multipliers > 0, upper, lower))] = 0.0
+    weights, multipliers = -fit.misfit / slope, of_rows / slope + margins[p:]
+    multipliers[np.isinf(np.where(multipliers > 0, X.row_upper, X.row_lower))] = 0.0
 
-    remainder = h - system.columns @ weights - multipliers @ system.rows
-    constant, misses = _support(remainder, system.lower[:p], system.upper[:p])
-    constant += _support(multipliers, lower, upper)[0]
+    constant, misses = _support(h - weights @ K - multipliers @ X.rows, X.lower, X.upper)
+    constant += _support(multipliers, X.row_lower, X.row_upper)[0]
     terms = (
         np.abs(h)
-        + system.norms * np.linalg.norm(weights)
-        + np.abs(multipliers) @ np.abs(system.rows)
+        + fit.solver.norms * np.linalg.norm(weights)
+        + np.abs(multipliers) @ np.abs(X.rows)
     )
     if not np.all(misses <= _ROUNDING * terms + 1e-15 * np.abs(h).max()):
         return None
@@ -68,19 +63,18 @@ def upper_bound(pilot: Fit, h: Floats, radius: float) -> LinearBound | None:
     centred = pilot.solver.centred_on(pilot.x).fit(np.zeros_like(pilot.y))
     if (bound := _centred_bound(centred, h, radius)) is None:
         return None
-    offset = h @ pilot.x - bound.weights @ (pilot.x @ pilot.solver.system.columns)
+    offset = h @ pilot.x - bound.weights @ (pilot.solver.K @ pilot.x)
     return LinearBound(bound.weights, bound.constant + float(offset))
 
 
 def _centred_bound(pilot: Fit, h: Floats, radius: float) -> LinearBound | None:
-    system = pilot.solver.system
-    p, variables = len(h), len(h) + len(system.rows)
+    X, p = pilot.solver.region, len(h)
     move = pilot.move(h, np.inf, radius**2)
     if move.status == RAY:
         return None
     if move.status != BUDGET:  # the constraints alone do better than the data
         return LinearBound(np.zeros_like(pilot.y), move.value)
-    if not (proof := _proof(h, move.fit, np.zeros(variables))):
+    if not (proof := _proof(h, move.fit, np.zeros(p + len(X.rows)))):
         raise SolverError("the weights of a linear interval fail their dual inequalities")
     bound, miss = proof
     if not miss:
@@ -88,11 +82,11 @@ def _centred_bound(pilot: Fit, h: Floats, radius: float) -> LinearBound | None:
 
     # Repair: bound a functional that leans a little away from each one-sided constraint. For h
     # itself those multipliers are then positive by a margin, which rounding cannot cross.
-    outward = np.isfinite(system.upper[:variables]) * 1.0 - np.isfinite(system.lower[:variables])
-    outward[:p] *= system.norms > 0
+    outward = np.isfinite(X.all_upper) * 1.0 - np.isfinite(X.all_lower)
+    outward[:p] *= pilot.solver.norms > 0
     margins = 1e3 * miss * outward
     with suppress(SolverError):
-        move = pilot.move(h - margins[:p] - margins[p:] @ system.rows, np.inf, radius**2)
+        move = pilot.move(h - margins[:p] - margins[p:] @ X.rows, np.inf, radius**2)
         if move.status == BUDGET and (repaired := _proof(h, move.fit, margins)):
             return repaired[0]
     # Along a ray that K does not see, or a hidden equality, there is no room for a margin.

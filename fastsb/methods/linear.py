@@ -8,7 +8,6 @@ import math
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,11 +15,12 @@ from scipy.special import ndtr, ndtri
 
 from ..calibration.quantile import NOT_NEEDED, End
 from ..common.arrays import Floats, read_only
+from ..common.parallel import Pool
 from ..common.streams import Streams
-from ..common.validation import as_floats, as_probability, as_vectors
-from ..likelihoods.base import Model, Observation
-from ..likelihoods.gaussian import GaussianModel, GaussianObservation
-from ..solvers.least_squares import Fit
+from ..common.validation import as_floats, as_probability
+from ..likelihoods.base import Model
+from ..likelihoods.chi_square import ChiSquareObservation
+from ..solvers.least_squares import Fit, Solver
 from .base import Method, Outcome, check_eta, fits_poorly
 from .duals import upper_bound
 
@@ -42,18 +42,22 @@ class _Weights(NamedTuple):
         return self.weights @ y + self.constants
 
 
-def _weights(model: GaussianModel, pilot: Fit, h: Floats, radius: float) -> _Weights:
-    weights, limits = np.zeros((2, len(pilot.y))), model.limits(h, pilot.solver.pool)
+def _limits(model: Model, h: Floats, pool: Pool) -> Floats:
+    """The least and the greatest h'x on X."""
+    # HiGHS's absolute tolerance would overlook a small entry of h that has no limit.
+    solver = Solver.of(model.K[:0], model.feasible.region, model.feasible.start, pool)
+    anywhere = solver.fit(np.empty(0))
+    return np.array([anywhere.move(h, side * np.inf).value for side in (-1, 1)])
+
+
+def _weights(model: Model, pilot: Fit, h: Floats, radius: float) -> _Weights:
+    weights, limits = np.zeros((2, len(pilot.y))), _limits(model, h, pilot.solver.pool)
     constants = limits.copy()  # which stand where the data add nothing
     for side, sign in enumerate((-1.0, 1.0)):
         bound = upper_bound(pilot, sign * h, max(radius, _LEAST_RADIUS))
         if bound and bound.weights.any():
             weights[side], constants[side] = sign * bound.weights, sign * bound.constant
     return _Weights(weights, constants, np.linalg.norm(weights, axis=1), limits)
-
-
-# By problem, and then by method, pilot, level and functional.
-_cache: WeakKeyDictionary[GaussianModel, dict[tuple, _Weights]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -65,15 +69,16 @@ class _Linear(Method):
 
     def check(self, model: Model, level: float) -> None:
         super().check(model, level)
-        if not isinstance(model, GaussianModel):
+        if not model.is_normal:
             raise ValueError(
                 f"method {self.name!r} is linear in the data, and its proof needs Gaussian noise: "
                 'for counts use "adaosb", or "ssb" for a proof'
             )
-        as_vectors("pilot", self.pilot, model.unknowns, "columns in K")
+        model.truth("pilot", self.pilot)
 
-    def solve(self, observation: Observation, H: Floats, level: float, streams: Streams) -> Outcome:
-        assert isinstance(observation, GaussianObservation)
+    def solve(
+        self, observation: ChiSquareObservation, H: Floats, level: float, streams: Streams
+    ) -> Outcome:
         ends = []
         for h in H:
             found = self._cached_weights(observation, h, level)
@@ -86,12 +91,12 @@ class _Linear(Method):
         return Outcome(ends, fits_poorly(observation, level), self._eta(level))
 
     def _cached_weights(
-        self, observation: GaussianObservation, h: Floats, level: float
+        self, observation: ChiSquareObservation, h: Floats, level: float
     ) -> _Weights:
-        model, known = observation.model, _cache.setdefault(observation.model, {})
+        model, known = observation.model, observation.model.derived
         key = self.name, self._eta(level), self.pilot.tobytes(), level, h.tobytes()
         if (found := known.get(key)) is None:
-            pilot = model.noiseless(self.pilot, observation.pool).fit
+            pilot = model.noiseless(model.truth("pilot", self.pilot), observation.pool).fit
             if len(known) >= _CACHED_FUNCTIONALS:
                 known.clear()
             found = known[key] = self._fit_weights(model, pilot, h, level)
@@ -100,7 +105,7 @@ class _Linear(Method):
     def _eta(self, level: float) -> float | None:
         return None
 
-    def _fit_weights(self, model: GaussianModel, pilot: Fit, h: Floats, level: float) -> _Weights:
+    def _fit_weights(self, model: Model, pilot: Fit, h: Floats, level: float) -> _Weights:
         return _weights(model, pilot, h, ndtri((1 + level) / 2))
 
     @abstractmethod
@@ -109,13 +114,30 @@ class _Linear(Method):
 
 
 class PO(_Linear):
-    """Prior-optimised bounds (Stanley, Patil and Kuusela, 2022). Proved to cover.
+    """Prior-optimised bounds (Stanley, Patil and Kuusela, 2022). They are proved to cover.
+
+    The ends are linear in the data, so they need Gaussian noise and no Monte Carlo. Their weights
+    are worked out once, and kept for as long as the problem lives.
 
     Parameters
     ----------
-    pilot
-        A guess (p,) at x that does not depend on the data, such as the simulation's truth. A poor
-        one costs length, never coverage.
+    pilot : array_like, shape (p,)
+        A guess at x that does not depend on the data, such as the simulation's truth. A poor one
+        costs length, never coverage.
+
+    Raises
+    ------
+    ValueError
+        If the pilot is not a vector of finite numbers.
+
+    Examples
+    --------
+    >>> import fastsb
+    >>> noise = fastsb.Gaussian(sigma=1)
+    >>> problem = fastsb.Problem([[1, 1]], noise=noise, constraints="nonnegative")
+    >>> result = fastsb.interval(problem, y=[10], h=[1, 0], method=fastsb.PO([5, 5]))
+    >>> print(f"{result.low:.2f} to {result.high:.2f}")
+    0.00 to 11.96
     """
 
     name = "po"
@@ -131,11 +153,27 @@ class Affine(_Linear):
 
     Parameters
     ----------
-    pilot
-        As for `PO`.
-    eta
-        The chance that the gap is overestimated. It is paid for out of `1 - level`, and is a 320th
-        of that by default.
+    pilot : array_like, shape (p,)
+        A guess at x that does not depend on the data, as for `PO`.
+    eta : float
+        The chance that the gap is overestimated. It is paid for out of `1 - level`. None stands
+        for a 320th of that.
+
+    Raises
+    ------
+    ValueError
+        If the pilot is not a vector of finite numbers, or `eta` is not a probability.
+
+    Examples
+    --------
+    Only the upper end can miss here, so it lies 1.65 standard deviations out, and not 1.96:
+
+    >>> import fastsb
+    >>> noise = fastsb.Gaussian(sigma=1)
+    >>> problem = fastsb.Problem([[1, 1]], noise=noise, constraints="nonnegative")
+    >>> result = fastsb.interval(problem, y=[10], h=[1, 0], method=fastsb.Affine([5, 5]))
+    >>> print(f"{result.low:.2f} to {result.high:.2f}")
+    0.00 to 11.65
     """
 
     name = "affine"
@@ -152,7 +190,7 @@ class Affine(_Linear):
     def _eta(self, level: float) -> float:
         return (1 - level) * _ETA_SHARE if self.eta is None else self.eta
 
-    def _fit_weights(self, model: GaussianModel, pilot: Fit, h: Floats, level: float) -> _Weights:
+    def _fit_weights(self, model: Model, pilot: Fit, h: Floats, level: float) -> _Weights:
         first = super()._fit_weights(model, pilot, h, level)
         return _weights(model, pilot, h, self._allowance(first, pilot.y, level))
 

@@ -11,6 +11,7 @@ class SSB(Method):
     """Simultaneous strict bounds (Stark, 1992): proved to cover, for all functionals at once."""
 
     name = "ssb"
+    is_simultaneous = True
 
     def solve(self, observation: Observation, H: Floats, level: float, streams: Streams) -> Outcome:
         ends = exact_ends(*observation.simultaneous(H, level))

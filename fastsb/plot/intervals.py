@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from ..calibration.uniform import simulated_quantiles
-from ..common.arrays import Floats, pad
+from ..common.arrays import Floats
 from ..common.parallel import Pool, run
 from ..common.streams import Seed, Streams
 from ..common.validation import as_count, as_probability, as_vectors
@@ -16,6 +16,7 @@ from ..inference.statistic import llr
 from ..likelihoods.base import BergerBoosSet
 from ..methods import AdaOSB
 from ..problem import Problem, model_of
+from ..problem.inverse_problem import likelihood_of
 from ..sampling import draw_points
 from .canvas import axes_or_new
 
@@ -36,7 +37,7 @@ def llr_curve(
     ax: Axes | None = None,
 ) -> Axes:
     """The llr as a function of h'x, with each result's interval and critical values."""
-    results, h = _listed(results), problem._unknowns("h", h)
+    results, h = _listed(results), problem._functional(h)
     if any(np.ndim(result.low) for result in results):
         raise ValueError("llr_curve takes results for the one functional h")
     ends = np.array([[result.low, result.high] for result in results])
@@ -131,10 +132,10 @@ def berger_boos(
     ax: Axes | None = None,
 ) -> Axes:
     """adaOSB's set B for two unknowns, with uniform points coloured by their quantile."""
-    model, y = model_of(problem), problem._data(y)
+    model, y = likelihood_of(problem), problem._data(y)
     if model.unknowns != 2:
         raise ValueError(f"berger_boos draws two unknowns, but K has {model.unknowns} columns")
-    H, _ = model.functionals(problem._unknowns("h", h)[None])
+    H, _ = model.functionals(problem._functional(h)[None])
     level, size, streams = as_probability("level", level), as_count("size", size), Streams.of(rng)
     AdaOSB().check(model, level)
     eta = AdaOSB().eta_at(level)
@@ -162,5 +163,5 @@ def berger_boos(
 def _outline(region: BergerBoosSet) -> Floats:
     """The extreme points of B, in directions all the way round."""
     angles = np.linspace(0, 2 * np.pi, 361) + 1e-3
-    directions = pad(np.column_stack([np.cos(angles), np.sin(angles)]))
+    directions = np.column_stack([np.cos(angles), np.sin(angles)])
     return np.array([region.farthest(h) for h in directions])

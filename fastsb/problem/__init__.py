@@ -1,5 +1,6 @@
 """The inverse problem, with its nuisance parameters."""
 
-from .inverse_problem import Problem, model_of
+from .inverse_problem import Problem, likelihood_of, model_of
+from .nuisances import Nuisance
 
-__all__ = ["Problem", "model_of"]
+__all__ = ["Nuisance", "Problem", "likelihood_of", "model_of"]

@@ -1,4 +1,4 @@
-"""Nuisance parameters: how users state them, and how they enter a problem."""
+"""Nuisance parameters, as users state them."""
 
 import math
 from collections.abc import Mapping
@@ -42,6 +42,7 @@ class Nuisance:
     --------
     A background of 20 events in each of two bins, whose size is known to 25%:
 
+    >>> import fastsb, numpy as np
     >>> size = fastsb.Nuisance([20, 20], value=1.0, sigma=0.25, bounds=(0, np.inf))
     >>> problem = fastsb.Problem(
     ...     [[1], [0]], noise=fastsb.Poisson(), constraints="nonnegative", nuisances={"size": size}

@@ -46,7 +46,7 @@ def hit_and_run_points(body: Body, size: int, streams: Streams, pool: Pool) -> F
     pilot = -(-_PILOT_POINTS_PER_DIMENSION * max(d, 10) // CHAINS)
     length = -(-size // CHAINS)
     pool.begin("sampling", CHAINS * (_BURN_IN_POINTS + pilot + length))
-    points = _chains(body, np.zeros((CHAINS, d)), _BURN_IN_POINTS + pilot, streams[0], pool)
+    points = _chains(body, np.zeros((CHAINS, d)), _BURN_IN_POINTS + pilot, streams["pilot"], pool)
     # The pilot's covariance rounds the body better than the barrier did. Its symmetric root
     # keeps the axes near the barrier's, along which few faces move.
     spread, axes = np.linalg.eigh(
@@ -54,5 +54,5 @@ def hit_and_run_points(body: Body, size: int, streams: Streams, pool: Pool) -> F
     )
     root = axes * np.sqrt(spread) @ axes.T
     starts = np.linalg.solve(root, points[:, -1].T).T
-    points = _chains(body.mapped(root), starts, length, streams[1], pool)
+    points = _chains(body.mapped(root), starts, length, streams["chains"], pool)
     return points.reshape(-1, d)[:size] @ root.T

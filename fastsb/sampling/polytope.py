@@ -6,7 +6,6 @@ from ..common.arrays import Floats
 from ..common.errors import SolverError
 from ..common.streams import Streams
 from ..likelihoods.base import BergerBoosSet
-from ..likelihoods.gaussian import ChiSquareSet
 from ..solvers.linear_programs import maximise
 from ..solvers.polyhedron import Polyhedron
 from .body import Body
@@ -20,7 +19,7 @@ _BURN_IN_STEPS = 500
 
 def bounding_polytope(region: BergerBoosSet, body: Body, streams: Streams) -> tuple[Floats, Floats]:
     """Faces `A w <= b` that touch B along the axes of x, those of K'K, and random directions."""
-    if not isinstance(region, ChiSquareSet):  # it has its own, but for the Gaussian rows
+    if region.is_polytope:  # only the ball of the Gaussian rows needs faces
         limits = np.sqrt(body.radius) + np.append(body.misfit, -body.misfit)
         A, b = np.vstack([body.faces, body.image, -body.image]), np.append(body.slack, limits)
         return A[A.any(axis=1)], b[A.any(axis=1)]
@@ -29,14 +28,14 @@ def bounding_polytope(region: BergerBoosSet, body: Body, streams: Streams) -> tu
     paired = np.vstack([np.eye(p), np.linalg.svd(K)[2]])
     directions = np.vstack([paired, streams.generator().standard_normal((_RANDOM_FACES, p))])
     rows = model.functionals(directions).rows
-    low, high = region.extent(rows) - rows[:, :p] @ body.origin
-    faces = rows[:, :p] @ body.basis
+    low, high = region.extent(rows) - rows @ body.origin
+    faces = rows @ body.basis
     # Equalities leave some directions no extent.
-    extends = high - low > 1e-9 + 1e-14 * (np.abs(rows[:, :p]) @ np.abs(body.origin))
+    extends = high - low > 1e-9 + 1e-14 * (np.abs(rows) @ np.abs(body.origin))
     extends &= high - low < 1e6 * np.linalg.norm(faces, axis=1)
     both = extends & (np.arange(len(rows)) < len(paired))
     A, b = np.vstack([faces[extends], -faces[both]]), np.append(high[extends], -low[both])
-    if len(model.system.rows) or model.feasible.coordinates.order:  # else A has X's bounds
+    if len(model.feasible.region.rows) or model.feasible.coordinates.order:  # else A has X's bounds
         A, b = np.vstack([A, body.faces]), np.append(b, body.slack)
     return A, b
 
@@ -58,20 +57,20 @@ def walk_around(
 ) -> Floats:
     """Points (size, d) of the polytope, from chains that start between its centre and anchors."""
     pool = region.observation.pool
-    A, b = bounding_polytope(region, body, streams[0])
+    A, b = bounding_polytope(region, body, streams["faces"])
     centre = chebyshev_centre(A, b)
     walk = VaidyaWalk.on(A, b, centre)
     if anchors is None:
         burn_in, starts = _BURN_IN_STEPS, np.tile(centre, (CHAINS, 1))
     else:
-        ends = np.linalg.lstsq(body.basis, (anchors[:, : len(body.origin)] - body.origin).T)[0].T
+        ends = np.linalg.lstsq(body.basis, (anchors - body.origin).T)[0].T
         stops = -(-CHAINS // len(ends))
         shares = np.arange(1, stops + 1) / (stops + 1)
         burn_in, starts = 0, np.concatenate([centre + share * (ends - centre) for share in shares])
     steps = burn_in - (-size // len(starts))
     pool.begin("sampling", len(starts) * steps)
     chains = pool.map(
-        lambda i: walk.chain(starts[i], steps, RADIUS, streams[1][i], pool)[burn_in:],
+        lambda i: walk.chain(starts[i], steps, RADIUS, streams["chains"][i], pool)[burn_in:],
         range(len(starts)),
     )
     return np.concatenate(chains)[:size]

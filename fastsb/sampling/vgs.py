@@ -14,8 +14,8 @@ from .body import Body
 EFFICIENT = 0.01
 HOPELESS = 1e-4
 
-_ATTEMPTS_PER_TASK = 4096
-_TASKS_PER_ROUND = 256
+_ATTEMPTS_PER_BLOCK = 4096
+_BLOCKS_PER_ROUND = 256
 
 
 @dataclass(frozen=True)
@@ -36,27 +36,27 @@ class Ellipsoid:
         return cls(body, centre, np.sqrt(body.shifted(centre).room) * right / singular[:, None])
 
     def acceptance(self, streams: Streams) -> float:
-        return len(self._attempt(streams)) / _ATTEMPTS_PER_TASK
+        return len(self._attempt(streams)) / _ATTEMPTS_PER_BLOCK
 
     def sample(self, size: int, streams: Streams, pool: Pool) -> Floats:
         pool.begin("sampling", size)
         batches: list[Floats] = []
         while (kept := sum(map(len, batches))) < size:
-            attempts = len(batches) * _ATTEMPTS_PER_TASK
+            attempts = len(batches) * _ATTEMPTS_PER_BLOCK
             if kept + 10 < HOPELESS * attempts:
                 raise ValueError(
                     f'sampler "vgs" kept only {kept} of {attempts:,} points, because the '
                     'constraints cut away most of the ellipsoid: use "hit-and-run"'
                 )
-            wanted = (size - kept) * (attempts + 1) // ((kept + 1) * _ATTEMPTS_PER_TASK) + 1
-            tasks = range(len(batches), len(batches) + min(wanted, _TASKS_PER_ROUND))
-            batches += pool.map(lambda task: self._attempt(streams[task]), tasks)
+            wanted = (size - kept) * (attempts + 1) // ((kept + 1) * _ATTEMPTS_PER_BLOCK) + 1
+            blocks = range(len(batches), len(batches) + min(wanted, _BLOCKS_PER_ROUND))
+            batches += pool.map(lambda block: self._attempt(streams[block]), blocks)
             pool.advance(sum(map(len, batches)) - kept)
         return np.concatenate(batches)[:size]
 
     def _attempt(self, streams: Streams) -> Floats:
         body, centre = self.body, pad(self.centre)
-        normals = streams.generator().standard_normal((_ATTEMPTS_PER_TASK, body.dimension + 2))
+        normals = streams.generator().standard_normal((_ATTEMPTS_PER_BLOCK, body.dimension + 2))
         out = np.empty((len(normals), len(centre)))
         kept = accept_in_ellipsoid(
             centre, pad(self.axes), pad(body.faces), body.slack, normals, out

@@ -1,17 +1,17 @@
 """Maximum-likelihood fits of counts: the kernel's answers, safer routes, and endpoints.
 
-A data set is a pair of padded rows, as in `kernels.newton`.
+A data set is a pair of rows: the measurements, and the known part of their means.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..common.arrays import Floats, Ints, aligned
+from ..common.arrays import Floats, Ints, aligned, pad
 from ..common.errors import SolverError
 from ..kernels.active_set.tableau import BUDGET, DONE, FAILED, ITERATIONS, RAY, ROW_PASSES, WALL
-from ..kernels.counts.newton import IMPOSSIBLE, CountRows, Newton, fit_counts
+from ..kernels.counts.newton import IMPOSSIBLE, CountRows, Newton, fit_counts, total_deviances
 from .least_squares import Draws, Fit, Move, Solver
 
 _NO_CONVERGENCE = (
@@ -31,8 +31,8 @@ _ROUNDING = 1e-13
 class CountSolver:
     """One likelihood, for the length of one call."""
 
-    likelihood: CountRows
     linear: Solver  # unweighted least squares under the same constraints
+    mean_variance: Floats  # of each count's mean. The rows after these are standard normal.
     interior: Floats  # a feasible point with a positive mean wherever any has one
 
     def fit(self, data: Floats, start: Floats | None = None) -> "CountFit":
@@ -44,7 +44,7 @@ class CountSolver:
     def constrained(
         self, data: Floats, start: Floats, h: Floats | None = None, target: float = math.nan
     ) -> Move["CountFit | None"]:
-        """The best fit with h at `target`, if there is one, and its deviance as the rise."""
+        """The best fit with h at `target`, if there is one, and its deviance as the increase."""
         for detour in _DETOURS:
             state, origin = self._new_state(), start + detour * (self.interior - start)
             deviances, _, (status,) = self._run(state, origin, h, target, data[None], 1)
@@ -58,18 +58,30 @@ class CountSolver:
 
     def pinned_llr(self, data: Floats, start: Floats, h: Floats) -> Draws:
         """The llr of h at its value at `start`, for each data set (N, 2, n)."""
-        reused, tableau = vars(self.linear.pool.local), self.linear.scratch()
-        if reused.get("newton of") is not self.likelihood:
-            reused.update({"newton of": self.likelihood, "newton": self._new_state()})
+        scratch, tableau = self.linear.scratch, self.linear.spare_tableau()
+        scratch.newton = scratch.newton or self._new_state()
         tableau.counters[ITERATIONS] = tableau.counters[ROW_PASSES] = 0
-        deviances, shifts, statuses = self._run(reused["newton"], start, h, math.nan, data, 2)
+        deviances, shifts, statuses = self._run(scratch.newton, start, h, math.nan, data, 2)
         for i in np.flatnonzero(statuses != DONE):
             free = self.fit(data[i])
             constrained = self.constrained(data[i], free.x, h, float(h @ start))
-            deviances[i] = constrained.rise, free.deviance
+            deviances[i] = constrained.increase, free.deviance
             shifts[i] = constrained.fit.state.score - free.state.score if constrained.fit else 0.0
         llr = np.maximum(deviances[:, 0] - deviances[:, 1], 0.0)
-        return Draws(llr, shifts, *tableau.counters[[ITERATIONS, ROW_PASSES]].tolist())
+        return Draws.of(llr, shifts[:, : self.linear.rows], tableau)
+
+    def deviances(self, measured: Floats, means: Floats) -> Floats:
+        """The deviance of each row of `measured` (N, n) from the same row of `means`."""
+        out = np.empty(len(measured))
+        total_deviances(self._rows, pad(measured), pad(means), out)
+        return out
+
+    @property
+    def _rows(self) -> CountRows:
+        columns, counted = self.linear.system.columns, len(self.mean_variance)
+        variances = np.zeros(columns.shape[1])
+        variances[:counted] = self.mean_variance
+        return CountRows(columns, variances, counted)
 
     def _new_state(self) -> Newton:
         system = self.linear.system
@@ -80,11 +92,12 @@ class CountSolver:
     def _run(
         self, state: Newton, start: Floats, h: Floats | None, target: float, data: Floats, fits: int
     ) -> tuple[Floats, Floats, Ints]:
-        pinned = np.empty((0, len(start))) if h is None else h[None]
+        start, data = pad(start), pad(data)
+        pinned = np.empty((0, len(start))) if h is None else pad(h[None])
         N, _, n = data.shape
         out = np.empty((N, fits)), np.empty((N, n)), np.empty(N, np.int64)
-        tableau = self.linear.scratch()
-        fit_counts(self.likelihood, state, tableau, start, pinned, float(target), data, *out)
+        tableau = self.linear.spare_tableau()
+        fit_counts(self._rows, state, tableau, start, pinned, float(target), data, *out)
         return out
 
 
@@ -100,7 +113,16 @@ class CountFit:
 
     @property
     def x(self) -> Floats:
-        return self.state.x
+        return self.state.x[: len(self.solver.interior)]
+
+    @property
+    def means(self) -> Floats:
+        return self.state.mean[: self.solver.linear.rows]
+
+    @property
+    def scores(self) -> Floats:
+        """The log likelihood's slope in each mean. In a Gaussian row that is the residual."""
+        return self.state.score[: self.solver.linear.rows]
 
     def move(self, h: Floats, target: float) -> Move["CountFit"]:
         """Fix h at `target`. Where the llr is infinite, this fit stands in for that one."""
@@ -110,23 +132,21 @@ class CountFit:
     def quadratic(self) -> tuple[Fit, float]:
         """The least of the deviance's second-order expansion about this fit, and its value."""
         state, linear = self.state, self.solver.linear
-        fit = Solver(state.system, linear.rows, self.x, linear.pool).fit(state.response)
+        fit = replace(linear, system=state.system, start=self.x).fit(state.response)
         here, there = state.score / state.weight, fit.tableau.misfit
         return fit, self.deviance - float((here - there) @ (here + there))
 
-    def endpoint(self, h: Floats, sign: float, rise: float) -> Move["CountFit"]:
-        """From the best fit, the farthest h whose llr is at most `rise`.
+    def endpoint(self, h: Floats, sign: float, llr: float) -> Move["CountFit"]:
+        """From the best fit, the farthest h whose llr is at most `llr`.
 
         The llr is convex. Each expansion proposes the next mu, within the bracket found so far.
         """
-        goal, origin = self.deviance + rise, float(h @ self.x)
-        tolerance = _ROOT_TOLERANCE * (1 + rise) + 1e-15 * (
-            goal + np.abs(self.data[0]).sum() ** 0.5
-        )
+        goal, origin = self.deviance + llr, float(h @ self.x)
+        tolerance = _ROOT_TOLERANCE * (1 + llr) + 1e-15 * (goal + np.abs(self.data[0]).sum() ** 0.5)
         inside, outside, edge, latest = Move(origin, 0.0, DONE, self), sign * math.inf, False, self
         for _ in range(_ROOT_STEPS):
             expansion, least = latest.quadratic()
-            mu, _, status, _ = expansion.move(h, sign * math.inf, max(goal - least, rise * 1e-3))
+            mu, _, status, _ = expansion.move(h, sign * math.inf, max(goal - least, llr * 1e-3))
             if status == RAY:
                 return Move(mu, 0.0, RAY, self)
             rounding = _ROUNDING * float(np.abs(h) @ np.abs(latest.x))
@@ -136,9 +156,9 @@ class CountFit:
             if math.isfinite(span) and not 0 < (mu - inside.value) / span < 1 - 0.01 * edge:
                 mu, status = inside.value + (0.9 if edge else 0.5) * span, BUDGET
             trial = inside.fit.move(h, mu)
-            trial = trial._replace(rise=trial.rise + inside.rise)
-            if trial.rise <= rise + tolerance:
-                if status == WALL or trial.rise >= rise - tolerance:
+            trial = trial._replace(increase=trial.increase + inside.increase)
+            if trial.increase <= llr + tolerance:
+                if status == WALL or trial.increase >= llr - tolerance:
                     return trial._replace(status=status)
                 inside = trial
             else:

@@ -1,16 +1,16 @@
 """Constrained least squares: the kernels' answers, with a safer route for those that fail.
 
-Vectors here are in the solver's coordinates and padded. A kernel that fails its own check rebuilds
-its tableau and goes on. If that is not enough, the solve is repeated here along other paths.
+Vectors here are in the solver's coordinates. A kernel that fails its own check rebuilds its tableau
+and goes on. If that is not enough, the solve is repeated here along other paths.
 """
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..common.arrays import Floats, Ints
+from ..common.arrays import Floats, Ints, pad
 from ..common.errors import SolverError
 from ..common.parallel import Pool
 from ..kernels.active_set import solve
@@ -26,7 +26,7 @@ from ..kernels.active_set.tableau import (
 )
 from .linear_programs import recedes
 from .polyhedron import Polyhedron
-from .workspace import new_tableau
+from .workspace import Scratch, new_system, new_tableau
 
 AnyFit = TypeVar("AnyFit", covariant=True)
 
@@ -48,16 +48,35 @@ class Solver:
     rows: int  # of K, before padding
     start: Floats  # a feasible point
     pool: Pool
+    scratch: Scratch
+
+    @classmethod
+    def of(cls, K: Floats, region: Polyhedron, start: Floats, pool: Pool) -> "Solver":
+        return cls(new_system(K, region), len(K), start, pool, Scratch())
+
+    @property
+    def K(self) -> Floats:
+        return self.system.columns[: len(self.start), : self.rows].T
+
+    @property
+    def norms(self) -> Floats:
+        """Those of K's columns."""
+        return self.system.norms[: len(self.start)]
+
+    @property
+    def region(self) -> Polyhedron:
+        system, p = self.system, len(self.start)
+        rows, lower, upper = self._row_variables, system.lower, system.upper
+        return Polyhedron(lower[:p], upper[:p], system.rows[:, :p], lower[rows], upper[rows])
 
     def tableau(self, *, carry_q: bool = False) -> Tableau:
         return new_tableau(self.system, self.rows, self.pool.stop, carry_q=carry_q)
 
-    def scratch(self) -> Tableau:
+    def spare_tableau(self) -> Tableau:
         """This thread's tableau for work that keeps none."""
-        shape, reused = f"{self.rows} {self.system.rows.shape}", vars(self.pool.local)
-        if shape not in reused:
-            reused[shape] = self.tableau()
-        return reused[shape]
+        if self.scratch.tableau is None or self.scratch.tableau.stop is not self.pool.stop:
+            self.scratch.tableau = self.tableau()
+        return self.scratch.tableau
 
     def fit(
         self,
@@ -77,20 +96,38 @@ class Solver:
         except SolverError:
             return self._loosened()._fit_directly(y, x, pinned, reusable)
 
+    def on_face(self, x: Floats) -> "Solver":
+        """The same problem, with the constraints that are active at x made equalities."""
+        system, values = self.system, self._values(x)
+        rounding = np.zeros(len(values))
+        rounding[self._row_variables] = 1e-9 + 1e-14 * (np.abs(system.rows) @ np.abs(pad(x)))
+        lower = np.where(values >= system.upper - rounding, system.upper, system.lower)
+        upper = np.where(values <= system.lower + rounding, system.lower, system.upper)
+        return self._within(np.minimum(lower, upper), upper, x)
+
+    def centred_on(self, x: Floats) -> "Solver":
+        """The same problem for the difference from the feasible point x."""
+        system, values = self.system, self._values(x)
+        lower, upper = np.minimum(system.lower - values, 0), np.maximum(system.upper - values, 0)
+        fixed = system.lower == system.upper
+        lower[fixed] = upper[fixed] = 0.0
+        return self._within(lower, upper, np.zeros_like(x))
+
     def _loosened(self) -> "Solver":
         """Each inequality row a different hair wider, so that no walk circles where many meet."""
-        system, (m, p) = self.system, self.system.rows.shape
-        hairs = np.zeros(len(system.lower))
-        hairs[p : p + m] = _HAIR * (2 + np.sin(np.arange(m)))
+        system, hairs = self.system, np.zeros(len(self.system.lower))
+        hairs[self._row_variables] = _HAIR * (2 + np.sin(np.arange(len(system.rows))))
         hairs[system.lower == system.upper] = 0.0
-        wider = system._replace(lower=system.lower - hairs, upper=system.upper + hairs)
-        return Solver(wider, self.rows, self.start, self.pool)
+        return self._within(system.lower - hairs, system.upper + hairs, self.start)
+
+    def _within(self, lower: Floats, upper: Floats, start: Floats) -> "Solver":
+        return replace(self, system=self.system._replace(lower=lower, upper=upper), start=start)
 
     def _fit_directly(
         self, y: Floats, x: Floats, pinned: tuple[Floats, ...], reusable: bool
     ) -> "Fit":
-        functionals = np.array(pinned).reshape(len(pinned), len(x))
-        tableau = self.tableau(carry_q=reusable)
+        functionals = pad(np.array(pinned).reshape(len(pinned), len(x)))
+        tableau, x, y = self.tableau(carry_q=reusable), pad(x), pad(y)
         for _ in range(_ATTEMPTS):
             if solve.fit(self.system, tableau, x, y, functionals):
                 return Fit(self, tableau, y, pinned)
@@ -99,51 +136,24 @@ class Solver:
                 break
         raise SolverError(_NO_CONVERGENCE)
 
-    def on_face(self, x: Floats) -> "Solver":
-        """The same problem, with the constraints that are active at x made equalities."""
-        system, p = self.system, len(x)
-        values, rounding = self._values(x), np.zeros(len(system.lower))
-        rows = slice(p, p + len(system.rows))
-        rounding[rows] = 1e-9 + 1e-14 * (np.abs(system.rows) @ np.abs(x))
-        lower = np.where(values >= system.upper - rounding, system.upper, system.lower)
-        upper = np.where(values <= system.lower + rounding, system.lower, system.upper)
-        return Solver(
-            system._replace(lower=np.minimum(lower, upper), upper=upper), self.rows, x, self.pool
-        )
-
-    def centred_on(self, x: Floats) -> "Solver":
-        """The same problem for the difference from the feasible point x."""
-        system, values = self.system, self._values(x)
-        lower, upper = np.minimum(system.lower - values, 0), np.maximum(system.upper - values, 0)
-        fixed = system.lower == system.upper
-        lower[fixed] = upper[fixed] = 0.0
-        return Solver(
-            system._replace(lower=lower, upper=upper), self.rows, np.zeros_like(x), self.pool
-        )
+    @property
+    def _row_variables(self) -> slice:
+        m, p = self.system.rows.shape
+        return slice(p, p + m)
 
     def _values(self, x: Floats) -> Floats:
         """Every variable at x."""
         values = np.zeros(len(self.system.lower))
-        values[: len(x) + len(self.system.rows)] = np.append(x, self.system.rows @ x)
+        values[: len(x)], values[self._row_variables] = x, self.system.rows[:, : len(x)] @ x
         return values
-
-    @property
-    def region(self) -> Polyhedron:
-        rows, lower, upper = self.system.rows, self.system.lower, self.system.upper
-        m, p = rows.shape
-        return Polyhedron(lower[:p], upper[:p], rows, lower[p : p + m], upper[p : p + m])
-
-    def recedes(self, h: Floats) -> bool:
-        """Whether h'x can grow for ever without a change in K x."""
-        return recedes(h, self.region, self.system.columns.T)
 
 
 class Move(NamedTuple, Generic[AnyFit]):
     """Where a functional got to."""
 
     value: float
-    rise: float  # of the chi-square, or the deviance
-    status: int  # of `kernels.tracing.trace`
+    increase: float  # of the chi-square, or the deviance
+    status: int  # of `kernels.active_set.tracing.trace`
     fit: AnyFit
 
 
@@ -153,6 +163,11 @@ class Draws(NamedTuple):
     iterations: int
     row_passes: int  # over the factor, each a multiply-add for every unknown
 
+    @classmethod
+    def of(cls, llr: Floats, shifts: Floats, tableau: Tableau) -> "Draws":
+        """With the work that the tableau has counted."""
+        return cls(llr, shifts, *tableau.counters[[ITERATIONS, ROW_PASSES]].tolist())
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -160,16 +175,32 @@ class Fit:
 
     solver: Solver
     tableau: Tableau
-    y: Floats
+    _y: Floats  # padded
     pinned: tuple[Floats, ...]
 
     @property
     def x(self) -> Floats:
-        return self.tableau.x
+        return self.tableau.x[: len(self.solver.start)]
+
+    @property
+    def y(self) -> Floats:
+        return self._y[: self.solver.rows]
+
+    @property
+    def misfit(self) -> Floats:
+        """y - K x."""
+        return self.tableau.misfit[: self.solver.rows]
 
     @property
     def chi2(self) -> float:
         return float(self.tableau.misfit @ self.tableau.misfit)
+
+    def multipliers(self) -> tuple[Floats, float]:
+        """How fast half the chi-square falls as each row grows, and as the pinned h'x does."""
+        solver, coordinates = self.solver, len(self.tableau.x)
+        gradient = np.zeros(len(solver.system.lower))
+        gradient[self.tableau.label[:coordinates]] = self.tableau.gradient
+        return gradient[solver._row_variables], gradient[solver._row_variables.stop]
 
     def move(self, h: Floats, target: float, budget: float = np.inf) -> Move["Fit"]:
         """Pin h, and move it as near `target` as the constraints and the chi-square budget let."""
@@ -180,33 +211,35 @@ class Fit:
         # In a flat valley with many edges, the walk may not come upon the way out.
         if np.isinf(target) and not self.pinned:
             with suppress(SolverError):
-                if self.solver.recedes(np.sign(target) * h):
+                if recedes(np.sign(target) * h, self.solver.region, self.solver.K):
                     return Move(target, 0.0, RAY, self)
         raise SolverError(_NO_CONVERGENCE)
 
     def _move_directly(self, h: Floats, target: float, budget: float) -> Move["Fit"]:
         base, tableau = self, self.solver.tableau()
         for _ in range(_ATTEMPTS):
-            (value,), (rise,), (status,) = base._move(tableau, h[None], np.array([target]), budget)
+            (value,), (increase,), (status,) = base._move(
+                tableau, h[None], np.array([target]), budget
+            )
             if status != FAILED:
-                fit = Fit(self.solver, tableau, self.y, (*self.pinned, h))
-                return Move(float(value), float(rise), int(status), fit)
+                fit = Fit(self.solver, tableau, self._y, (*self.pinned, h))
+                return Move(float(value), float(increase), int(status), fit)
             self.solver.pool.check()
             base = self.solver.fit(self.y, base.x, self.pinned)
-        if np.isfinite(value) and rise > budget:
+        if np.isfinite(value) and increase > budget:
             return self._move_back(h, value, budget)
         raise SolverError(_NO_CONVERGENCE)
 
     def _move_back(self, h: Floats, beyond: float, budget: float) -> Move["Fit"]:
         """Find the end by bisection, after a walk that lost count of its cost and went past it."""
         inside, end = float(h @ self.x), self._move_directly(h, beyond, np.inf)
-        if end.status != DONE or end.rise < budget:
+        if end.status != DONE or end.increase < budget:
             raise SolverError(_NO_CONVERGENCE)
         for _ in range(_BISECTIONS):
-            if end.rise - budget <= _OVERSHOOT * (1 + budget):
+            if end.increase - budget <= _OVERSHOOT * (1 + budget):
                 break
             middle = self._move_directly(h, (inside + end.value) / 2, np.inf)
-            if middle.rise < budget:
+            if middle.increase < budget:
                 inside = middle.value
             else:
                 end = middle
@@ -214,50 +247,53 @@ class Fit:
 
     def _move_as_a_step(self, h: Floats, target: float, budget: float) -> Move["Fit"]:
         """Take this fit as the origin, so that a large x does not swallow small steps."""
-        here = self.solver.centred_on(self.x).fit(self.tableau.misfit, None, self.pinned)
+        here = self.solver.centred_on(self.x).fit(self.misfit, None, self.pinned)
         origin = float(h @ self.x)
-        step, rise, status, there = here._move_directly(h, target - origin, budget)
+        step, increase, status, there = here._move_directly(h, target - origin, budget)
         if status == RAY:
             return Move(target, 0.0, RAY, self)
         fit = self.solver.fit(self.y, self.x + there.x, there.pinned)
-        return Move(target if status == DONE else origin + step, rise, status, fit)
+        return Move(target if status == DONE else origin + step, increase, status, fit)
 
     def move_each(self, H: Floats, targets: Floats, budget: float) -> tuple[Floats, Floats, Ints]:
-        """The values, rises and statuses of one `move` for each row of H."""
-        outcome = self._move(self.solver.scratch(), H, targets, budget)
+        """The values, increases and statuses of one `move` for each row of H."""
+        outcome = self._move(self.solver.spare_tableau(), H, targets, budget)
         for i in np.flatnonzero(outcome[2] == FAILED):
             outcome[0][i], outcome[1][i], outcome[2][i], _ = self.move(H[i], targets[i], budget)
         return outcome
 
     def pinned_llr(self, data: Floats) -> Draws:
         """The llr of the pinned functional's value for each row of data. Needs a reusable fit."""
-        solver, tableau = self.solver, self.solver.scratch()
+        solver, tableau = self.solver, self.solver.spare_tableau()
         tableau.counters[ITERATIONS] = tableau.counters[ROW_PASSES] = 0
-        llr, shifts = np.empty(len(data)), np.empty(data.shape)
-        solve.pinned_llr(solver.system, self.tableau, tableau, self.y, data, llr, shifts)
+        llr, shifts = np.empty(len(data)), np.empty((len(data), len(self._y)))
+        solve.pinned_llr(solver.system, self.tableau, tableau, self._y, pad(data), llr, shifts)
         for i in np.flatnonzero(np.isnan(llr)):
             constrained = solver.fit(data[i], self.x, self.pinned)
             free = solver.fit(data[i], constrained.x)
             llr[i] = max(constrained.chi2 - free.chi2, 0.0)
             shifts[i] = constrained.tableau.misfit - free.tableau.misfit
-        return Draws(llr, shifts, *tableau.counters[[ITERATIONS, ROW_PASSES]].tolist())
+        return Draws.of(llr, shifts[:, : solver.rows], tableau)
 
     def batch_llr(self, data: Floats, H: Floats, targets: Floats) -> Floats:
         """The llr (N, k) of each row of data at its own targets for H. Needs a reusable fit."""
         solver = self.solver
-        values, rises, statuses = _outcome(targets.shape)
-        tableaus = self.tableau, solver.tableau(), solver.scratch()
-        solve.batch_llr(solver.system, *tableaus, self.y, data, H, targets, values, rises, statuses)
+        values, increases, statuses = _outcome(targets.shape)
+        tableaus = self.tableau, solver.tableau(), solver.spare_tableau()
+        given = self._y, pad(data), pad(H), np.array(targets, order="C")
+        solve.batch_llr(solver.system, *tableaus, *given, values, increases, statuses)
         for i in np.flatnonzero(np.any(statuses == FAILED, axis=1)):
-            values[i], rises[i], statuses[i] = solver.fit(data[i]).move_each(H, targets[i], np.inf)
-        return np.where(statuses == DONE, rises, np.inf)
+            values[i], increases[i], statuses[i] = solver.fit(data[i]).move_each(
+                H, targets[i], np.inf
+            )
+        return np.where(statuses == DONE, increases, np.inf)
 
     def _move(
         self, tableau: Tableau, H: Floats, targets: Floats, budget: float
     ) -> tuple[Floats, Floats, Ints]:
         outcome = _outcome(targets.shape)
         system = self.solver.system
-        solve.move(system, self.tableau, tableau, self.y, H, targets, budget, *outcome)
+        solve.move(system, self.tableau, tableau, self._y, pad(H), targets, budget, *outcome)
         return outcome
 
 

@@ -78,7 +78,7 @@ def maximise(
     found = []
     # A cycling simplex method would never return.
     limits = {"simplex_iteration_limit": 200 * (10 + sum(matrix.shape)), "ipm_iteration_limit": 300}
-    for route in [_AS_GIVEN] * scaled + _ROUTES:
+    for route in [_AS_GIVEN, *_ROUTES] if scaled else _ROUTES:
         highs = highspy.Highs()
         for name, value in {"output_flag": False, **limits, **route}.items():
             highs.setOptionValue(name, value)

@@ -1,6 +1,7 @@
 """The padded, aligned arrays that the solver's kernels work on."""
 
 import math
+import threading
 from functools import lru_cache
 from itertools import accumulate
 from typing import Any
@@ -10,7 +11,15 @@ import numpy as np
 from ..common.arrays import Floats, Ints, aligned, pad
 from ..kernels.active_set.tableau import COUNTERS, FUNCTIONALS, System, Tableau
 from ..kernels.algebra.lanes import padded
+from ..kernels.counts.newton import Newton
 from .polyhedron import Polyhedron
+
+
+class Scratch(threading.local):
+    """What each thread reuses from one solve to the next, for systems of one shape."""
+
+    tableau: Tableau | None = None
+    newton: Newton | None = None
 
 
 def new_system(K: Floats, region: Polyhedron) -> System:

@@ -11,7 +11,6 @@ import os
 import tempfile
 import threading
 import time
-import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,7 +21,7 @@ import numpy as np
 
 from ..common.arrays import Floats
 from ..common.distributions import draw_from, quantile_function
-from ..common.errors import CheckpointWarning
+from ..common.errors import CheckpointWarning, warn
 from ..common.reporting import to_plain
 from ..constraints.rows import describe
 from .trials import Plan, Record, Trial
@@ -121,11 +120,10 @@ def path_for_truth(path: str, x: Floats) -> str:
     if not isinstance(header, dict) or header.get("truth", truth) == truth:
         return path
     if not Path(other := f"{path}-{truth[:8]}").exists():
-        warnings.warn(
+        warn(
             f"checkpoint {path} holds a truth that the hunt no longer chooses, as after an "
             f"upgrade. It is left as it is, and the present one is studied in {other}",
             CheckpointWarning,
-            stacklevel=3,
         )
     return other
 
@@ -156,11 +154,10 @@ class Checkpoint:
         if damaged or not whole:
             self._rewrite(trials)
         if damaged:
-            warnings.warn(
+            warn(
                 f"checkpoint {self.path} was cut short or damaged in {damaged} line(s); "
                 f"{len(trials)} trials are intact, and the others will be run again",
                 CheckpointWarning,
-                stacklevel=3,
             )
         return trials
 

@@ -14,14 +14,14 @@ from ..common.distributions import draw_from
 from ..common.parallel import Pool, run, spans
 from ..common.streams import Seed, Streams
 from ..common.validation import as_count, as_probability, check_size
-from ..likelihoods.noise import Poisson, Symmetric
 from ..methods import METHODS, Method, as_method
 from ..problem import Problem, model_of
 from .checkpoint import Checkpoint, stored_seed
 from .cluster import run_on_cluster
-from .results import Ledger, Study
-from .trials import ORACLE, Oracle, Plan, Trial
-from .yardsticks import length_bounds, true_quantiles
+from .ledger import Ledger
+from .results import Study
+from .trials import ORACLE, Plan, Trial
+from .yardsticks import Oracle, length_bounds
 
 Methods: TypeAlias = Sequence[str | Method] | Mapping[str, str | Method]
 
@@ -42,13 +42,15 @@ def named_methods(methods: Methods) -> dict[str, Method]:
 
 def _check_noise(problem: Problem, noise: Any, methods: dict[str, Method]) -> None:
     if noise is None:
-        if isinstance(problem.noise, Symmetric):
+        if not problem._model.has_likelihood:
             raise ValueError(
                 "Symmetric() names no law to simulate: pass one, as in noise=scipy.stats.laplace()"
             )
-    elif isinstance(problem.noise, Poisson):
+    elif not problem._model.is_additive:
         raise ValueError("noise is added to K x, so it cannot stand in for Poisson counts")
-    elif any(isinstance(method, Oracle) for method in methods.values()):
+    elif problem.nuisances:
+        raise ValueError("noise stands in for all of the problem's own, so it allows no nuisances")
+    elif any(method.uses_truth for method in methods.values()):
         raise ValueError("the oracle knows only the problem's own noise: leave out one of the two")
     else:
         draw_from(noise, len(problem.K), np.random.default_rng(0))
@@ -71,28 +73,43 @@ def coverage(
 ) -> Study:
     """How often each method covers `h'x` when x is the truth, and how long its intervals are.
 
-    Every method sees the same simulated data sets. One truth can hide a failure: see
-    `coverage_hunt`.
+    Every method sees the same simulated data sets, in which each nuisance parameter truly has its
+    `value`. One truth can hide a failure: see `coverage_hunt`.
 
     Parameters
     ----------
-    x
-        The (p,) truth.
-    h
-        A functional (p,), or k of them (k, p).
-    methods
-        A list of names and method objects, or a dict from your own names to those. "oracle" is
-        the test whose critical value is the truth's own quantile.
-    trials
-        The number of data sets.
-    checkpoint
+    problem : Problem
+        The response, the noise and the constraints.
+    x : array_like, shape (p,)
+        The truth. It must meet the constraints.
+    h : array_like, shape (p,) or (k, p)
+        The functional, or k of them: the quantity of interest is h'x.
+    methods : list or dict
+        Names and method objects, as for `interval`, or a dict from your own names to those.
+        "oracle" is the test whose critical value is the truth's own quantile.
+    trials : int
+        The number of simulated data sets.
+    level : float
+        The confidence level, between 0 and 1.
+    rng : int, Generator or SeedSequence
+        The source of the random numbers. With None, a seed is drawn.
+    workers : int
+        The number of threads. None stands for all cores. The answer does not depend on it.
+    progress : bool
+        Whether to show a progress bar. None shows one on a terminal, once the work takes a second.
+    checkpoint : str or path
         A file that receives the trials as they end. Run the same call again to resume, or with
         more trials to extend. With `rng=None` the seed is taken from it.
-    client
-        A Dask `Client`, to run the trials on its workers. The numbers are the same.
-    noise
+    client : distributed.Client
+        A Dask client, to run the trials on its workers. The numbers are the same.
+    noise : distribution or callable
         The law to simulate the noise from, in place of the problem's: one of SciPy's distributions,
         or a function `f(generator, n)`. A problem with `Symmetric()` noise needs it.
+
+    Returns
+    -------
+    Study
+        Each method's coverage, lengths and intervals, by its name.
 
     Raises
     ------
@@ -100,9 +117,25 @@ def coverage(
         For bad input, or a checkpoint of another study.
     OSError
         If the checkpoint cannot be written, or one trial kills Dask's workers again and again.
+
+    Warns
+    -----
+    CheckpointWarning
+        If some trials must be run again.
+
+    Examples
+    --------
+    `osb` falls short of the level here, and `ssb` is far above it:
+
+    >>> import fastsb
+    >>> example = fastsb.examples.three_d()
+    >>> given = example.problem, example.x, example.h
+    >>> study = fastsb.coverage(*given, methods=["osb", "ssb"], trials=1000, level=0.68, rng=0)
+    >>> study["osb"].coverage < 0.68 < 0.8 < study["ssb"].coverage
+    True
     """
-    model = model_of(problem, likelihood=False)
-    x, h = problem._unknowns("x", x), problem._unknowns("h", h, batch=True)
+    model = model_of(problem)
+    x, h = model.truth("x", x), problem._functional(h, batch=True)
     x = model.feasible.snap(x)
     z, H = model.feasible.locate(x), np.atleast_2d(h)
     level = as_probability("level", level)
@@ -125,16 +158,13 @@ def coverage(
     missing = ledger.missing()
 
     def job(pool: Pool) -> Study:
-        functionals, ready = model.functionals(H), plan
-        bounds = np.full(len(H), np.nan)
+        functionals, bounds = model.functionals(H), np.full(len(H), np.nan)
         if noise is None:
             bounds = length_bounds(model, x, functionals, level, pool)
-        oracles = [name for name, method in named.items() if isinstance(method, Oracle)]
-        if oracles and missing:
-            quantiles = true_quantiles(
-                model, z, functionals.rows, level, plan.streams[ORACLE], pool
-            )
-            ready = replace(plan, methods=named | dict.fromkeys(oracles, Oracle(quantiles)))
+        given = model, z, functionals.rows, level, plan.streams[ORACLE], pool
+        ready = plan
+        if missing:
+            ready = replace(plan, methods={name: m.at_truth(*given) for name, m in named.items()})
 
         def record(done: dict[int, Trial]) -> None:
             if journal:

@@ -10,25 +10,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..calibration.climbing import Effort
+from ..calibration.candidates import Effort
 from ..calibration.quantile import within_reach
-from ..calibration.search import Search, planned_draws
+from ..calibration.search import SIDES, Search, planned_draws
 from ..common.arrays import Floats, range_basis, read_only
 from ..common.errors import SolverError
 from ..common.parallel import Pool, run
 from ..common.streams import Seed, Streams
 from ..common.validation import as_count, as_probability
 from ..likelihoods.base import Observation
-from ..likelihoods.noise import Gaussian
 from ..problem import Problem, model_of
+from ..problem.inverse_problem import likelihood_of
 from ..solvers.linear_programs import farthest_unseen
 from .checkpoint import path_for_truth
 from .coverage import Methods, coverage, named_methods
-from .results import Study, StudySet, at_twin
-from .trials import HUNT, Oracle
+from .ledger import at_twin
+from .results import Study, StudySet
+from .trials import HUNT
 from .yardsticks import length_bounds, true_quantiles
 
-_SIDES = {"low": -1, "high": 1}
 _STARTS = 24
 _DRAWS = 10_000
 # "Nearby" is within the set B of this eta, around the noiseless data.
@@ -43,14 +43,23 @@ class Truth:
 
     Attributes
     ----------
-    x
-        The (p,) truth.
-    value
+    x : ndarray, shape (p,)
+        The truth.
+    value : float
         h'x.
-    quantile
+    quantile : float
         The llr's quantile there. `osb` undercovers where it exceeds the chi-square quantile.
-    is_twin
+    is_twin : bool
         Whether K x is that of the given truth, so that no data could tell the two apart.
+
+    Examples
+    --------
+    >>> import fastsb
+    >>> noise = fastsb.Gaussian(sigma=1)
+    >>> problem = fastsb.Problem([[1, 1]], noise=noise, constraints="nonnegative")
+    >>> twin = fastsb.hunt(problem, x=[5, 5], h=[1, 0], rng=0)["high twin"]
+    >>> twin.x, twin.value, twin.is_twin
+    (array([10.,  0.]), 10.0, True)
     """
 
     x: Floats = field(repr=False)
@@ -65,13 +74,13 @@ def _twins(observation: Observation, z: Floats, h: Floats) -> dict[str, Floats]:
 
     def twin(side: int) -> Floats:
         try:
-            return farthest_unseen(side * h[: len(z)], model.feasible.region, seen, z)
+            return farthest_unseen(side * h, model.feasible.region, seen, z)
         except SolverError:  # far tails in K can defeat HiGHS; this has K x to 1e-3 sigma
-            return observation.endpoint(h, side, 0.0).fit.x[: len(z)]
+            return observation.endpoint(h, side, 0.0).fit.x
 
     return {
         f"{name} twin": twin(side)
-        for (name, side), limit in zip(_SIDES.items(), limits, strict=True)
+        for (name, side), limit in zip(SIDES.items(), limits, strict=True)
         if np.isfinite(limit)
     }
 
@@ -81,15 +90,14 @@ def _peaks(
 ) -> dict[str, Floats]:
     model, pool = observation.model, observation.pool
     region, effort = observation.berger_boos(_ETA), Effort.default(model, 1 - level, None)
-    headings = region.random_headings(_STARTS, streams[0])
+    directions = region.random_directions(_STARTS, streams["starts"])
     pool.begin("hunting", 2 * planned_draws(effort, _STARTS, sliced=False))
 
-    def peak(side: int) -> Any:
-        search = Search(region, h, 1 - level, effort, headings, streams[2 + side])
-        return search.maximum(*sorted([mu, side * np.inf])).truth
+    def peak(side: str) -> Any:
+        search = Search(region, h, 1 - level, effort, directions, streams[side])
+        return search.maximum(*sorted([mu, SIDES[side] * np.inf])).truth
 
-    found = pool.branch(peak, _SIDES.values())
-    return {f"{name} peak": z[: model.unknowns] for name, z in zip(_SIDES, found, strict=True)}
+    return {f"{side} peak": z for side, z in zip(SIDES, pool.branch(peak, SIDES), strict=True)}
 
 
 def hunt(
@@ -104,21 +112,54 @@ def hunt(
 ) -> dict[str, Truth]:
     """Truths that are as plausible as x, and harder to cover.
 
+    Parameters
+    ----------
+    problem : Problem
+        The response, the noise and the constraints.
+    x : array_like, shape (p,)
+        The truth. It must meet the constraints.
+    h : array_like, shape (p,)
+        The functional: the quantity of interest is h'x.
+    level : float
+        The confidence level, between 0 and 1.
+    rng : int, Generator or SeedSequence
+        The source of the random numbers. With None, a seed is drawn.
+    workers : int
+        The number of threads. None stands for all cores. The answer does not depend on it.
+    progress : bool
+        Whether to show a progress bar. None shows one on a terminal, once the work takes a second.
+
     Returns
     -------
-    A dict with "given", and those of the following that exist and differ from the ones before.
-    "low twin" and "high twin" have the same K x as x, and the least and the greatest h'x.
-    "low peak" and "high peak" have the largest quantile of the llr that a search finds on that
-    side of h'x, among the truths that the noiseless data K x do not reject at level 0.99.
-    Past the levels that Monte Carlo can serve there are no peaks, and the quantiles are NaN.
+    dict from str to Truth
+        "given", and those of the following that exist and differ from the ones before.
+        "low twin" and "high twin" have the same K x as x, and the least and the greatest h'x.
+        "low peak" and "high peak" have the largest quantile of the llr that a search finds on that
+        side of h'x, among the truths that the noiseless data K x do not reject at level 0.99.
+        Past the levels that Monte Carlo can serve there are no peaks, and the quantiles are NaN.
+
+    Raises
+    ------
+    ValueError
+        For bad input. The message names the argument.
+    SolverError
+        If a solve does not converge.
+
+    Examples
+    --------
+    >>> import fastsb
+    >>> example = fastsb.examples.three_d()
+    >>> truths = fastsb.hunt(example.problem, [1, 1, 1], example.h, level=0.68, rng=0)
+    >>> truths["low peak"].quantile > truths["given"].quantile
+    True
     """
-    model = model_of(problem)
-    x, h = problem._unknowns("x", x), problem._unknowns("h", h)
+    model = likelihood_of(problem)
+    x, h = model.truth("x", x), problem._functional(h)
     z, (H, _) = model.feasible.locate(x), model.functionals(h[None])
     level, streams = as_probability("level", level), Streams.of(rng)[HUNT]
 
     def job(pool: Pool) -> dict[str, Truth]:
-        observation, row = model.noiseless(x, pool), H[0, : len(z)]
+        observation, row = model.noiseless(x, pool), H[0]
         candidates = {"given": z} | _twins(observation, z, H[0])
         simulates = within_reach(level, 1 - level)
         if simulates and not model.is_classical:  # else the quantile is the same everywhere
@@ -131,7 +172,9 @@ def hunt(
                 seen = np.vstack([seen, signature])
                 quantile = np.nan
                 if simulates:
-                    (quantile,) = true_quantiles(model, point, H, level, streams[4], pool, _DRAWS)
+                    (quantile,) = true_quantiles(
+                        model, point, H, level, streams["quantiles"], pool, _DRAWS
+                    )
                 found = read_only(x if point is z else model.to_x(point))
                 is_twin = bool(np.linalg.norm(signature[:-1]) <= _SAME)
                 truths[name] = Truth(found, float(h @ found), quantile, is_twin)
@@ -145,12 +188,44 @@ def pratt_bound(
 ) -> float | Floats:
     """The least mean length that an interval can have at x if it has the level at every truth.
 
-    h is (p,), or (k, p) for k bounds.
+    The bound is Pratt's (1961). It shows how much shorter any valid method could be.
+
+    Parameters
+    ----------
+    problem : Problem
+        The response, the constraints and the noise, which must be Gaussian.
+    x : array_like, shape (p,)
+        The truth. It must meet the constraints.
+    h : array_like, shape (p,) or (k, p)
+        The functional, or k of them: the quantity of interest is h'x.
+    level : float
+        The confidence level, between 0 and 1.
+
+    Returns
+    -------
+    float or ndarray, shape (k,)
+        The bound for each functional.
+
+    Raises
+    ------
+    ValueError
+        For bad input. The message names the argument.
+    SolverError
+        If a solve does not converge.
+
+    Examples
+    --------
+    The classical interval is 3.92 long, and no method can beat 3.33 at even one truth:
+
+    >>> import fastsb
+    >>> problem = fastsb.Problem([[1]], noise=fastsb.Gaussian(sigma=1), constraints=None)
+    >>> round(fastsb.pratt_bound(problem, x=[0], h=[1]), 2)
+    3.33
     """
-    model, level = model_of(problem), as_probability("level", level)
-    if not isinstance(problem.noise, Gaussian):
+    model, level = likelihood_of(problem), as_probability("level", level)
+    if not model.is_normal:
         raise ValueError("pratt_bound needs Gaussian noise")
-    x, h = problem._unknowns("x", x), problem._unknowns("h", h, batch=True)
+    x, h = model.truth("x", x), problem._functional(h, batch=True)
     model.feasible.locate(x)
     bounds = run(partial(length_bounds, model, x, model.functionals(np.atleast_2d(h)), level), None)
     return bounds if h.ndim == 2 else float(bounds[0])
@@ -174,15 +249,73 @@ def coverage_hunt(
     """`coverage` at x, and at each truth that `hunt` finds for each functional.
 
     Twins share their data sets with x, so only the oracle runs again. Each peak costs a study of
-    its own, of `peak_trials` if that is given. Its checkpoint has the peak's name added.
+    its own, whose checkpoint has the peak's name added.
+
+    Parameters
+    ----------
+    problem : Problem
+        The response, the noise and the constraints.
+    x : array_like, shape (p,)
+        The truth. It must meet the constraints.
+    h : array_like, shape (p,) or (k, p)
+        The functional, or k of them: the quantity of interest is h'x.
+    methods : list or dict
+        Names and method objects, as for `interval`, or a dict from your own names to those.
+        "oracle" is the test whose critical value is the truth's own quantile.
+    trials : int
+        The number of simulated data sets.
+    peak_trials : int
+        The number at each peak. None stands for as many as `trials`.
+    level : float
+        The confidence level, between 0 and 1.
+    rng : int, Generator or SeedSequence
+        The source of the random numbers. With None, a seed is drawn.
+    workers : int
+        The number of threads. None stands for all cores. The answer does not depend on it.
+    progress : bool
+        Whether to show a progress bar. None shows one on a terminal, once the work takes a second.
+    checkpoint : str or path
+        A file that receives the trials as they end. Run the same call again to resume, or with
+        more trials to extend. With `rng=None` the seed is taken from it.
+    client : distributed.Client
+        A Dask client, to run the trials on its workers. The numbers are the same.
+
+    Returns
+    -------
+    StudySet
+        The `Study` of each truth, by its name. With several functionals, each has its own truths,
+        such as "low twin of h[2]".
+
+    Raises
+    ------
+    ValueError
+        For bad input, or a checkpoint of another study.
+    OSError
+        If the checkpoint cannot be written, or one trial kills Dask's workers again and again.
+
+    Warns
+    -----
+    CheckpointWarning
+        If some trials must be run again.
+
+    Examples
+    --------
+    `osb` always covers the given truth here, but not its twins:
+
+    >>> import fastsb
+    >>> noise = fastsb.Gaussian(sigma=1)
+    >>> problem = fastsb.Problem([[1, 1]], noise=noise, constraints="nonnegative")
+    >>> found = fastsb.coverage_hunt(problem, [5, 5], [1, 0], methods=["osb"], trials=200, rng=0)
+    >>> found["given"]["osb"].coverage, found["high twin"]["osb"].coverage < 1
+    (1.0, True)
     """
     named = named_methods(methods)
     peak_trials = trials if peak_trials is None else as_count("peak_trials", peak_trials)
     shared: dict[str, Any] = {"level": level, "workers": workers, "progress": progress}
     study: Callable[..., Study] = partial(coverage, problem, trials=trials, **shared)
     given = study(x, h, methods=named, rng=rng, checkpoint=checkpoint, client=client)
-    h = problem._unknowns("h", h, batch=True)
-    oracles = {name: method for name, method in named.items() if isinstance(method, Oracle)}
+    h = problem._functional(h, batch=True)
+    oracles = {name: method for name, method in named.items() if method.uses_truth}
 
     studies = {"given": given}
     for i, row in enumerate(np.atleast_2d(h)):

@@ -1,33 +1,39 @@
 """What a study returns."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from typing import Any, Generic, TypeVar
 
 import numpy as np
-from scipy.special import betaincinv
 
-from ..common.arrays import Floats, read_only
+from ..common.arrays import Floats
 from ..common.reporting import Report, Table, to_plain
 from ..common.status import Status
-from .trials import FAILED, Trial
+from .trials import FAILED
 
 STATUSES = (*map(str, Status), FAILED)
-_LIMITS_LEVEL = 0.95
+_HEADERS = [
+    "method",
+    "coverage",
+    "95% limits",
+    "below",
+    "above",
+    "mean length",
+    "median length",
+    "statuses",
+]
 Item = TypeVar("Item")
 
 
 def clopper_pearson(hits: Any, trials: int) -> Floats:
     """Exact 95% limits (..., 2) on a binomial probability."""
-    tail = (1 - _LIMITS_LEVEL) / 2
-    low = np.where(hits > 0, betaincinv(np.maximum(hits, 1), trials - hits + 1, tail), 0.0)
-    high = np.where(
-        hits < trials, betaincinv(hits + 1, np.maximum(trials - hits, 1), 1 - tail), 1.0
-    )
-    return np.stack([low, high], axis=-1)
+    from scipy.stats import binomtest
+
+    limits = [binomtest(int(one), trials).proportion_ci(0.95) for one in np.ravel(hits)]
+    return np.reshape(limits, (*np.shape(hits), 2))
 
 
-def _by_functional(values: Any) -> Any:
+def by_functional(values: Any) -> Any:
     """A Python number for one functional, and an array for several."""
     return values if np.ndim(values) else values.item()
 
@@ -37,28 +43,49 @@ class MethodCoverage:
     """One method's record in a study. With k functionals, each figure is an array of k.
 
     An empty interval is a miss of length zero. A failed trial is a miss without a length.
+
+    Attributes
+    ----------
+    low, high : ndarray, shape (trials,) or (trials, k)
+        The ends in each trial.
+    status : ndarray of str, of the same shape
+        The `Status` in each trial, or "failed".
+    errors : dict from int to str
+        Why each failed trial failed, by its number.
+    truth : float or ndarray, shape (k,)
+        The true h'x.
+
+    Examples
+    --------
+    >>> import fastsb
+    >>> example = fastsb.examples.two_d()
+    >>> study = fastsb.coverage(example.problem, example.x, example.h, methods="osb", trials=50)
+    >>> osb = study["osb"]
+    >>> osb.misses_below + osb.misses_above + round(50 * osb.coverage)
+    50
     """
 
-    low: Floats = field(repr=False)  # (trials,) or (trials, k), like the next two
+    low: Floats = field(repr=False)
     high: Floats = field(repr=False)
     status: Any = field(repr=False)
-    errors: dict[int, str]  # why each failed trial failed
+    errors: dict[int, str]
     truth: Any
     _rounding: Any = field(repr=False)  # an end that misses by less than this covers
 
     @property
     def misses_below(self) -> Any:
         """In how many trials the whole interval lay below the truth."""
-        return _by_functional(np.sum(self.high < self.truth - self._rounding, axis=0))
+        return by_functional(np.sum(self.high < self.truth - self._rounding, axis=0))
 
     @property
     def misses_above(self) -> Any:
         """In how many trials the whole interval lay above the truth."""
-        return _by_functional(np.sum(self.low > self.truth + self._rounding, axis=0))
+        return by_functional(np.sum(self.low > self.truth + self._rounding, axis=0))
 
     @property
     def coverage(self) -> Any:
-        return _by_functional(self._hits / len(self.low))
+        """The share of trials whose interval holds the truth."""
+        return by_functional(self._hits / len(self.low))
 
     @property
     def coverage_ci(self) -> Floats:
@@ -73,18 +100,27 @@ class MethodCoverage:
 
     @property
     def mean_length(self) -> Any:
+        """The mean of the `lengths`."""
         return self._of_lengths(np.mean)
 
     @property
     def median_length(self) -> Any:
+        """The median of the `lengths`."""
         return self._of_lengths(np.median)
 
     @property
     def status_counts(self) -> dict[str, Any]:
         """How many trials had each status, "failed" among them."""
-        return {name: _by_functional(np.sum(self.status == name, axis=0)) for name in STATUSES}
+        return {name: by_functional(np.sum(self.status == name, axis=0)) for name in STATUSES}
 
     def to_dict(self) -> dict[str, Any]:
+        """The figures and the intervals as plain values.
+
+        Returns
+        -------
+        dict
+            Arrays are lists, NaN is None, and infinity is "inf" or "-inf".
+        """
         names = ["coverage", "coverage_ci", "misses_below", "misses_above", "mean_length"]
         names += ["median_length", "status_counts", "errors", "low", "high", "status"]
         return {name: to_plain(getattr(self, name)) for name in names}
@@ -101,8 +137,8 @@ class MethodCoverage:
 
     def _of_lengths(self, statistic: Any) -> Any:
         if len(self.errors) == len(self.low):
-            return _by_functional(np.asarray(self.truth) * np.nan)
-        return _by_functional(statistic(self.lengths, axis=0))
+            return by_functional(np.asarray(self.truth) * np.nan)
+        return by_functional(statistic(self.lengths, axis=0))
 
 
 class _Report(Report, Mapping[str, Item], Generic[Item]):
@@ -125,18 +161,33 @@ class _Report(Report, Mapping[str, Item], Generic[Item]):
     def to_dict(self) -> dict[str, Any]:
         return to_plain(self._items)
 
-    def _parts(self) -> list[str | Table]:
-        from .tables import parts
-
-        return parts(self)
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study(_Report[MethodCoverage]):
     """The study of one truth: a mapping from each method's name to its `MethodCoverage`.
 
-    `truth` is h'x. `pratt_bound` is the least mean length that any valid method can have here,
-    or NaN if the noise is not Gaussian.
+    It prints as a table.
+
+    Attributes
+    ----------
+    x : ndarray, shape (p,)
+        The truth.
+    truth : float or ndarray, shape (k,)
+        Its h'x.
+    pratt_bound : float or ndarray, shape (k,)
+        The least mean length that any valid method can have here; NaN unless the noise is Gaussian.
+    level : float
+        The level of the intervals.
+    trials, seed : int
+        The number of data sets, and the `rng` that gives them again.
+
+    Examples
+    --------
+    >>> import fastsb
+    >>> example = fastsb.examples.two_d()
+    >>> study = fastsb.coverage(example.problem, example.x, example.h, methods="osb", trials=50)
+    >>> list(study), study.truth
+    (['osb'], 0.0)
     """
 
     _items: dict[str, MethodCoverage]
@@ -151,69 +202,73 @@ class Study(_Report[MethodCoverage]):
         settings = {f.name: to_plain(getattr(self, f.name)) for f in fields(self)[1:]}
         return settings | {"methods": super().to_dict()}
 
+    def _parts(self) -> list[str | Table]:
+        return _parts_of({"": self})
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class StudySet(_Report[Study]):
-    """Studies of several truths: a mapping from each truth's name to its `Study`."""
+    """Studies of several truths: a mapping from each truth's name to its `Study`.
+
+    Examples
+    --------
+    >>> import fastsb
+    >>> problem = fastsb.Problem([[1]], noise=fastsb.Gaussian(sigma=1), constraints=None)
+    >>> list(fastsb.coverage_hunt(problem, x=[5], h=[1], methods="osb", trials=50))
+    ['given']
+    """
 
     _items: dict[str, Study]
 
+    def _parts(self) -> list[str | Table]:
+        return _parts_of(self)
 
-def at_twin(
-    study: Study, i: int, x: Floats, truth: float, own: Mapping[str, MethodCoverage]
-) -> Study:
-    """Functional i's intervals, judged against a truth with the same K x. `own` replaces some."""
 
-    def pick(values: Any) -> Any:
-        return values[..., i] if np.ndim(study.truth) else values
+def _rows(study: Study, i: int) -> list[list[str]]:
+    def of(values: Any) -> Any:
+        return np.atleast_1d(values)[i]
 
-    methods = {
-        name: own.get(name)
-        or MethodCoverage(
-            pick(m.low), pick(m.high), pick(m.status), m.errors, truth, pick(m._rounding)
+    rows = []
+    for name, found in study.items():
+        low, high = np.atleast_2d(found.coverage_ci)[i]
+        counts = [
+            f"{of(count)} {status}" for status, count in found.status_counts.items() if of(count)
+        ]
+        rows.append(
+            [
+                name,
+                f"{of(found.coverage):.3f}" + (" *" if high < study.level else ""),
+                f"{np.floor(1000 * low) / 1000:.3f} to {np.ceil(1000 * high) / 1000:.3f}",
+                str(of(found.misses_below)),
+                str(of(found.misses_above)),
+                f"{of(found.mean_length):.5g}",
+                f"{of(found.median_length):.5g}",
+                ", ".join(counts),
+            ]
         )
-        for name, m in study.items()
-    }
-    return replace(
-        study, _items=methods, x=x, truth=truth, pratt_bound=float(pick(study.pratt_bound))
-    )
+    return rows
 
 
-class Ledger:
-    """The results of the trials, which may arrive in any order and from any thread."""
-
-    def __init__(self, names: list[str], trials: int, functionals: int) -> None:
-        self._done = np.zeros(trials, dtype=bool)
-        self._ends = {name: np.empty((2, trials, functionals)) for name in names}
-        self._status = {name: np.empty((trials, functionals), dtype=object) for name in names}
-        self._errors: dict[str, dict[int, str]] = {name: {} for name in names}
-
-    def enter(self, trials: dict[int, Trial]) -> None:
-        for number, trial in trials.items():
-            if number < len(self._done):  # a checkpoint may hold more than is asked for
-                for name, record in trial.items():
-                    self._ends[name][:, number] = record.low, record.high
-                    self._status[name][number] = record.status
-                    if record.error:
-                        self._errors[name][number] = record.error
-                self._done[number] = True
-
-    def missing(self) -> list[int]:
-        return np.flatnonzero(~self._done).tolist()
-
-    def study(
-        self, x: Floats, h: Floats, level: float, seed: int, bounds: Floats, units: Floats
-    ) -> Study:
-        def shaped(array: Any) -> Any:
-            return read_only(array if h.ndim == 2 else array[..., 0])
-
-        truth, rounding = _by_functional(h @ x), 1e-12 * (np.abs(h) @ np.abs(x) + shaped(units))
-        methods = {}
-        for name, ends in self._ends.items():
-            (low, high), errors = shaped(ends), dict(sorted(self._errors[name].items()))
-            methods[name] = MethodCoverage(
-                low, high, shaped(self._status[name]), errors, truth, rounding
-            )
-        return Study(
-            methods, x, truth, _by_functional(shaped(bounds)), level, len(self._done), seed
-        )
+def _parts_of(studies: Mapping[str, Study]) -> list[str | Table]:
+    """The paragraphs and tables of studies by name."""
+    first = next(iter(studies.values()))
+    shown: list[Any] = [f"Coverage at level {first.level:.10g}, seed {first.seed}"]
+    notes, flagged = [], False
+    for name, study in studies.items():
+        for i, (truth, bound) in enumerate(np.column_stack([study.truth, study.pratt_bound])):
+            title = ", ".join(filter(None, [name, f"h[{i}]" if np.ndim(study.truth) else ""]))
+            caption = f"h'x = {truth:.7g}, {study.trials:,} trials"
+            if not np.isnan(bound):
+                caption += f"; least valid mean length {bound:.5g}"
+            shown += [f"{title}: {caption}" if title else caption, Table(_rows(study, i), _HEADERS)]
+        for method, found in study.items():
+            flagged |= bool(np.any(found.coverage_ci[..., 1] < study.level))
+            if found.errors:
+                number, error = next(iter(found.errors.items()))
+                notes.append(
+                    f"{method} failed in {len(found.errors)} trials, which count as misses. "
+                    f"Trial {number}: {error}"
+                )
+    if flagged:
+        shown.append("* The upper limit is below the level.")
+    return [*shown, *dict.fromkeys(notes)]

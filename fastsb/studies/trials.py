@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common.arrays import Floats, pad
+from ..common.arrays import Floats
 from ..common.distributions import draw_from
 from ..common.parallel import Pool
 from ..common.streams import Streams
-from ..likelihoods.base import Functionals, Observation
-from ..methods import SPS, AdaOSB, Method
-from ..methods.base import Outcome, ends_at, fits_poorly
+from ..likelihoods.base import DataSet, Functionals
+from ..methods import Method
 from ..problem import Problem
+from ..problem.inverse_problem import likelihood_of
 
 FAILED = "failed"
-# The branches of a study's streams.
+# The branches of a study's streams. By these numbers a resumed study meets the same data sets.
 DATA, METHOD, ORACLE, HUNT = range(4)
 _CHEAP_TRIALS_PER_BLOCK = 128
 
@@ -31,22 +31,6 @@ class Record(NamedTuple):
 
 
 Trial = dict[str, Record]
-
-
-@dataclass(frozen=True)
-class Oracle(Method):
-    """The test with the truth's own quantile as its critical value: a yardstick, not a method."""
-
-    critical: tuple[float, ...] = ()
-    name = "oracle"
-
-    def settings(self) -> dict[str, object]:
-        return {}  # the rest of the study determines the quantiles
-
-    def solve(self, observation: Observation, H: Floats, level: float, streams: Streams) -> Outcome:
-        pairs = zip(H, self.critical, strict=True)
-        ends = [ends_at(observation, h[None], critical)[0] for h, critical in pairs]
-        return Outcome(ends, fits_poorly(observation, level))
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +48,7 @@ class Plan:
     @property
     def block_size(self) -> int:
         """How many trials make a task that is worth handing out."""
-        simulates = any(isinstance(method, AdaOSB) for method in self.methods.values())
-        perturbs = any(isinstance(method, SPS) for method in self.methods.values())
-        if perturbs or (simulates and not self.problem._model.is_classical):
+        if any(method.simulates(self.problem._model) for method in self.methods.values()):
             return 1
         trials = min(self.problem._model.fits_per_task, _CHEAP_TRIALS_PER_BLOCK)
         return max(trials // len(self.H), 1)
@@ -82,28 +64,27 @@ class Plan:
     @cached_property
     def _signal(self) -> Floats:
         model = self.problem._model
-        return model.image(pad(model.feasible.locate(self.x)))
+        return model.image(model.feasible.locate(self.x))
 
     def run(self, numbers: list[int], parent: Pool) -> dict[int, Trial]:
         """Run some trials on this thread."""
         pool, trials = Pool(1, parent.stop), {}
         for number in numbers:
             rng = self.streams[DATA][number].generator()
-            model, expected = self.problem._model, self._expected
-            if self.noise is None:
-                observation = model.experiment(expected, rng, pool)
-            else:
-                observation = model.observe(
-                    expected + draw_from(self.noise, len(expected), rng), pool
-                )
-            observation = observation.drawn_around(self._signal)
+            observation = self._experiment(rng, pool).drawn_around(self._signal)
             trials[number] = {
                 name: self._apply(method, observation, number)
                 for name, method in self.methods.items()
             }
         return trials
 
-    def _apply(self, method: Method, observation: Observation, number: int) -> Record:
+    def _experiment(self, rng: np.random.Generator, pool: Pool) -> DataSet:
+        if self.noise is None:
+            return likelihood_of(self.problem).experiment(self._expected, rng, pool)
+        noise = draw_from(self.noise, len(self._expected), rng)
+        return self.problem._model.observe(self._expected + noise, pool)
+
+    def _apply(self, method: Method, observation: DataSet, number: int) -> Record:
         rows, units = self._functionals
         try:
             outcome = method.solve(observation, rows, self.level, self.streams[METHOD][number])

@@ -1,25 +1,45 @@
 """What a truth allows any method: its own quantile, and a bound on the mean length."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtri
 
 from ..calibration.quantile import check_reach, draw_llr
-from ..common.arrays import Floats, pad
+from ..common.arrays import Floats
 from ..common.distributions import chi2_quantile
 from ..common.monte_carlo import estimate_quantile
 from ..common.parallel import Pool
 from ..common.streams import Streams
-from ..likelihoods.base import Functionals, Model
-from ..likelihoods.gaussian import GaussianModel
+from ..likelihoods.base import Functionals, Likelihood, Model, Observation
+from ..methods.base import Method, Outcome, ends_at, fits_poorly
 
 _DRAWS = 40_000
 _NODES = 48
 
 
+@dataclass(frozen=True)
+class Oracle(Method):
+    """The test with the truth's own quantile as its critical value: a yardstick, not a method."""
+
+    critical: tuple[float, ...] = ()
+    name = "oracle"
+    uses_truth = True
+
+    def at_truth(
+        self, model: Model, z: Floats, H: Floats, level: float, streams: Streams, pool: Pool
+    ) -> "Oracle":
+        return Oracle(true_quantiles(model.likelihood(self.name), z, H, level, streams, pool))
+
+    def solve(self, observation: Observation, H: Floats, level: float, streams: Streams) -> Outcome:
+        pairs = zip(H, self.critical, strict=True)
+        ends = [ends_at(observation, h[None], critical)[0] for h, critical in pairs]
+        return Outcome(ends, fits_poorly(observation, level))
+
+
 def true_quantiles(
-    model: Model,
+    model: Likelihood,
     z: Floats,
     H: Floats,
     level: float,
@@ -33,7 +53,7 @@ def true_quantiles(
     check_reach(level, 1 - level)
     draws = max(draws, math.ceil(draws / 200 / min(level, 1 - level)))
     pool.begin("quantiles", draws * len(H))
-    samples = (draw_llr(model.null(pad(z), h, pool), draws, streams, pool) for h in H)
+    samples = (draw_llr(model, z, h, draws, streams, pool) for h in H)
     return tuple(estimate_quantile(llr, level).value for llr in samples)
 
 
@@ -48,9 +68,9 @@ def length_bounds(
 
     NaN unless the noise is Gaussian.
     """
-    if not isinstance(model, GaussianModel):
+    if not model.is_normal:
         return np.full(len(functionals.rows), np.nan)
-    observation, z = model.noiseless(x, pool), ndtri(level)
+    observation, z = model.likelihood("the bound").noiseless(x, pool), ndtri(level)
     nodes, weights = np.polynomial.legendre.leggauss(_NODES)
     half_span = (max(z, 0.0) + 6) / 2
     roots = half_span * (1 + nodes)

@@ -8,12 +8,11 @@ from scipy.stats import chi2, gamma, norm
 
 import fastsb
 from fastsb.calibration.ascent import Ascent
-from fastsb.calibration.climbing import Effort, Explorer
+from fastsb.calibration.candidates import Effort, Evaluator
 from fastsb.calibration.search import Search
-from fastsb.common.arrays import pad
 from fastsb.common.parallel import Pool
 from fastsb.common.streams import Streams
-from fastsb.likelihoods.gaussian import ChiSquareSet
+from fastsb.likelihoods.chi_square import ChiSquareSet
 from tests.hard_truths import counts, counts_with_nuisances, ledge, signs, smeared, spread
 from tests.helpers import SIGMAS, unit_problem
 
@@ -26,8 +25,8 @@ def nearest(case, y, target):
     (h,), (unit,) = model.functionals(case.h[None])
     observation = model.observe(y, Pool(1))
     region, fit = observation.berger_boos(0.01), observation.fit.move(h, case.h @ case.x / unit).fit
-    means = region.whitened(pad(model.feasible.coordinates.from_x(target)))
-    return model.to_x(region.nearest(fit, means))
+    means = region.whitened(model.feasible.coordinates.from_x(target))
+    return model.to_x(region.nearest_in_slice(fit, means))
 
 
 @pytest.mark.parametrize("distance", [0.2, 5.0])  # inside B, and beyond its rim
@@ -91,15 +90,15 @@ def test_the_hunt_finds_twins_despite_far_tails():
 
 
 def climb(case, means):
-    """The summit's x, and the draws that it took, from the best fit to `means` in h'x's slice."""
+    """The maximum's x, and the draws that it took, from the best fit to `means` in h'x's slice."""
     model, streams = case.problem._model, Streams(0)
     (h,), (unit,) = model.functionals(case.h[None])
     observation = model.observe(means, Pool(1))
-    explorer = Explorer(observation.berger_boos(0.01), h, TAIL)
+    evaluator = Evaluator(observation.berger_boos(0.01), h, TAIL)
     fit = observation.fit.move(h, case.h @ case.x / unit).fit
-    (leader,) = explorer.visit(fit, [explorer.fit_itself], 32, streams[0])
-    summit = Ascent(explorer, Effort(32, 2000)).climb(fit, leader, streams[1])
-    return model.to_x(summit.leaders[0].truth), explorer.draws
+    (start,) = evaluator.evaluate(fit, [evaluator.constrained_fit], 32, streams[0])
+    maximum = Ascent(evaluator, Effort(32, 2000)).climb(fit, start, streams[1])
+    return model.to_x(maximum.best[0].truth), evaluator.draws
 
 
 def test_effort_follows_the_evidence():
@@ -117,7 +116,7 @@ def test_unknowns_that_no_longer_feel_their_bounds_are_brought_back():
 def test_an_accepted_stretch_behind_a_wall_is_found(monkeypatch):
     """The scan is made to stop too far in, as it does by chance for some seeds."""
     case, scan = ledge(), Search._scan
-    monkeypatch.setattr(Search, "_scan", lambda *given: (5.0, *scan(*given)[1:]))
+    monkeypatch.setattr(Search, "_scan", lambda *given: scan(*given)._replace(llr=5.0))
     y = case.x + np.where(case.h > 1, 0.78, 0.0)
     assert fastsb.llr(case.problem, y, case.h, case.h @ case.x) < 18.5  # the quantile is 20
     assert fastsb.interval(case.problem, y, case.h, level=0.68, rng=0).low <= case.h @ case.x
@@ -127,19 +126,20 @@ def test_a_failed_step_is_an_error(monkeypatch):
     def fail(*_):
         raise fastsb.SolverError("no step")
 
-    monkeypatch.setattr(ChiSquareSet, "nearest", fail)
+    monkeypatch.setattr(ChiSquareSet, "nearest_in_slice", fail)
     with pytest.raises(fastsb.SolverError, match="no step"):
         fastsb.interval(unit_problem(np.eye(3)), [0, 0, 1], [1, 1, -1], rng=0)
 
 
 def test_the_margin_is_added_and_reported(monkeypatch):
-    case, measure, measured = spread(1), Explorer.measure, []
+    case, sample, measured = spread(1), Evaluator.sample, []
 
-    def recorded(*given):
-        measured.append(measure(*given))
-        return measured[-1]
+    def recorded(evaluator, *given):
+        llr = sample(evaluator, *given)
+        measured.append(evaluator.quantile(llr))
+        return llr
 
-    monkeypatch.setattr(Explorer, "measure", recorded)
+    monkeypatch.setattr(Evaluator, "sample", recorded)
     (y,) = case.simulate(1, np.random.default_rng(0))
     result = fastsb.interval(case.problem, y, case.h, level=0.68, rng=0)
     assert result.critical_margin.max() > 0

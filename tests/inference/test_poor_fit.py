@@ -8,7 +8,7 @@ from scipy.stats import chi2, norm
 
 import fastsb
 from fastsb import PO, AdaOSB, Affine, Poisson, PoorFitWarning, Problem
-from fastsb.likelihoods.gaussian import GaussianObservation
+from fastsb.likelihoods.chi_square import ChiSquareObservation
 from tests.helpers import holds_its_size, unit_problem
 
 QUICK_ADAOSB = AdaOSB(draws=100, samples=1)
@@ -90,11 +90,11 @@ def test_a_study_counts_poor_fits_in_silence_and_judges_their_intervals():
 
 
 def test_a_study_of_a_linear_method_fits_only_the_doubtful_trials(monkeypatch):
-    fits, best_fit = [], GaussianObservation._best_fit
-    monkeypatch.setattr(GaussianObservation, "_best_fit", lambda o: fits.append(1) or best_fit(o))
+    fits, best_fit = [], ChiSquareObservation._best_fit
+    monkeypatch.setattr(ChiSquareObservation, "_best_fit", lambda o: fits.append(1) or best_fit(o))
     quick = study([PO([1, 1])], trials=1000)["po"].status
     assert len(fits) < 50
-    monkeypatch.setattr(GaussianObservation, "drawn_around", lambda self, signal: self)
+    monkeypatch.setattr(ChiSquareObservation, "drawn_around", lambda self, signal: self)
     assert study([PO([1, 1])], trials=1000)["po"].status.tolist() == quick.tolist()
     assert len(fits) > 1000
     assert "poor_fit" in quick

@@ -77,7 +77,7 @@ def test_the_dual_bound_holds_on_all_of_X(seed, response, constraints):
     bound = upper_bound(pilot.fit, h, 1.5)
     assert (bound is None) == recedes(case, 1)
     if bound:
-        excess = case.h - unit * model.project(case.K.T)[0] @ bound.weights
+        excess = case.h - unit * model.reduce(case.K.T) @ bound.weights
         worst = linprog(-excess, *case.faces(), bounds=(-1e3, 1e3))
         deviation = unit * np.linalg.norm(bound.weights)  # of the bound, which scales its rounding
         assert -worst.fun <= unit * bound.constant + 1e-6 * (1 + abs(worst.fun) + deviation)
@@ -98,7 +98,7 @@ def test_rounding_is_repaired_on_the_safe_side(unfolding):
     pilot = model.noiseless(unfolding.pilot, Pool(1)).fit
     for h in (*model.functionals(unfolding.H).rows, *-model.functionals(unfolding.H).rows):
         weights = upper_bound(pilot, h, 1.0).weights.astype(np.longdouble)
-        assert np.all(h - model.system.columns @ weights <= 0)
+        assert np.all(h - weights @ model.K <= 0)
 
 
 @both

@@ -1,0 +1,54 @@
+"""Noise that is added to K x. Its best fit is by least squares, whatever its law."""
+
+import numpy as np
+
+from ..common.arrays import Floats, range_basis
+from ..common.parallel import Pool
+from ..constraints.feasible import feasible_set
+from .base import DataSet, Model, Noise, Statement
+
+# Beyond this many standard deviations, a double no longer resolves the noise.
+MAX_SIGNAL = 1e12
+
+
+def check_signal(white: Floats) -> None:
+    if np.abs(white).max(initial=0.0) > MAX_SIGNAL:
+        raise ValueError(
+            f"y lies more than {MAX_SIGNAL:g} standard deviations from zero, so rounding "
+            "error rivals the noise: check the units of y and of the noise"
+        )
+
+
+class AdditiveModel(Model):
+    """A whitened problem, reduced to as many rows as K has rank."""
+
+    statistic = "chi-square"
+    is_additive = True
+
+    def __init__(self, statement: Statement, noise: Noise) -> None:
+        white = noise.whiten(statement.K.T).T
+        feasible = feasible_set(statement.constraints, white)
+        self.basis, K = range_basis(feasible.coordinates.rows(white))
+        self.noise, self.rank = noise, len(K)
+        super().__init__(statement, feasible, K)
+
+    def whiten(self, y: Floats) -> Floats:
+        return self.noise.whiten(y - self.statement.background)
+
+    def reduce(self, white: Floats) -> Floats:
+        """The part of whitened data (..., n) in K's range."""
+        return white if self.basis is None else white @ self.basis
+
+    def expand(self, reduced: Floats) -> Floats:
+        """The way back, to whitened rows."""
+        return reduced if self.basis is None else reduced @ self.basis.T
+
+
+class AdditiveData(DataSet):
+    model: AdditiveModel
+
+    def __init__(self, model: AdditiveModel, white: Floats, pool: Pool) -> None:
+        self.model, self.white, self.pool = model, white, pool
+        self.y = model.reduce(white)
+        self.unexplained = white - model.expand(self.y)  # the part that no x can change
+        self.outside = float(self.unexplained @ self.unexplained)

@@ -1,0 +1,252 @@
+"""Additive noise of a known law, judged by the chi-square, with an ellipsoid as the set B."""
+
+import copy
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..common.arrays import Floats
+from ..common.parallel import Pool, spans
+from ..common.streams import Streams
+from ..kernels.active_set.tableau import DONE
+from ..solvers.least_squares import Draws, Fit, Move
+from .additive import AdditiveData, AdditiveModel, check_signal
+from .base import BergerBoosSet, FitResiduals, Likelihood, Noise, Observation, Outline, Statement
+
+# A batch of data sets is fitted in runs of about so many operations, each started by its first.
+# That decides the last digits, so it is not the size of a task.
+_OPERATIONS_PER_RUN = 8e7
+
+
+class ChiSquareLikelihood(AdditiveModel, Likelihood):
+    """A law only has to say how its noise is drawn, and how large its chi-square can be."""
+
+    tie = 1e-9
+
+    def __init__(self, statement: Statement, noise: Noise) -> None:
+        super().__init__(statement, noise)
+        self.normals_per_toy = self.rows
+        # Some noise, whichever, frees about the same columns as the fits of toys will need.
+        self._typical_noise = 0.5 * Streams(0).generator().standard_normal(self.rank)
+
+    @abstractmethod
+    def white_noise(self, normals: Floats) -> Floats:
+        """Whitened noise (N, n), from as many standard normal numbers."""
+
+    @abstractmethod
+    def chi2_limit(self, dof: int, tail: float) -> float:
+        """What the noise's squared norm in `dof` directions exceeds with at most this chance."""
+
+    def reduced_noise(self, normals: Floats) -> Floats:
+        return self.reduce(self.white_noise(normals))
+
+    def pull_whitener(self) -> Floats | None:
+        """What whitens a pull in each bin, if the noise is correlated."""
+        return None
+
+    def whiten(self, y: Floats) -> Floats:
+        check_signal(white := super().whiten(y))
+        return white
+
+    def observe(self, y: Floats, pool: Pool) -> "ChiSquareObservation":
+        return ChiSquareObservation(self, self.whiten(y), pool)
+
+    def experiment(self, expected: Floats, rng: np.random.Generator, pool: Pool) -> Observation:
+        (noise,) = self.white_noise(rng.standard_normal((1, self.rows)))
+        return ChiSquareObservation(self, self.whiten(expected) + noise, pool)
+
+    def noiseless(self, x: Floats, pool: Pool) -> "ChiSquareObservation":
+        """For an x outside X, the nearest such data of a point in X."""
+        nearest = self.solver(pool).fit(self.image(self.feasible.coordinates.from_x(x))).x
+        return ChiSquareObservation(self, self.expand(self.image(nearest)), pool)
+
+    def llr(self, y: Floats, h: Floats, targets: Floats, pool: Pool) -> Floats:
+        data = self.reduce(self.whiten(y))
+        if targets.ndim:
+            return self._batch_llr(data, h[None], targets[:, None], pool)[:, 0]
+        centre = data.mean(axis=0)
+        feasible = self.solver(pool).fit(centre).move(h, float(targets))
+        if feasible.status != DONE:
+            return np.full(len(data), np.inf)
+        start = self._start_for(centre, feasible.fit.x, h, pool)
+        tasks = spans(len(data), 2 * self.fits_per_task)
+        return np.concatenate(pool.map(lambda span: start.pinned_llr(data[span]).llr, tasks))
+
+    def llr_at(self, truths: Floats, H: Floats, normals: Floats, pool: Pool) -> Floats:
+        data = self.image(truths) + self.reduced_noise(normals)
+        return self._batch_llr(data, H, truths @ H.T, pool)
+
+    def largest_quantile(self, tail: float) -> float:
+        return self.chi2_limit(self.rank, tail)  # the llr is at most |noise|^2
+
+    def null(self, z: Floats, h: Floats, pool: Pool) -> "ChiSquareNull":
+        expected = self.image(z)
+        return ChiSquareNull(self, self._start_for(expected, z, h, pool), expected)
+
+    def _batch_llr(self, data: Floats, H: Floats, targets: Floats, pool: Pool) -> Floats:
+        """The llr (N, k) of reduced data sets (N, n), each at its own values of k functionals."""
+        pool.begin("fitting", len(data))
+        solver, size = self.solver(pool), np.clip(_OPERATIONS_PER_RUN / self.fit_cost, 8, 8192)
+
+        def task(span: slice) -> Floats:
+            # Neighbours in a batch tend to be alike, so the first one starts the others.
+            first = solver.fit(data[span.start], reusable=True)
+            llr = first.batch_llr(data[span], H, targets[span])
+            pool.advance(len(llr))
+            return llr
+
+        return np.concatenate(pool.map(task, spans(len(data), int(size))))
+
+    def _start_for(self, centre: Floats, z: Floats, h: Floats, pool: Pool) -> Fit:
+        """A fit with h pinned as at z, from which to fit data that scatter around `centre`."""
+        return self.solver(pool).fit(centre + self._typical_noise, z, (h,), reusable=True)
+
+
+@dataclass(frozen=True)
+class ChiSquareNull:
+    model: ChiSquareLikelihood
+    start: Fit
+    expected: Floats
+
+    def draw(self, normals: Floats) -> Draws:
+        return self.start.pinned_llr(self.expected + self.model.reduced_noise(normals))
+
+
+class ChiSquareObservation(AdditiveData, Observation):
+    model: ChiSquareLikelihood
+    _truth_chi2 = np.inf  # reduced, if the data are simulated
+
+    def _best_fit(self) -> Fit:
+        return self.model.solver(self.pool).fit(self.y)
+
+    @property
+    def s2(self) -> float:
+        return self.fit.chi2 + self.outside
+
+    def endpoints(self, H: Floats, critical: float) -> Floats:
+        rows, targets = np.concatenate([H, H]), np.repeat([-np.inf, np.inf], len(H))
+        budget = max(critical, self.model.tie)
+        values = self.pool.map(
+            lambda span: self.fit.move_each(rows[span], targets[span], budget)[0],
+            spans(len(rows), max(self.model.fits_per_task // 4, 1)),
+        )
+        return np.concatenate(values).reshape(2, -1)
+
+    def endpoint(self, h: Floats, sign: float, critical: float) -> Move[Fit]:
+        return self.fit.move(h, sign * np.inf, max(critical, self.model.tie))
+
+    def llr(self, h: Floats, targets: Floats) -> Floats:
+        def task(span: slice) -> Floats:
+            H = np.tile(h, (len(targets[span]), 1))
+            _, increases, statuses = self.fit.move_each(H, targets[span], np.inf)
+            return np.where(statuses == DONE, increases, np.inf)
+
+        return np.concatenate(self.pool.map(task, spans(len(targets), self.model.fits_per_task)))
+
+    def least_squares(self) -> Fit:
+        return self.fit
+
+    def simultaneous_llr(self, level: float) -> float:
+        """The llr that the simultaneous bounds allow; negative if they allow no x."""
+        return self.model.chi2_limit(self.model.rows, 1 - level) - self.s2
+
+    def simultaneous(self, H: Floats, level: float) -> tuple[Floats, float]:
+        llr = self.simultaneous_llr(level)
+        return np.full((2, len(H)), np.nan) if llr < 0 else self.endpoints(H, llr), llr
+
+    def drawn_around(self, signal: Floats) -> "ChiSquareObservation":
+        known, noise = copy.copy(self), self.y - signal
+        known._truth_chi2 = float(noise @ noise)
+        return known
+
+    def fits_poorly(self, eta: float) -> bool:
+        model = self.model
+        limit = min(
+            model.chi2_limit(model.rank, eta), model.chi2_limit(model.rows, eta) - self.outside
+        )
+        # The best fit is no worse than the truth, which spares a study nearly all of these fits.
+        return self._truth_chi2 > limit and self.fit.chi2 > limit
+
+    def berger_boos(self, eta: float) -> "ChiSquareSet":
+        radius, poor_fit = self.model.chi2_limit(self.model.rank, eta), self.fits_poorly(eta)
+        if poor_fit:  # a larger set keeps the coverage
+            radius += self.fit.chi2
+        return ChiSquareSet(self, radius, poor_fit)
+
+    def residuals(self) -> FitResiduals:
+        model = self.model
+
+        def toys(generator: np.random.Generator, count: int) -> tuple[Floats, Floats]:
+            noise = model.white_noise(generator.standard_normal((count, model.rows)))
+            return noise, np.sum(noise**2, axis=1)
+
+        values, informative = (
+            self.unexplained + model.expand(self.fit.misfit),
+            np.full(model.rows, True),
+        )
+        return FitResiduals(values, model.basis, informative, model.pull_whitener(), toys)
+
+
+@dataclass(frozen=True)
+class ChiSquareSet(BergerBoosSet):
+    """The x in X whose reduced chi-square is at most `radius`."""
+
+    observation: ChiSquareObservation
+    radius: float
+    poor_fit: bool
+    is_polytope = False
+
+    @property
+    def largest_llr(self) -> float:
+        return self.radius - self.observation.fit.chi2
+
+    def anchors(self, H: Floats, level: float) -> Floats:
+        """The points behind the ends of the `ssb` intervals, or of B if that is smaller."""
+        observation, ssb = self.observation, self.observation.simultaneous_llr(level)
+        llr = min(ssb, self.largest_llr) if ssb > 0 else self.largest_llr
+        return np.array([observation.endpoint(h, side, llr).fit.x for h in H for side in (-1, 1)])
+
+    def farthest_in_slice(self, fit: Fit, direction: Floats, face: Floats | None) -> Floats:
+        model, (h,) = self.observation.model, fit.pinned
+        if face is not None:
+            move = fit.solver.on_face(face).fit(fit.y).move(h, float(h @ fit.x))
+            if move.status == DONE and move.fit.chi2 <= self.radius:
+                fit = move.fit
+        budget = self.radius - fit.chi2
+        if budget <= model.tie or not direction.any():
+            return fit.x
+        objective = model.usable(direction / np.abs(direction).max() @ model.K)
+        return fit.move(objective, np.inf, budget).fit.x
+
+    def nearest_in_slice(self, fit: Fit, target: Floats) -> Floats:
+        z = fit.solver.fit(target, fit.x, fit.pinned).x
+        misfit = fit.y - self.whitened(z)
+        if misfit @ misfit <= self.radius:
+            return z
+        # On B's rim, the nearest point is also the farthest one from the data towards the target.
+        return self.farthest_in_slice(fit, target - fit.y, None)
+
+    def whitened(self, z: Floats) -> Floats:
+        return self.observation.model.image(z)
+
+    def whitened_gradient(self, gradient: Floats) -> Floats:
+        return gradient
+
+    def random_directions(self, count: int, streams: Streams) -> Floats:
+        return streams.generator().standard_normal((count, self.observation.model.rank))
+
+    def directions_to(self, points: Floats) -> Floats:
+        return self.observation.model.image(points - self.observation.fit.x)
+
+    def extent(self, H: Floats) -> Floats:
+        return self.observation.endpoints(H, self.largest_llr)
+
+    def farthest(self, h: Floats) -> Floats:
+        return self.observation.endpoint(h, 1.0, self.largest_llr).fit.x
+
+    def outline(self) -> Outline:
+        model, fit = self.observation.model, self.observation.fit
+        if self.largest_llr <= 0 and model.rank:
+            raise ValueError("the set B holds only the best fits, so it has no volume to sample")
+        return Outline(model.feasible.region, fit.x, model.K, fit.misfit, self.radius)

@@ -1,0 +1,69 @@
+"""The results of a study's trials, as they come in."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..common.arrays import Floats, read_only
+from .results import MethodCoverage, Study, by_functional
+from .trials import Trial
+
+
+class Ledger:
+    """The results of the trials, which may arrive in any order and from any thread."""
+
+    def __init__(self, names: list[str], trials: int, functionals: int) -> None:
+        self._done = np.zeros(trials, dtype=bool)
+        self._ends = {name: np.empty((2, trials, functionals)) for name in names}
+        self._status = {name: np.empty((trials, functionals), dtype=object) for name in names}
+        self._errors: dict[str, dict[int, str]] = {name: {} for name in names}
+
+    def enter(self, trials: dict[int, Trial]) -> None:
+        for number, trial in trials.items():
+            if number < len(self._done):  # a checkpoint may hold more than is asked for
+                for name, record in trial.items():
+                    self._ends[name][:, number] = record.low, record.high
+                    self._status[name][number] = record.status
+                    if record.error:
+                        self._errors[name][number] = record.error
+                self._done[number] = True
+
+    def missing(self) -> list[int]:
+        return np.flatnonzero(~self._done).tolist()
+
+    def study(
+        self, x: Floats, h: Floats, level: float, seed: int, bounds: Floats, units: Floats
+    ) -> Study:
+        def shaped(array: Any) -> Any:
+            return read_only(array if h.ndim == 2 else array[..., 0])
+
+        truth, rounding = by_functional(h @ x), 1e-12 * (np.abs(h) @ np.abs(x) + shaped(units))
+        methods = {}
+        for name, ends in self._ends.items():
+            (low, high), errors = shaped(ends), dict(sorted(self._errors[name].items()))
+            methods[name] = MethodCoverage(
+                low, high, shaped(self._status[name]), errors, truth, rounding
+            )
+        return Study(methods, x, truth, by_functional(shaped(bounds)), level, len(self._done), seed)
+
+
+def at_twin(
+    study: Study, i: int, x: Floats, truth: float, own: Mapping[str, MethodCoverage]
+) -> Study:
+    """Functional i's intervals, judged against a truth with the same K x. `own` replaces some."""
+
+    def pick(values: Any) -> Any:
+        return values[..., i] if np.ndim(study.truth) else values
+
+    methods = {
+        name: own.get(name)
+        or MethodCoverage(
+            pick(m.low), pick(m.high), pick(m.status), m.errors, truth, pick(m._rounding)
+        )
+        for name, m in study.items()
+    }
+    return replace(
+        study, _items=methods, x=x, truth=truth, pratt_bound=float(pick(study.pratt_bound))
+    )
