@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import xlogy
 
 from ..common.arrays import Floats
 from ..common.errors import SolverError
 from ..common.parallel import Pool
+from ..kernels.counts.totals import sum_deviances
 from .model import Evaluator
 
 _STEPS = 2000
@@ -25,12 +25,9 @@ _FACTOR = 8.0
 
 
 def poisson_deviance(counts: Floats, means: Floats) -> Floats:
-    """Summed over the last axis. Infinite where the means are impossible."""
-    with np.errstate(all="ignore"):
-        total = 2 * np.sum(
-            means - counts + xlogy(counts, counts / np.where(counts > 0, means, 1)), axis=-1
-        )
-    return np.where(np.isnan(total), np.inf, total)
+    """That of each row of means (N, n), for counts (n,) or (N, n). Infinite if impossible."""
+    sum_deviances(np.atleast_2d(counts), means, totals := np.empty(len(means)))
+    return totals
 
 
 def _boxed_step(curvature: Floats, pull: Floats, room: Floats) -> Floats:
@@ -172,7 +169,7 @@ class Likelihood:
         """The deviance and Fisher's information, and the slope of the log likelihood."""
         (means, slopes), precision = self.evaluator.means(theta), self.evaluator.model.precision
         pulls = theta - self.measured
-        deviance = float(poisson_deviance(self.counts, means) + precision @ pulls**2)
+        deviance = float(poisson_deviance(self.counts, means[None])[0] + precision @ pulls**2)
         if deviance == math.inf:
             return Optimum(theta, deviance, np.diag(precision)), 0 * theta
         relative = slopes / np.where(means > 1e-300, means, np.inf)

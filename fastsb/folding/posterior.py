@@ -183,7 +183,7 @@ def sample_posterior(
         at_bounds,
         int(record[..., hmc.DIVERGED].sum()),
         float(record[..., hmc.ACCEPTANCE].mean()),
-        int(record[..., hmc.LEAPS].sum()),
+        int(record[..., hmc.GRADIENTS].sum()),
     )
 
 

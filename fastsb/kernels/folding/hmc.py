@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..counts.deviance import score
+from ..counts.totals import checked_deviance
 from ..jit import Floats, Ints, kernel, step
 from .fold import Folding, fold, spline_weight
 
@@ -22,7 +24,7 @@ _MOST_STEPS = 256
 
 # Indices into Chain.tuning, and the columns of the record.
 STEP, ANCHOR, SHORTFALL, MEAN_LOG_STEP, ROUNDS = range(5)
-ACCEPTANCE, DIVERGED, LEAPS = range(3)
+ACCEPTANCE, DIVERGED, GRADIENTS = range(3)
 
 
 class Posterior(NamedTuple):
@@ -55,15 +57,13 @@ def log_posterior(posterior: Posterior, z: Floats, gradient: Floats) -> float:
         gradient[a] = 0.0
     fold(model)
     for i in range(len(posterior.counts)):
-        count, mean, score = posterior.counts[i], model.means[0, i], -1.0
-        if not (0.0 <= mean < np.inf and (mean > 0.0 or count == 0.0)):
+        count, mean = posterior.counts[i], model.means[0, i]
+        total -= 0.5 * checked_deviance(count, mean)
+        if not total > -np.inf:
             return -np.inf
-        total += count - mean
-        if count > 0.0:
-            total += count * math.log(mean / count)
-            score += count / mean
+        residual = score(count, mean, 0.0)
         for a in range(len(z)):
-            gradient[a] += score * model.means[1 + posterior.free[a], i]
+            gradient[a] += residual * model.means[1 + posterior.free[a], i]
     intervals = posterior.priors.shape[1] - 3
     for a in range(len(z)):
         j, tail = posterior.free[a], math.exp(-abs(z[a]))
@@ -95,11 +95,11 @@ def _kick(chain: Chain, size: float) -> float:
 
 @step
 def _follow_path(
-    posterior: Posterior, chain: Chain, here: float, size: float, leaps: int
+    posterior: Posterior, chain: Chain, here: float, size: float, steps: int
 ) -> tuple[float, float]:
     """Leapfrog to `chain.trial`. Returns the log density there, and the error in the energy."""
     start, there, error = _kick(chain, 0.0) - here, here, 0.0
-    for _ in range(leaps):
+    for _ in range(steps):
         _kick(chain, 0.5 * size)
         for a in range(len(chain.z)):
             for b in range(len(chain.z)):
@@ -144,8 +144,8 @@ def run_chain(
         # A step that varies keeps any one from resonating with the orbit.
         size = chain.tuning[STEP] * (0.7 + 0.3 * uniforms[i, 0])
         duration = _SHORTEST + (_LONGEST - _SHORTEST) * uniforms[i, 1]
-        leaps = int(min(max(duration / size + 0.5, 1.0), _MOST_STEPS))
-        there, error = _follow_path(posterior, chain, here, size, leaps)
+        steps = int(min(max(duration / size + 0.5, 1.0), _MOST_STEPS))
+        there, error = _follow_path(posterior, chain, here, size, steps)
         acceptance = math.exp(-max(error, 0.0))
         if uniforms[i, 2] < acceptance:
             here = there
@@ -154,7 +154,7 @@ def run_chain(
         for a in range(len(chain.z)):
             draws[i, a] = chain.z[a]
         record[i, ACCEPTANCE], record[i, DIVERGED] = acceptance, error == np.inf
-        record[i, LEAPS] = leaps
+        record[i, GRADIENTS] = steps
         if adapt:
             _adapt(chain.tuning, acceptance)
     return here

@@ -1,0 +1,29 @@
+"""The deviance of counts whose means have no error, and may be impossible."""
+
+import math
+
+from ..jit import Floats, inlined, kernel
+from .deviance import deviance
+
+# For a much smaller mean, a square within `deviance` overflows. Only the logarithm still varies.
+_TINY = 1e-100
+
+
+@inlined
+def checked_deviance(count: float, mean: float) -> float:
+    """Infinite if the mean is negative, infinite or NaN, or is zero under a positive count."""
+    if not 0.0 <= mean < math.inf:
+        return math.inf
+    if count > 0.0 and mean < _TINY:
+        return deviance(count, _TINY, 0.0) + 2.0 * count * math.log(_TINY / mean)
+    return deviance(count, mean, 0.0)
+
+
+@kernel
+def sum_deviances(counts: Floats, means: Floats, out: Floats) -> None:
+    """The deviance of each row of `means` (N, n), for counts (N, n) or (1, n)."""
+    for row in range(len(out)):
+        own, total = counts[row % len(counts)], 0.0
+        for i in range(len(own)):
+            total += checked_deviance(own[i], means[row, i])
+        out[row] = total if total < math.inf else math.inf
