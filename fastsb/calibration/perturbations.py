@@ -14,7 +14,7 @@ import scipy.linalg
 from scipy.special import bdtr
 
 from ..common.arrays import Floats, aligned, binary_scale, range_basis
-from ..common.parallel import Pool, spans
+from ..common.parallel import Pool, spans, task_size
 from ..common.streams import Streams
 from ..common.validation import as_count, as_floats, check_size
 from ..kernels.algebra.dense import PANEL
@@ -23,8 +23,10 @@ from ..kernels.signs import FLAT, add_signed_grams, solve_secular
 
 MAX_PERTURBATIONS = 100_000
 _TIE = 1e-10
-_PER_TASK = 25
-_ROWS_PER_CALL = 4096
+# Signs are drawn in fixed blocks, of perturbations and of rows. They decide every seeded answer.
+_SUMS_PER_BLOCK, _ROWS_PER_BLOCK = 25, 4096
+# Operations for each dimension of one ellipsoid, in finding its farthest point.
+_SECULAR_OPERATIONS = 5000
 _ENTRIES_PER_PART = 1 << 21
 
 
@@ -105,10 +107,10 @@ class Perturbations:
         for part in spans(len(z), max(_ENTRIES_PER_PART // self.k.size, 1)):
             reference = np.linalg.norm(z[part], axis=1)
             perturbed = self.c[:, None] - self.k[:, None] * (z[part] @ self.V)
-            lead = np.linalg.norm(perturbed, axis=2) - reference
+            margin = np.linalg.norm(perturbed, axis=2) - reference
             tie = _TIE * (self.residual + reference) + self._rounding
             counts.append(
-                np.sum(np.where(np.abs(lead) <= tie, self.wins_ties[:, None], lead > 0), 0)
+                np.sum(np.where(np.abs(margin) <= tie, self.wins_ties[:, None], margin > 0), 0)
             )
         return np.concatenate(counts)
 
@@ -117,7 +119,7 @@ class Perturbations:
         reaches, unit = np.empty(len(self.k)), self.residual or 1.0
         pool.map(
             lambda span: solve_secular(self.k[span], self.c[span] / unit, reaches[span]),
-            spans(len(reaches), max(4096 // self.k.shape[1], 1)),
+            spans(len(reaches), task_size(_SECULAR_OPERATIONS * self.k.shape[1])),
         )
         slack = 4 * self._rounding / np.maximum(self.curvature.min(axis=1), FLAT)
         return float(np.sort(np.sqrt(reaches) * unit + slack)[-self.q]) ** 2
@@ -191,10 +193,10 @@ def perturb(
     rows = aligned(len(U), padded(r + 1))
     rows[:, :r], rows[:, r] = U, residuals / (residual or 1.0)
 
-    def task(span: slice) -> tuple[Floats, Floats, Floats]:
-        generator, width = streams[0][span.start].generator(), rows.shape[1]
+    def block_of_sums(span: slice) -> tuple[Floats, Floats, Floats]:
+        generator, width = streams["signs"][span.start].generator(), rows.shape[1]
         grams, panel = aligned(span.stop - span.start, width, width), aligned(PANEL, width)
-        for part in spans(n, max(_ROWS_PER_CALL // scheme.block, 1) * scheme.block):
+        for part in spans(n, max(_ROWS_PER_BLOCK // scheme.block, 1) * scheme.block):
             pool.check()
             length = part.stop - part.start
             flips = generator.integers(2, size=(len(grams), -(-length // scheme.block)), dtype=bool)
@@ -204,8 +206,9 @@ def perturb(
         k, V = np.linalg.eigh(grams[:, :r, :r], "U")
         return k.clip(-1, 1), np.einsum("ijl,ij->il", V, grams[:, :r, r]) * residual, V
 
-    k, c, V = map(np.concatenate, zip(*pool.map(task, spans(m - 1, _PER_TASK)), strict=True))
-    generator = streams[1].generator()
+    blocks = pool.map(block_of_sums, spans(m - 1, _SUMS_PER_BLOCK))
+    k, c, V = map(np.concatenate, zip(*blocks, strict=True))
+    generator = streams["ties"].generator()
     ranks = generator.permutation(m)
     # Between two multiples of 1 / m, chance picks one, which keeps the level exact.
     q = math.floor(round((1 - level) * m, 9) + generator.random())

@@ -18,9 +18,10 @@ Value = TypeVar("Value")
 # From a generator and a number of toys to what they show.
 Toys: TypeAlias = Callable[[np.random.Generator, int], Value]
 
-# Random numbers in a block. This is no tuning knob: it decides every seeded answer.
+# Numbers in the toys of a block. This is no tuning knob: it decides every seeded answer.
 _BLOCK_ENTRIES = 1 << 17
 # A toy this close to the observed statistic ties with it, and a tie counts for the model.
+# The statistics are deviances, on the scale of a chi-square, and fits find them to about 1e-9.
 _TIE, _RELATIVE_TIE = 1e-6, 1e-9
 # A run may stop once this share of its planned toys, and this many, reach the observed statistic.
 _SHARE_TO_STOP, _LEAST_TO_STOP = 0.04, 20
@@ -34,7 +35,7 @@ class Quantile(NamedTuple):
 def in_blocks(
     toys: Toys[Value], draws: int, entries: int, streams: Streams, pool: Pool, *, threads: bool
 ) -> Iterable[Value]:
-    """What each block shows, of `draws` toys that take `entries` random numbers each.
+    """What each block shows, of `draws` toys that hold about `entries` numbers each.
 
     Without `threads` the blocks run on this thread, as they are asked for, and may use the pool.
     """
@@ -80,7 +81,7 @@ def simulate_until_clear(
     return np.array(found)
 
 
-def reaches(simulated: Any, observed: float) -> Any:
+def reaches(simulated: Any, observed: float | Floats) -> Any:
     """Whether each simulated statistic is at least the observed one."""
     return simulated >= observed * (1 - _RELATIVE_TIE) - _TIE
 

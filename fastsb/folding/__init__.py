@@ -1,8 +1,9 @@
 """Forward folding: fit a spectral shape through a detector's response."""
 
+from .comparison import Comparison, compare
 from .detector import Events, ToyDetector
 from .fitting import fit
-from .goodness import Comparison, Goodness, compare, goodness_of_fit
+from .goodness import Goodness, goodness_of_fit
 from .results import FoldedFit
 from .spectra import BrokenPowerLaw, PowerLaw
 

@@ -13,8 +13,9 @@ from ..common.errors import SamplingWarning, SolverError
 from ..common.parallel import Pool, run
 from ..common.streams import Seed, Streams
 from ..common.validation import as_count, as_probability, check_size
+from .evaluator import Evaluator
 from .likelihood import Likelihood, profile_intervals
-from .model import Evaluator, FoldingModel
+from .model import FoldingModel
 from .posterior import sample_posterior, spaced_out, tabulate_priors
 from .results import FoldedFit
 
@@ -73,14 +74,14 @@ def fit(
     table = tabulate_priors(model, {} if priors is None else priors)
 
     def job(pool: Pool) -> FoldedFit:
-        likelihood = Likelihood(Evaluator(model), model.counts, model.measured, pool)
-        optima = likelihood.optima(streams[0].generator())
-        rise = chi2_quantile(1, 1 - level)
+        likelihood = Likelihood(Evaluator(model), model.counts, model.parameters, pool)
+        optima = likelihood.optima(streams["starts"].generator())
+        threshold = chi2_quantile(1, 1 - level)
         for attempt in range(_ATTEMPTS):
-            best, ends = profile_intervals(likelihood, optima, rise)
+            best, ends = profile_intervals(likelihood, optima, threshold)
             optima = optima if best is optima[0] else [best, *optima]
             samples, diagnostics = sample_posterior(
-                model, table, optima, shape, warmup, streams[1], pool
+                model, table, optima, shape, warmup, streams["chains"], pool
             )
             # The chains may have come upon a mode that the starts missed.
             visited = model.thetas(spaced_out(samples, _INSPECTED))

@@ -1,25 +1,23 @@
-"""Whether a folded spectrum fits, where it does not, and how rival models compare."""
+"""Whether a folded spectrum fits, and where it does not."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ..common import monte_carlo
 from ..common.arrays import Floats, read_only
-from ..common.parallel import Pool, run, spans
-from ..common.reporting import Report, Table, format_ends
+from ..common.parallel import Pool, run
+from ..common.reporting import Report, Table
 from ..common.streams import Seed, Streams
 from ..common.validation import as_count
 from ..gof import SmoothTest, smooth_test
 from ..gof.calibration import format_pvalue
+from .evaluator import Evaluator
 from .likelihood import Likelihood, poisson_deviance
-from .model import Evaluator
 from .results import FoldedFit
 
-_TOYS = 499
-_TOYS_PER_TASK = 10
-_EXCEEDANCES = 20
+TOYS = 499
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,122 +66,76 @@ def _runs(bins: Any) -> str:
     return ", ".join(f"{run[0]} to {run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
-def _check_fit(name: str, result: Any) -> None:
+def check_fit(name: str, result: Any) -> None:
     if not isinstance(result, FoldedFit):
         raise ValueError(f"{name} must be a result of folding.fit, not {type(result).__name__}")
 
 
-def _deviance_pvalue(
-    result: FoldedFit, toys: int, streams: Streams, pool: Pool
-) -> tuple[float, int]:
-    model, (best,) = result._model, result._model.thetas([list(result.estimate.values())])
-    errors = np.divide(
-        1, np.sqrt(model.precision), out=np.zeros(len(best)), where=model.precision > 0
+def _best_theta(result: FoldedFit) -> Floats:
+    return result._model.thetas([list(result.estimate.values())])[0]
+
+
+def deviance_pvalue(result: FoldedFit, toys: int, streams: Streams) -> tuple[float, int]:
+    """The p-value among refitted toys of the counts and the calibrations, and their number."""
+    model, best = result._model, _best_theta(result)
+
+    def job(pool: Pool) -> Floats:
+        evaluator = Evaluator(model)
+
+        def toy(generator: np.random.Generator) -> float:
+            counts = generator.poisson(result.expected).astype(float)
+            parameters = model.parameters.redrawn(best, generator)
+            return Likelihood(evaluator, counts, parameters, pool).maximise(best).deviance
+
+        return monte_carlo.simulate_until_clear(toy, result.deviance, toys, streams["toys"], pool)
+
+    deviances = run(job, workers=1)
+    return monte_carlo.pvalue(deviances, result.deviance), len(deviances)
+
+
+def _predictive_pvalue(result: FoldedFit, generator: np.random.Generator) -> float:
+    means = result.predictions()[1]
+    replicated = poisson_deviance(generator.poisson(means).astype(float), means)
+    return float(np.mean(monte_carlo.reaches(replicated, poisson_deviance(result.counts, means))))
+
+
+def _smooth_test(result: FoldedFit, max_order: int, toys: int, rng: Seed) -> SmoothTest:
+    model, best, pool = result._model, _best_theta(result), Pool(1)
+    evaluator = Evaluator(model)
+
+    def refit(counts: Floats) -> Floats:
+        return Likelihood(evaluator, counts, model.parameters, pool).maximise(best).theta
+
+    def means(*theta: float) -> Floats:
+        return evaluator.means(np.array(theta))[0]
+
+    return smooth_test(
+        model.counts, means, fit_counts=refit, max_order=max_order, draws=toys, rng=rng
     )
 
-    def refitted(span: slice) -> Floats:
-        generator, evaluator = streams[span.start].generator(), Evaluator(model)
-        data = (
-            (generator.poisson(result.expected).astype(float), generator.normal(best, errors))
-            for _ in range(toys)[span]
-        )
-        return np.array([Likelihood(evaluator, *one, pool).maximise(best).deviance for one in data])
 
-    # Besag and Clifford's (1991) p-value, which stops once it is clearly large.
-    exceeds = np.zeros(0, dtype=bool)
-    for span in spans(toys, _TOYS_PER_TASK):
-        exceeds = np.append(exceeds, refitted(span) >= result.deviance - 1e-6)
-        if exceeds.sum() >= _EXCEEDANCES:
-            used = int(np.flatnonzero(exceeds)[_EXCEEDANCES - 1]) + 1
-            return _EXCEEDANCES / used, used
-    return (1 + int(exceeds.sum())) / (toys + 1), toys
+def _departures(smooth: SmoothTest) -> Floats:
+    """For each bin, 1 above the bands, -1 below them, and 0 within."""
+    assert smooth.steps is not None
+    middles = (smooth.steps[1:] + smooth.steps[:-1]) / 2
+    density, (low, high) = smooth.density(middles), smooth.bands(middles)
+    return np.select([density > high, density < low], [1.0, -1.0])
 
 
 def goodness_of_fit(
-    result: FoldedFit, *, toys: int = _TOYS, max_order: int = 6, rng: Seed = None
+    result: FoldedFit, *, toys: int = TOYS, max_order: int = 6, rng: Seed = None
 ) -> Goodness:
     """Test a fit by simulation, since sparse bins spoil the chi-square law of its deviance."""
-    _check_fit("result", result)
-    model, toys, streams = result._model, as_count("toys", toys), Streams.of(rng)
-    pvalue, used = run(lambda pool: _deviance_pvalue(result, toys, streams[0], pool), workers=1)
-    means = result.predictions()[1]
-    replicated = streams[1].generator().poisson(means).astype(float)
-    predictive = np.mean(
-        poisson_deviance(replicated, means) >= poisson_deviance(model.counts, means)
-    )
-
-    smooth, sides = None, np.zeros(len(model.counts))
-    if model.counts.any() and np.count_nonzero(result.expected) > 1:
-        evaluator, (best,) = (
-            Evaluator(model),
-            result._model.thetas([list(result.estimate.values())]),
-        )
-        smooth = smooth_test(
-            model.counts,
-            lambda *theta: evaluator.means(np.array(theta))[0],
-            fit_counts=lambda counts: (
-                Likelihood(evaluator, counts, model.measured, Pool(1)).maximise(best).theta
-            ),
-            max_order=max_order,
-            draws=toys,
-            rng=streams[2].generator(),
-        )
-        assert smooth.steps is not None
-        middles = (smooth.steps[1:] + smooth.steps[:-1]) / 2
-        departure = smooth.density(middles) - 1
-        sides = np.sign(departure) * (np.abs(departure) > smooth.bands(middles)[1] - 1)
-        sides[result.expected + model.counts < 1] = 0  # too empty to speak of
+    check_fit("result", result)
+    counts, toys, streams = result.counts, as_count("toys", toys), Streams.of(rng)
+    pvalue, used = deviance_pvalue(result, toys, streams)
+    predictive = _predictive_pvalue(result, streams["replicas"].generator())
+    smooth, sides = None, np.zeros(len(counts))
+    if counts.any() and np.count_nonzero(result.expected) > 1:
+        smooth = _smooth_test(result, max_order, toys, streams["smooth"].generator())
+        sides = _departures(smooth)
+        sides[result.expected + counts < 1] = 0  # too empty to speak of
     excess, deficit = (read_only(np.flatnonzero(sides == sign)) for sign in (1, -1))
     return Goodness(
-        result.deviance, pvalue, used, float(predictive), smooth, excess, deficit, streams.seed
+        result.deviance, pvalue, used, predictive, smooth, excess, deficit, streams.seed
     )
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Comparison(Report):
-    """Rival models side by side: their `fits`, the `pvalues` of their deviances, and `aic`."""
-
-    fits: dict[str, FoldedFit]
-    pvalues: dict[str, float]
-    toys: dict[str, int]
-    aic: dict[str, float]
-    seed: int
-
-    def _parts(self) -> list[str | Table]:
-        def interval(fit: FoldedFit, name: str) -> str:
-            if name not in fit.estimate:
-                return "-"
-            return f"{fit.estimate[name]:.4g} [{', '.join(format_ends(*fit.intervals[name]))}]"
-
-        fits = self.fits.values()
-        names = dict.fromkeys(name for fit in fits for name in fit.estimate)
-        body = [[name, *(interval(fit, name) for fit in fits)] for name in names]
-        body += [
-            ["level", *(f"{fit.level:g}" for fit in fits)],
-            ["deviance", *(f"{fit.deviance:.5g}" for fit in fits)],
-            ["its p-value", *map(format_pvalue, self.pvalues.values(), self.toys.values())],
-            ["AIC", *(f"{value:.5g}" for value in self.aic.values())],
-        ]
-        return [Table(body, ["", *self.fits])]
-
-
-def compare(fits: Mapping[str, FoldedFit], *, toys: int = _TOYS, rng: Seed = None) -> Comparison:
-    """Report rival spectra or responses, fitted to the same counts, beside each other."""
-    if not isinstance(fits, Mapping) or not fits:
-        raise ValueError("fits must be a dict from each model's name to its fit")
-    toys = as_count("toys", toys)
-    streams = Streams.of(rng)
-    named = {str(k): v for k, v in fits.items()}
-    for name, result in named.items():
-        _check_fit(f"fits[{name!r}]", result)
-        if not np.array_equal(result.counts, next(iter(named.values())).counts):
-            raise ValueError(f"fits[{name!r}] is a fit to other counts than the first")
-
-    def job(pool: Pool) -> list[tuple[float, int]]:
-        return [_deviance_pvalue(result, toys, streams[0], pool) for result in named.values()]
-
-    pvalues, used = (
-        dict(zip(named, column, strict=True)) for column in zip(*run(job, 1), strict=True)
-    )
-    aic = {name: result.deviance + 2 * len(result.estimate) for name, result in named.items()}
-    return Comparison(named, pvalues, used, aic, streams.seed)

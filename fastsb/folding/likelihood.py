@@ -11,7 +11,8 @@ from ..common.arrays import Floats
 from ..common.errors import SolverError
 from ..common.parallel import Pool
 from ..kernels.counts.totals import sum_deviances
-from .model import Evaluator
+from ..problem.nuisances import Parameters
+from .evaluator import Evaluator
 
 _STEPS = 2000
 _CONVERGED = 1e-9
@@ -20,8 +21,8 @@ _STARTS_PER_PARAMETER = 4
 _NO_CONVERGENCE = "the fit did not converge: narrow the bounds, or fix a parameter"
 # Optima that differ by less than this many standard deviations are one.
 _SAME = 0.1
-_STRIDE = 1.5
-_FACTOR = 8.0
+# A profile's steps grow by this factor, and a fit's change a positive parameter by at most that.
+_STEP_GROWTH, _FACTOR = 1.5, 8.0
 
 
 def poisson_deviance(counts: Floats, means: Floats) -> Floats:
@@ -30,21 +31,21 @@ def poisson_deviance(counts: Floats, means: Floats) -> Floats:
     return totals
 
 
-def _boxed_step(curvature: Floats, pull: Floats, room: Floats) -> Floats:
+def _boxed_step(curvature: Floats, gradient: Floats, limits: Floats) -> Floats:
     """Newton's step within limits (2, d). What meets one stays, and the rest is solved anew."""
-    step, loose = np.zeros(len(pull)), np.ones(len(pull), dtype=bool)
-    while loose.any():
-        direction = np.linalg.solve(curvature[loose][:, loose], (pull - curvature @ step)[loose])
-        limits = np.where(direction > 0, room[1, loose], room[0, loose])
-        reach = np.divide(
-            limits - step[loose], direction, out=np.ones(len(limits)), where=direction != 0
+    step, free = np.zeros(len(gradient)), np.ones(len(gradient), dtype=bool)
+    while free.any():
+        direction = np.linalg.solve(curvature[free][:, free], (gradient - curvature @ step)[free])
+        ends = np.where(direction > 0, limits[1, free], limits[0, free])
+        shares = np.divide(
+            ends - step[free], direction, out=np.ones(len(ends)), where=direction != 0
         )
-        first = int(np.argmin(reach))
-        step[loose] += min(reach[first], 1.0) * direction
-        if reach[first] >= 1:
+        first = int(np.argmin(shares))
+        step[free] += min(shares[first], 1.0) * direction
+        if shares[first] >= 1:
             break
-        step[j := np.flatnonzero(loose)[first]] = limits[first]
-        loose[j] = False
+        step[j := np.flatnonzero(free)[first]] = ends[first]
+        free[j] = False
     return step
 
 
@@ -60,41 +61,43 @@ class Likelihood:
 
     evaluator: Evaluator
     counts: Floats
-    measured: Floats
+    parameters: Parameters  # with the calibrations that go with these counts
     pool: Pool
 
     def maximise(self, start: Floats, fixed: int | None = None) -> Optimum:
         """Fisher's scoring within the bounds, damped as by Levenberg and Marquardt."""
-        model, damping = self.evaluator.model, 0.0
-        free = (model.lower < model.upper) & (np.arange(len(start)) != fixed)
+        least, most, damping = self.parameters.lower, self.parameters.upper, 0.0
+        free = (least < most) & (np.arange(len(start)) != fixed)
         best, score = self._at(start)
         if best.deviance == math.inf:
             return best
         for _ in range(_STEPS):
             self.pool.check()
             theta, scale = best.theta, np.sqrt(np.diag(best.information))
-            held = np.where(score < 0, theta <= model.lower, theta >= model.upper)
-            moving = free & ~held & (scale > 0)
-            scale, pull = scale[moving], score[moving] / scale[moving]
+            at_bound = np.where(score < 0, theta <= least, theta >= most)
+            moving = free & ~at_bound & (scale > 0)
+            scale, gradient = scale[moving], score[moving] / scale[moving]
             correlation = best.information[moving][:, moving] / scale / scale[:, None]
             # A positive parameter is often a scale, on which a linear model holds only nearby.
-            positive = model.lower > 0
-            lower = np.where(positive, np.maximum(theta / _FACTOR, model.lower), model.lower)
-            upper = np.where(positive, np.minimum(theta * _FACTOR, model.upper), model.upper)
-            room = (np.array([lower, upper]) - theta)[:, moving] * scale
-            step = _boxed_step(correlation + (damping + 1e-10) * np.eye(len(scale)), pull, room)
-            if (promise := step @ (2 * pull - correlation @ step)) < _CONVERGED:
+            positive = least > 0
+            lower = np.where(positive, np.maximum(theta / _FACTOR, least), least)
+            upper = np.where(positive, np.minimum(theta * _FACTOR, most), most)
+            limits = (np.array([lower, upper]) - theta)[:, moving] * scale
+            step = _boxed_step(
+                correlation + (damping + 1e-10) * np.eye(len(scale)), gradient, limits
+            )
+            if (predicted := step @ (2 * gradient - correlation @ step)) < _CONVERGED:
                 return best
             proposal = theta.copy()
             proposal[moving] = np.select(
-                [step == room[0], step == room[1]],
+                [step == limits[0], step == limits[1]],
                 [lower[moving], upper[moving]],
                 theta[moving] + step / scale,
             )
             trial, trial_score = self._at(proposal.clip(lower, upper))
             if (gain := best.deviance - trial.deviance) > 0:
                 best, score = trial, trial_score
-            damping = damping / 4 if gain > 0.25 * promise else max(8 * damping, 1e-3)
+            damping = damping / 4 if gain > 0.25 * predicted else max(8 * damping, 1e-3)
         raise SolverError(_NO_CONVERGENCE)
 
     def optima(self, generator: np.random.Generator) -> list[Optimum]:
@@ -126,7 +129,8 @@ class Likelihood:
         from scipy.optimize import brentq
 
         model, inside, best = self.evaluator.model, start, start
-        bound = (model.upper if sign > 0 else model.lower)[j]
+        low, high = self.parameters.lower[j], self.parameters.upper[j]
+        bound = high if sign > 0 else low
 
         def at(value: float) -> Floats:
             theta = inside.theta.copy()
@@ -136,13 +140,13 @@ class Likelihood:
         def excess(value: float) -> float:
             return min(self.maximise(at(value), j).deviance - limit, 1e6)
 
-        span = model.upper[j] - model.lower[j]
-        stride = 1 / math.sqrt(start.information[j, j] + (20 / span) ** 2)
+        span = high - low
+        step = 1 / math.sqrt(start.information[j, j] + (20 / span) ** 2)
         while inside.theta[j] != bound:
-            trial = self.maximise(at(inside.theta[j] + sign * stride), j)
+            trial = self.maximise(at(inside.theta[j] + sign * step), j)
             if trial.deviance > limit:
                 bracket = inside.theta[j], trial.theta[j]
-                end = brentq(excess, *bracket, xtol=1e-15 * stride, rtol=1e-8, maxiter=500)
+                end = brentq(excess, *bracket, xtol=1e-15 * step, rtol=1e-8, maxiter=500)
                 # The other parameters may have a better branch than the one that was followed.
                 beyond = at(end + sign * 1e-3 * abs(end - start.theta[j]))
                 branches = self._from_each(model.variations(beyond, j), j)
@@ -150,12 +154,12 @@ class Likelihood:
                     return end, best
                 trial = branches[0]
             inside, best = trial, min(best, trial, key=lambda one: one.deviance)
-            stride = min(stride * _STRIDE, span / 10)
+            step = min(step * _STEP_GROWTH, span / 10)
         return float(bound), best
 
     def deviances(self, thetas: Floats) -> Floats:
-        pulls = (thetas - self.measured) ** 2 @ self.evaluator.model.precision
-        return poisson_deviance(self.counts, self.evaluator.each(thetas)[1]) + pulls
+        means = self.evaluator.each(thetas)[1]
+        return poisson_deviance(self.counts, means) + self.parameters.chi_square(thetas)
 
     def _from_each(self, starts: Floats, fixed: int | None = None) -> list[Optimum]:
         """The optima from those starts that lead to one, best first."""
@@ -167,25 +171,26 @@ class Likelihood:
 
     def _at(self, theta: Floats) -> tuple[Optimum, Floats]:
         """The deviance and Fisher's information, and the slope of the log likelihood."""
-        (means, slopes), precision = self.evaluator.means(theta), self.evaluator.model.precision
-        pulls = theta - self.measured
-        deviance = float(poisson_deviance(self.counts, means[None])[0] + precision @ pulls**2)
+        (means, slopes), precision = self.evaluator.means(theta), self.parameters.precision
+        chi_square = self.parameters.chi_square(theta)
+        deviance = float(poisson_deviance(self.counts, means[None])[0] + chi_square)
         if deviance == math.inf:
             return Optimum(theta, deviance, np.diag(precision)), 0 * theta
         relative = slopes / np.where(means > 1e-300, means, np.inf)
-        score = relative @ self.counts - slopes.sum(axis=1) - precision * pulls
+        score = relative @ self.counts - slopes.sum(axis=1)
+        score -= precision * (theta - self.parameters.value)
         # At a mean of zero the information is infinite. A unit weight lets the fit leave it.
         information = np.where(means > 1e-300, relative, slopes) @ slopes.T + np.diag(precision)
         return Optimum(theta, deviance, information), score
 
 
 def profile_intervals(
-    likelihood: Likelihood, optima: list[Optimum], rise: float
+    likelihood: Likelihood, optima: list[Optimum], threshold: float
 ) -> tuple[Optimum, Floats]:
-    """The best fit, and the hull (d, 2) of where each free parameter's profile is in reach."""
+    """The best fit, and the hull (d, 2) of each free parameter's profile below the threshold."""
     free = likelihood.evaluator.model.free
     while True:
-        limit = optima[0].deviance + rise
+        limit = optima[0].deviance + threshold
         near = [one for one in optima if one.deviance < limit]
         found = [
             likelihood.profile_end(one, j, sign, limit)

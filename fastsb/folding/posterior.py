@@ -12,13 +12,15 @@ from ..common.mixing import effective_sample_size, r_hat
 from ..common.parallel import Pool, spans
 from ..common.streams import Streams
 from ..kernels.folding import hmc
+from .evaluator import Evaluator
 from .likelihood import Optimum
-from .model import Evaluator, FoldingModel
+from .model import FoldingModel
 from .tabulation import with_border
 
 # The shares of the warm-up. The mass matrix is set anew after each but the first and the last.
 _WINDOWS = (0.1, 0.1, 0.2, 0.45, 0.15)
-_DRAWS_PER_CALL = 500
+# Random numbers are drawn for a fixed block at once, so this decides every seeded answer.
+_DRAWS_PER_BLOCK = 500
 _PRIOR_INTERVALS = 1 << 16
 # Optima this much worse than the best hold no mass worth a chain.
 _NEGLIGIBLE = 20.0
@@ -70,11 +72,9 @@ def tabulate_priors(model: FoldingModel, priors: Any) -> Floats:
     )
     table = np.zeros((len(shares), len(model.free)))
     for name, prior in priors.items():
-        j = model.names.index(name)
-        values = model.lower[j] + shares * (model.upper[j] - model.lower[j])
-        values = values.clip(
-            np.nextafter(model.lower[j], np.inf), np.nextafter(model.upper[j], -np.inf)
-        )
+        j = model.parameters.names.index(name)
+        low, high = model.parameters.lower[j], model.parameters.upper[j]
+        values = (low + shares * (high - low)).clip(*np.nextafter([low, high], [high, low]))
         if not hasattr(prior, "logpdf"):
             raise ValueError(
                 f"priors[{name!r}] needs a logpdf method, as SciPy's distributions have"
@@ -90,11 +90,11 @@ def tabulate_priors(model: FoldingModel, priors: Any) -> Floats:
 
 def _start(model: FoldingModel, optimum: Optimum) -> tuple[Floats, Floats]:
     """A position near an optimum, and the root of the covariance that its curvature suggests."""
-    free = model.free
-    span = (model.upper - model.lower)[free]
+    free, lower = model.free, model.parameters.lower
+    span = (model.parameters.upper - lower)[free]
     information = optimum.information[np.ix_(free, free)] * np.outer(span, span)
     margin = 0.5 / np.sqrt(np.diag(information) + 100)
-    share = ((optimum.theta - model.lower)[free] / span).clip(margin, 1 - margin)
+    share = ((optimum.theta - lower)[free] / span).clip(margin, 1 - margin)
     stretch = share * (1 - share)
     # The logit of a flat prior has a variance of about three.
     strengths, axes = np.linalg.eigh(information * np.outer(stretch, stretch))
@@ -112,15 +112,14 @@ def _run_chain(
 ) -> tuple[Floats, Floats]:
     """Positions (draws, d), and the kernel's record."""
     evaluator, generator, d = Evaluator(model, pool.stop), streams.generator(), len(model.free)
-    posterior = hmc.Posterior(
-        evaluator.folding, model.counts, model.free, model.measured, model.precision, priors
-    )
+    calibrations = model.parameters.value, model.parameters.precision
+    posterior = hmc.Posterior(evaluator.folding, model.counts, model.free, *calibrations, priors)
     centre, root = _start(model, optimum)
     chain = hmc.Chain(root, np.array([0.5, 0, 0, 0, 0]), pool.stop, *np.zeros((5, d)))
 
     def advance(length: int, adapt: bool) -> tuple[Floats, Floats, float]:
         positions, record, density = np.empty((length, d)), np.empty((length, 3)), 0.0
-        for span in spans(length, _DRAWS_PER_CALL) or [slice(0)]:
+        for span in spans(length, _DRAWS_PER_BLOCK) or [slice(0)]:
             size = len(positions[span])
             random = generator.standard_normal((size, d)), generator.random((size, 3))
             density = hmc.run_chain(posterior, chain, adapt, *random, positions[span], record[span])
@@ -173,7 +172,7 @@ def sample_posterior(
         raise ValueError("the bounds are too wide, by 35 decades, to resolve a prior: narrow them")
     draws, at_bounds = {}, {}
     for name, j, z in zip(model.free_names, model.free, np.moveaxis(positions, -1, 0), strict=True):
-        low, high = model.lower[j], model.upper[j]
+        low, high = model.parameters.lower[j], model.parameters.upper[j]
         values = draws[name] = low + (high - low) * expit(z)
         near = 0.1 * values.std()
         at_bounds[name] = float(np.mean(values < low + near)), float(np.mean(values > high - near))

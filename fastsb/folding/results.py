@@ -10,7 +10,8 @@ from ..common.reporting import Report, Table, format_ends
 from ..common.validation import as_count, as_probability
 from ..hep.binning import Axis
 from ..hep.spectrum import wide_bins
-from .model import Evaluator, FoldingModel
+from .evaluator import Evaluator
+from .model import FoldingModel
 from .posterior import Diagnostics, spaced_out
 
 

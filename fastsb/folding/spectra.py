@@ -3,7 +3,8 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -11,28 +12,64 @@ from ..common.arrays import Floats
 from ..common.validation import as_floats
 from ..kernels.folding.spectra import BROKEN_POWER_LAW, POWER_LAW, fill_spectrum
 
+Integrator: TypeAlias = Callable[[Mapping[str, float]], Floats]
+
 _NODES = 8
 _DRAWING_BINS = 1 << 14
 
 
+class Spectrum:
+    """What a fit or a simulation asks of a spectral shape."""
+
+    parameters: tuple[str, ...]
+    kind: int | None = None  # the kernel's number for it; without one, the kernel calls back
+    nonnegative: tuple[str, ...] = ()  # the parameters that cannot be negative
+    energies: tuple[str, ...] = ()  # those that are positive, and matter only within the true bins
+
+    def integrator(self, edges: Floats) -> Integrator:
+        """Prepare to integrate the spectrum over bins.
+
+        Parameters
+        ----------
+        edges : ndarray, shape (p + 1,)
+            The edges of the bins in true energy.
+
+        Returns
+        -------
+        callable
+            A function from a dict of the parameters' values to the flux in each bin, shape (p,).
+        """
+        return partial(self._integrate, np.log(edges))
+
+    def _integrate(self, log_edges: Floats, values: Mapping[str, float]) -> Floats:
+        bins = np.empty((1 + len(self.parameters), len(log_edges) - 1))
+        theta = np.array([values[name] for name in self.parameters], dtype=float)
+        fill_spectrum(cast(int, self.kind), log_edges, theta, bins)
+        return bins[0]
+
+
 @dataclass(frozen=True)
-class PowerLaw:
+class PowerLaw(Spectrum):
     """`E^-index`, normalised so that `flux` is its integral over the true bins."""
 
-    parameters: ClassVar[tuple[str, ...]] = ("flux", "index")
-    kind: ClassVar[int] = POWER_LAW
+    parameters = ("flux", "index")
+    kind, nonnegative = POWER_LAW, ("flux",)
 
 
 @dataclass(frozen=True)
-class BrokenPowerLaw:
+class BrokenPowerLaw(Spectrum):
     """Two power laws that meet at `break_energy`. `flux` is the integral over the true bins."""
 
-    parameters: ClassVar[tuple[str, ...]] = ("flux", "index_below", "index_above", "break_energy")
-    kind: ClassVar[int] = BROKEN_POWER_LAW
+    parameters = ("flux", "index_below", "index_above", "break_energy")
+    kind, nonnegative, energies = BROKEN_POWER_LAW, ("flux",), ("break_energy",)
 
 
-def is_built_in(spectrum: Any) -> bool:
-    return isinstance(spectrum, PowerLaw | BrokenPowerLaw)
+class _UserSpectrum(Spectrum):
+    def __init__(self, function: Callable[..., Any], known: Iterable[str]) -> None:
+        self._function, self.parameters = function, tuple(arguments_of(function, known, skip=1))
+
+    def integrator(self, edges: Floats) -> Integrator:
+        return _Quadrature(self._function, edges)
 
 
 def as_edges(name: str, value: Any, *, positive: bool = False, infinite: bool = False) -> Floats:
@@ -49,18 +86,19 @@ def arguments_of(function: Callable[..., Any], known: Iterable[str], skip: int =
     return [one.name for one in named if one.default is one.empty or one.name in known]
 
 
-def parameters_of(spectrum: Any, known: Iterable[str]) -> list[str]:
-    if is_built_in(spectrum):
-        return list(spectrum.parameters)
+def as_spectrum(spectrum: Any, known: Iterable[str]) -> Spectrum:
+    """A function's arguments that have defaults are parameters only if they are `known`."""
+    if isinstance(spectrum, Spectrum):
+        return spectrum
     if not callable(spectrum) or spectrum in (PowerLaw, BrokenPowerLaw):
         raise ValueError(
             "spectrum must be PowerLaw(), BrokenPowerLaw(), or a function of the energy and of "
             f"named parameters, not {spectrum!r}"
         )
-    return arguments_of(spectrum, known, skip=1)
+    return _UserSpectrum(spectrum, known)
 
 
-class Quadrature:
+class _Quadrature:
     """Integrates the user's differential flux over each bin."""
 
     def __init__(self, spectrum: Callable[..., Any], edges: Floats) -> None:
@@ -93,19 +131,15 @@ def draw_energies(
 ) -> Floats:
     """Invert the spectrum's cdf, on a grid fine enough for any sample."""
     logs = np.linspace(np.log(limits[0]), np.log(limits[1]), _DRAWING_BINS + 1)
-    names = parameters_of(spectrum, shape)
+    spectrum = as_spectrum(spectrum, shape)
+    names = spectrum.parameters
     values = {"flux": 1.0} | {
         name: float(as_floats(name, value, 0)) for name, value in shape.items()
     }
     if not set(shape) <= set(names) <= set(values):
         wanted = [name for name in names if name != "flux"]
         raise ValueError(f"the spectrum's shape needs the parameters {wanted}, not {list(shape)}")
-    if is_built_in(spectrum):
-        bins = np.empty((1 + len(names), _DRAWING_BINS))
-        fill_spectrum(spectrum.kind, logs, np.array([values[name] for name in names]), bins)
-        flux = bins[0]
-    else:
-        flux = Quadrature(spectrum, np.exp(logs))({name: values[name] for name in names})
+    flux = spectrum.integrator(np.exp(logs))({name: values[name] for name in names})
     if not 0 < flux.sum() < np.inf:
         raise ValueError(f"the spectrum has no finite, positive flux for {dict(shape)}")
     return np.exp(np.interp(uniforms * flux.sum(), np.append(0.0, np.cumsum(flux)), logs))

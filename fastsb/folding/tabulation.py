@@ -20,7 +20,7 @@ _TOLERANCE = 0.05
 def as_response(value: Any, shape: tuple[int, int], where: str = "") -> Floats:
     K = as_floats(f"K{where}", value, 2)
     if K.shape != shape:
-        advice = "; transpose it" * (K.shape == shape[::-1])
+        advice = "; transpose it" if K.shape == shape[::-1] else ""
         raise ValueError(
             f"K{where} has shape {K.shape}, but there are {shape[0]} counts and {shape[1]} true "
             f"bins{advice}"

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, ndtri
 
+from ..common import monte_carlo
 from ..common.arrays import Floats
 from ..common.distributions import chi2_quantile
 from ..common.validation import as_choice
@@ -16,7 +17,6 @@ DRAWS = 1999
 _EXCESS_VARIANCE = 0.02
 # and, for counts, while the steps of its law are smaller than this.
 _LATTICE = 0.003
-_TIE = 1e-9
 
 
 def penalty_of(select: str | None, size: int) -> float:
@@ -28,7 +28,8 @@ def penalty_of(select: str | None, size: int) -> float:
 
 def selected_deviance(terms: Floats, penalty: float) -> Floats:
     """The sum along the last axis of the squared terms that exceed the penalty."""
-    return np.sum(terms**2 * (terms**2 > penalty), axis=-1)
+    squares = terms**2
+    return np.sum(np.where(squares <= penalty, 0.0, squares), axis=-1)
 
 
 def limit_is_safe(size: int, dof: int, fourth_moment: float, lattice: bool = False) -> bool:
@@ -48,20 +49,21 @@ class Reference(NamedTuple):
     def name(self) -> str:
         return "chi2" if self.simulated is None else "simulation"
 
+    @property
+    def draws(self) -> int:
+        return 0 if self.simulated is None else len(self.simulated)
+
     def pvalue(self, deviance: float) -> float:
         """Selection can only lower a deviance, so the chi-square of all candidates stays valid."""
         if self.simulated is None:
             return float(chdtrc(self.dof, deviance))
-        return (1 + int(np.sum(self.simulated >= deviance * (1 - _TIE)))) / (
-            len(self.simulated) + 1
-        )
+        return monte_carlo.pvalue(self.simulated, deviance)
 
     def radius(self, level: float) -> float:
         """The root of its quantile: by Cauchy and Schwarz, a bound on any standardised estimate."""
         if self.simulated is None:
             return math.sqrt(chi2_quantile(self.dof, 1 - level))
-        rank = math.ceil(round((len(self.simulated) + 1) * level, 6))
-        return math.sqrt(np.sort(np.append(self.simulated, np.inf))[rank - 1])
+        return math.sqrt(monte_carlo.estimate_quantile(self.simulated, level).value)
 
 
 def significance(pvalue: float) -> float:

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ..common import monte_carlo
 from ..common.arrays import Floats, read_only
-from ..common.parallel import Pool, run, spans
+from ..common.parallel import Pool, run
 from ..common.reporting import Report, Table
 from ..common.streams import Seed, Streams
 from ..common.validation import as_choice, as_probability, check_size
@@ -18,7 +19,6 @@ from .scores import as_order, discrete_scores
 
 MAX_VARIABLES = 40
 _FEW_VALUES = 10
-_DRAWS_PER_TASK = 64
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,16 +110,13 @@ def dependence_graph(
     draws = 0 if all(limit) else max(DRAWS, math.ceil(2 * len(pairs) / (1 - level)))
     check_size("the table of permuted deviances", (draws, len(pairs)))
 
-    def job(pool: Pool) -> tuple[Floats, Any]:
-        def task(span: slice) -> list[Floats]:
-            generator = streams[span.start].generator()
-            permuted = (
-                [one[generator.permutation(n)] for one in scores] for _ in range(draws)[span]
-            )
-            return list(map(deviances, permuted))
+    def toys(generator: np.random.Generator, count: int) -> list[Floats]:
+        return [deviances([one[generator.permutation(n)] for one in scores]) for _ in range(count)]
 
-        batches = pool.map(task, spans(draws, _DRAWS_PER_TASK))
-        return deviances(scores), np.concatenate(batches) if draws else None
+    def job(pool: Pool) -> tuple[Floats, Any]:
+        if not draws:
+            return deviances(scores), None
+        return deviances(scores), monte_carlo.simulate(toys, draws, n * len(names), streams, pool)
 
     observed, permuted = run(job, workers)
     references = (Reference(m, None if limit[k] else permuted[:, k]) for k, m in enumerate(dof))

@@ -13,23 +13,24 @@ from ..common.parallel import Pool, run, spans
 from ..common.reporting import Report, Table
 from ..common.streams import Seed, Streams
 from ..common.validation import as_choice, as_count, as_probability, check_size
-from .calibration import CALIBRATIONS, DRAWS, Reference, format_pvalue, limit_is_safe, penalty_of
+from .calibration import CALIBRATIONS, DRAWS, format_pvalue, penalty_of
 from .chain import as_columns, as_conditional, closed, known, usual_rows
-from .joint_null import Null, simulate_null
+from .joint_null import Null
 from .laws import to_uniform
 from .scores import (
     TensorSums,
     as_order,
+    as_unit_points,
     deviance_by_variables,
-    fourth_moment,
+    groups_within,
     involved_variables,
     legendre_scores,
 )
-from .smooth import as_unit_points
 
 MAX_VARIABLES = 12
 MAX_TERMS = 2**20
-_SUMMING_TASKS = 16
+# The sample is summed in fixed blocks, since the order of a sum decides its last digits.
+_MOST_BLOCKS, _LEAST_POINTS_PER_BLOCK = 16, 1024
 
 
 class Subvector(NamedTuple):
@@ -67,7 +68,6 @@ class JointTest(Report):
     selected: Any = field(repr=False)
     _deviances: Floats = field(repr=False)
     _null: Null = field(repr=False)
-    _calibration: str = field(repr=False)
 
     @property
     def deviance(self) -> float:
@@ -80,19 +80,19 @@ class JointTest(Report):
     def subvector(self, variables: Iterable[str]) -> Subvector:
         """The test of some variables, which must include all that they are conditional on."""
         names = closed(variables, self.parents)
-        within, reference = self._reference(names)
-        deviance = float(self._deviances[within].sum())
+        reference = self._null.reference(axes := self._axes(names))
+        deviance = float(self._deviances[groups_within(axes, len(self.variables))].sum())
         return Subvector(names, reference.dof, deviance, reference.pvalue(deviance), reference.name)
 
     def density(self, u: Mapping[str, ArrayLike]) -> Floats:
         """The comparison density of some variables, at given values of their conditional cdfs."""
-        return 1 + self._contract(self.theta * self.selected, u, 1)
+        return 1 + self._contract(np.where(self.selected, self.theta, 0.0), u, 1)
 
     def bands(self, u: Mapping[str, ArrayLike]) -> tuple[Floats, Floats]:
         """Limits within which a true model's whole `density` stays, with probability `level`."""
-        reach = np.sqrt(self._contract(self.selected / self.size, u, 2))
-        reach = reach * self._reference(known(u, self.parents))[1].radius(self.level)
-        return 1 - reach, 1 + reach
+        errors = np.sqrt(self._contract(self.selected / self.size, u, 2))
+        constant = self._null.reference(self._axes(u)).radius(self.level)
+        return 1 - constant * errors, 1 + constant * errors
 
     def _contract(self, tensor: Floats, u: Mapping[str, ArrayLike], power: int) -> Floats:
         names = known(u, self.parents)
@@ -103,16 +103,8 @@ class JointTest(Report):
             operands += [legendre_scores(values, tensor.shape[axis] - 1) ** power, [..., axis]]
         return np.einsum(*operands, [...], optimize=True)
 
-    def _reference(self, names: tuple[str, ...]) -> tuple[Any, Reference]:
-        """Which groups of terms involve only these variables, and the law of their deviance."""
-        axes = [self.variables.index(name) for name in names]
-        within = np.arange(len(self._deviances)) & ~sum(1 << axis for axis in axes) == 0
-        orders = [self._null.orders[axis] for axis in axes]
-        dof = math.prod(order + 1 for order in orders) - 1
-        safe = limit_is_safe(self.size, dof, math.prod(map(fourth_moment, orders)) - 2 * dof - 1)
-        if self._calibration == "chi2" or (self._calibration == "auto" and safe):
-            return within, Reference(dof)
-        return within, Reference(dof, simulate_null(self._null)[:, within].sum(axis=1))
+    def _axes(self, variables: Iterable[str]) -> list[int]:
+        return [self.variables.index(name) for name in known(variables, self.parents)]
 
     def _parts(self) -> list[str | Table]:
         body = [
@@ -120,7 +112,7 @@ class JointTest(Report):
                 ", ".join(row.variables),
                 str(row.dof),
                 f"{row.deviance:.6g}",
-                format_pvalue(row.pvalue, self._null.draws * (row.calibration != "chi2")),
+                format_pvalue(row.pvalue, 0 if row.calibration == "chi2" else self._null.draws),
                 row.calibration,
                 "rejected" if row.pvalue <= 1 - self.level else "",
             ]
@@ -160,20 +152,11 @@ def joint_test(
     select, calibration, draws, level
         As for `smooth_test`.
     """
-    if (
-        not isinstance(model, Mapping)
-        or not model
-        or not all(isinstance(key, str) for key in model)
-    ):
+    named = isinstance(model, Mapping) and all(isinstance(key, str) for key in model)
+    if not named or not model:
         raise ValueError("model must be a dict from each variable's name to its distribution")
     names = tuple(model)
-    given = max_order if isinstance(max_order, Mapping) else dict.fromkeys(names, max_order)
-    orders = tuple(as_order(f"max_order of {name!r}", given.get(name)) for name in names)
-    if len(names) > MAX_VARIABLES or (terms := math.prod(m + 1 for m in orders)) > MAX_TERMS:
-        raise ValueError(
-            f"the basis is too large: the limits are {MAX_VARIABLES} variables and {MAX_TERMS:,} "
-            "terms, the product of max_order + 1. Lower the orders, or test the model in parts"
-        )
+    orders = _as_orders(max_order, names)
     calibration = as_choice("calibration", calibration, CALIBRATIONS)
     draws = as_count("draws", draws)
     check_size("the table of simulated deviances", (draws, 2 ** len(names)))
@@ -183,26 +166,37 @@ def joint_test(
     listed = usual_rows(parents) if subvectors is None else subvectors
     rows = dict.fromkeys([names, *(closed(row, parents) for row in listed)])
 
-    columns, generator = as_columns(sample, names), streams[0].generator()
+    columns, generator = as_columns(sample, names), streams["jumps"].generator()
     u = np.column_stack(
         [
             to_uniform(name, law(*(columns[parent] for parent in own)), columns[name], generator)
             for name, (law, own) in chain.items()
         ]
     )
-    null = Null(orders, len(u), penalty_of(select, len(u)), draws, streams[1], workers, progress)
-
-    def job(pool: Pool) -> Floats:
-        def task(span: slice) -> Floats:
-            return TensorSums(orders).over(u[span][part] for part in null.parts(len(u[span]), pool))
-
-        share = max(-(-len(u) // _SUMMING_TASKS), min(null.rows_per_task, terms + 4096))
-        return np.sum(pool.map(task, spans(len(u), share)), axis=0)
-
-    sums = run(job, workers)
+    n, penalty = len(u), penalty_of(select, len(u))
+    null = Null(orders, n, penalty, calibration, draws, streams["toys"], workers, progress)
+    sums = run(lambda pool: _tensor_sums(u, orders, pool), workers)
     groups = involved_variables(sums.shape)
-    selected = (sums**2 / len(u) > null.penalty) & (groups.reshape(sums.shape) > 0)
-    deviances = deviance_by_variables(sums, groups, len(u), null.penalty)
-    estimate = read_only(sums / len(u)), read_only(selected), deviances
-    test = JointTest(names, parents, len(u), level, streams.seed, (), *estimate, null, calibration)
+    selected = read_only((sums**2 / n > penalty) & (groups.reshape(sums.shape) > 0))
+    theta, deviances = read_only(sums / n), deviance_by_variables(sums, groups, n, penalty)
+    test = JointTest(names, parents, n, level, streams.seed, (), theta, selected, deviances, null)
     return replace(test, table=tuple(map(test.subvector, rows)))
+
+
+def _as_orders(max_order: int | Mapping[str, int], names: tuple[str, ...]) -> tuple[int, ...]:
+    given = max_order if isinstance(max_order, Mapping) else dict.fromkeys(names, max_order)
+    orders = tuple(as_order(f"max_order of {name!r}", given.get(name)) for name in names)
+    if len(names) > MAX_VARIABLES or math.prod(m + 1 for m in orders) > MAX_TERMS:
+        raise ValueError(
+            f"the basis is too large: the limits are {MAX_VARIABLES} variables and {MAX_TERMS:,} "
+            "terms, the product of max_order + 1. Lower the orders, or test the model in parts"
+        )
+    return orders
+
+
+def _tensor_sums(u: Floats, orders: tuple[int, ...], pool: Pool) -> Floats:
+    def sum_of(block: slice) -> Floats:
+        return TensorSums(orders).over(len(u[block]), lambda part: u[block][part], pool)
+
+    size = max(math.ceil(len(u) / _MOST_BLOCKS), _LEAST_POINTS_PER_BLOCK)
+    return np.sum(pool.map(sum_of, spans(len(u), size)), axis=0)

@@ -1,18 +1,23 @@
-"""The deviances of several variables under a true model, by simulation."""
+"""The law of the deviances of several variables, if the model is true."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from ..common import monte_carlo
 from ..common.arrays import Floats
-from ..common.parallel import Pool, run, spans
+from ..common.parallel import Pool, run
 from ..common.streams import Streams
-from .scores import TensorSums, deviance_by_variables, involved_variables
-
-_PRODUCTS_PER_TASK = 2e8
+from .calibration import Reference, limit_is_safe
+from .scores import (
+    TensorSums,
+    deviance_by_variables,
+    fourth_moment,
+    groups_within,
+    involved_variables,
+)
 
 
 @dataclass(frozen=True)
@@ -22,45 +27,37 @@ class Null:
     orders: tuple[int, ...]
     size: int
     penalty: float
+    calibration: str
     draws: int
     streams: Streams
-    workers: int | None = field(compare=False)
-    progress: bool | None = field(compare=False)
+    workers: int | None
+    progress: bool | None
 
-    @property
-    def rows_per_task(self) -> int:
-        terms = math.prod(order + 1 for order in self.orders)
-        return max(int(_PRODUCTS_PER_TASK / (terms + 300)), 64)
+    def reference(self, axes: list[int]) -> Reference:
+        """The law of the deviance of some of the variables."""
+        orders = [self.orders[axis] for axis in axes]
+        dof = math.prod(order + 1 for order in orders) - 1
+        safe = limit_is_safe(self.size, dof, math.prod(map(fourth_moment, orders)) - 2 * dof - 1)
+        if self.calibration == "chi2" or (self.calibration == "auto" and safe):
+            return Reference(dof)
+        return Reference(dof, self.deviances[:, groups_within(axes, len(self.orders))].sum(axis=1))
 
-    def parts(self, rows: int, pool: Pool) -> Iterator[slice]:
-        for part in spans(rows, self.rows_per_task):
-            pool.check()
-            yield part
+    @cached_property
+    def deviances(self) -> Floats:
+        """(draws, 2^d) by the variables that their terms involve. All sub-vectors share them."""
+        return run(self._simulate, self.workers, self.progress)
 
+    def _simulate(self, pool: Pool) -> Floats:
+        n, d = self.size, len(self.orders)
+        groups = involved_variables(tuple(order + 1 for order in self.orders))
 
-@lru_cache(maxsize=2)
-def simulate_null(null: Null) -> Floats:
-    """Deviances (draws, 2^d) by the variables that their terms involve."""
-    groups = involved_variables(tuple(order + 1 for order in null.orders))
+        def toys(generator: np.random.Generator, count: int) -> Floats:
+            sums, deviances = TensorSums(self.orders), np.empty((count, 2**d))
+            for row in deviances:
+                toy = sums.over(n, lambda part: generator.random((part.stop - part.start, d)), pool)
+                row[:] = deviance_by_variables(toy, groups, n, self.penalty)
+            pool.advance(count)
+            return deviances
 
-    def job(pool: Pool) -> Floats:
-        def uniforms(generator: np.random.Generator) -> Iterator[Floats]:
-            for part in null.parts(null.size, pool):
-                yield generator.random((part.stop - part.start, len(null.orders)))
-
-        def task(span: slice) -> list[Floats]:
-            generator, sums = null.streams[span.start].generator(), TensorSums(null.orders)
-            found = [
-                deviance_by_variables(
-                    sums.over(uniforms(generator)), groups, null.size, null.penalty
-                )
-                for _ in range(span.start, span.stop)
-            ]
-            pool.advance(len(found))
-            return found
-
-        pool.begin("simulating", null.draws)
-        batch = min(max(null.rows_per_task // null.size, 1), 256)
-        return np.concatenate(pool.map(task, spans(null.draws, batch)))
-
-    return run(job, null.workers, null.progress)
+        pool.begin("simulating", self.draws)
+        return monte_carlo.simulate(toys, self.draws, n * d + len(groups), self.streams, pool)

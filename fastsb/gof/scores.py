@@ -1,25 +1,36 @@
 """The LP score functions: orthonormal polynomials in a law's own cdf."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 from numpy.polynomial import legendre
+from numpy.typing import ArrayLike
 
 from ..common.arrays import Floats, Ints, aligned
-from ..common.validation import as_count
+from ..common.parallel import Pool, spans, task_size
+from ..common.validation import as_count, as_floats
 from ..kernels.algebra.dense import PANEL
 from ..kernels.algebra.lanes import padded
 from ..kernels.legendre import BLOCK, add_legendre_sums, add_selected_squares, add_tensor_sums
 
 MAX_ORDER = 200
+# What one point costs beside its terms, in arithmetic operations.
+_OPERATIONS_PER_POINT = 300
 
 
 def as_order(name: str, value: object) -> int:
     if (order := as_count(name, value)) > MAX_ORDER:
         raise ValueError(f"{name} is {order:,}, past the limit of {MAX_ORDER}")
     return order
+
+
+def as_unit_points(name: str, value: ArrayLike) -> Floats:
+    u = as_floats(name, value, *range(4))
+    if np.any((u < 0) | (u > 1)):
+        raise ValueError(f"{name} must lie from 0 to 1: pass the model's cdf at your points")
+    return u
 
 
 def _steps(order: int) -> Floats:
@@ -73,13 +84,16 @@ class TensorSums:
         self._orders, self._steps = np.array(orders, np.int64), _steps(max(orders))
         self._panels = aligned(PANEL, padded(self._rows)), aligned(PANEL, padded(self._columns))
         self._sums = aligned(padded(self._rows), padded(self._columns))
+        # Whole panels, so that the size of a part cannot change the order of a sum.
+        self._part = PANEL * task_size(PANEL * (math.prod(self.shape) + _OPERATIONS_PER_POINT))
 
-    def over(self, parts: Iterable[Floats]) -> Floats:
-        """The tensor of sums over all the points (n, d) of the parts."""
+    def over(self, size: int, points: Callable[[slice], Floats], pool: Pool) -> Floats:
+        """The tensor of sums over `size` points, which are asked for part by part, in order."""
         self._sums[:] = 0.0
-        for points in parts:
+        for part in spans(size, self._part):
+            pool.check()
             add_tensor_sums(
-                points, self._orders, self._split, self._steps, *self._panels, self._sums
+                points(part), self._orders, self._split, self._steps, *self._panels, self._sums
             )
         return self._sums[: self._rows, : self._columns].flatten().reshape(self.shape)
 
@@ -88,6 +102,11 @@ def involved_variables(shape: tuple[int, ...]) -> Ints:
     """For each term of a flattened tensor, a bit for each variable that it depends on."""
     grids = np.ix_(*((np.arange(size) > 0) << bit for bit, size in enumerate(shape)))
     return np.ravel(sum(grids)).astype(np.int64)
+
+
+def groups_within(axes: Iterable[int], variables: int) -> Any:
+    """Which of the sets of variables, numbered by those bits, have none but these."""
+    return np.arange(2**variables) & ~sum(1 << axis for axis in axes) == 0
 
 
 def deviance_by_variables(sums: Floats, groups: Ints, size: int, penalty: float) -> Floats:

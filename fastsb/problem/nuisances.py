@@ -102,3 +102,17 @@ class Parameters(NamedTuple):
     @property
     def is_measured(self) -> Any:
         return np.isfinite(self.sigma)
+
+    @property
+    def precision(self) -> Floats:
+        """One over each measurement's variance, and zero where there is none."""
+        return self.sigma**-2.0
+
+    def chi_square(self, theta: Floats) -> Any:
+        """That of the measurements, at one value of the parameters (P,) or at each of N (N, P)."""
+        return (theta - self.value) ** 2 @ self.precision
+
+    def redrawn(self, truth: Floats, generator: np.random.Generator) -> "Parameters":
+        """As a toy would measure them, if their true values were these. Errors know no bounds."""
+        errors = np.where(self.is_measured, self.sigma, 0.0)
+        return self._replace(value=generator.normal(truth, errors))

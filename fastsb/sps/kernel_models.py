@@ -40,9 +40,14 @@ def gaussian_kernel(width: float) -> Kernel:
     """`exp(-|a - b|^2 / (2 width^2))`."""
     from scipy.spatial.distance import cdist
 
-    if (width := float(as_floats("width", width, 0))) <= 0:
-        raise ValueError(f"width must be positive, not {width:g}")
+    width = _as_positive("width", width)
     return lambda a, b: np.exp(-cdist(a / width, b / width, "sqeuclidean") / 2)
+
+
+def _as_positive(name: str, value: float) -> float:
+    if (number := float(as_floats(name, value, 0))) <= 0:
+        raise ValueError(f"{name} must be positive, not {number:g}")
+    return number
 
 
 def _as_inputs(name: str, value: ArrayLike, like: Floats | None = None) -> Floats:
@@ -120,12 +125,15 @@ class KernelRegion(Report):
         if bound is None:
             return np.full(len(x), -np.inf), np.full(len(x), np.inf)
         low, high = _ends_in_ball(self._region._sums, H, bound)
-        # What f may do between the inputs.
+        slack = 0.0 if self._reduced else np.sqrt(bound * self._squared_power(x, H))
+        low, high = np.where(low > high, np.nan, [low - slack, high + slack])
+        return low, high
+
+    def _squared_power(self, x: Floats, features: Floats) -> Floats:
+        """The greatest square at x of a function of unit norm that is zero at all the inputs."""
         parts = (x[span] for span in spans(len(x), _POINTS_PER_PART))
         own = np.concatenate([np.diag(_evaluate(self._kernel, part, part)) for part in parts])
-        slack = np.sqrt(bound * np.maximum(own - np.sum(H**2, axis=1), 0.0)) * (not self._reduced)
-        empty = np.where(low > high, np.nan, 0.0)
-        return low - slack + empty, high + slack + empty
+        return np.maximum(own - np.sum(features**2, axis=1), 0.0)
 
     def _features(self, x: Floats) -> Floats:
         return _evaluate(self._kernel, x, self.centres) @ self._inverse
@@ -174,11 +182,7 @@ def kernel_region(
     """
     x = _as_inputs("x", x)
     knots = x if centres is None else _as_inputs("centres", centres, x)
-    if (
-        norm_bound is not None
-        and (norm_bound := float(as_floats("norm_bound", norm_bound, 0))) <= 0
-    ):
-        raise ValueError(f"norm_bound must be positive, not {norm_bound:g}")
+    norm_bound = None if norm_bound is None else _as_positive("norm_bound", norm_bound)
     gram = _evaluate(kernel, knots, knots)
     strengths, axes = np.linalg.eigh(gram)
     if strengths[0] <= -1e-9 * strengths[-1] or np.abs(gram - gram.T).max() > 1e-9 * strengths[-1]:
@@ -186,7 +190,7 @@ def kernel_region(
     kept = strengths > _WEAKEST * strengths[-1]
     root, inverse = (axes[:, kept] * strengths[kept] ** power for power in (0.5, -0.5))
     if ridge is None:
-        ridge = _RIDGE * float(np.diag(gram).mean()) * (centres is None)
+        ridge = _RIDGE * float(np.diag(gram).mean()) if centres is None else 0.0
     scheme = Scheme(block, Scheme(ridge=ridge).ridge * len(x), perturbations)
     design = root if centres is None else _evaluate(kernel, x, knots) @ inverse
     found = build_region(design, y, level, scheme, rng, workers)

@@ -6,13 +6,16 @@ import warnings
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 import fastsb
 from fastsb import folding, plot
 from fastsb.cli import execute
+from fastsb.common import parallel
 from fastsb.folding import BrokenPowerLaw, PowerLaw, ToyDetector
-from fastsb.folding.model import Evaluator, FoldingModel
+from fastsb.folding.evaluator import Evaluator
+from fastsb.folding.likelihood import poisson_deviance
+from fastsb.folding.model import FoldingModel
 from fastsb.folding.posterior import Diagnostics, tabulate_priors
 from fastsb.kernels.folding import hmc
 from tests.helpers import FALSE_ALARM, SIGMAS, holds_its_size, new_axes, shared
@@ -131,9 +134,8 @@ def test_gradients_match_finite_differences(spectrum, response, bounds, options)
     evaluator = Evaluator(model)
     priors = tabulate_priors(model, options.get("priors", {}))
     d = len(bounds)
-    posterior = hmc.Posterior(
-        evaluator.folding, model.counts, model.free, model.measured, model.precision, priors
-    )
+    calibrations = model.parameters.value, model.parameters.precision
+    posterior = hmc.Posterior(evaluator.folding, model.counts, model.free, *calibrations, priors)
 
     def at(z):
         chain = hmc.Chain(np.eye(d), np.ones(5), np.zeros(1, int), z, *np.zeros((4, d)))
@@ -228,6 +230,37 @@ def test_the_answer_does_not_depend_on_the_workers_and_equal_bounds_fix():
     assert np.ravel(first.band([1, 100], level=0.5)) == pytest.approx(
         law.ppf([0.25, 0.75]), abs=SIGMAS * 1.4 * law.std() / 4000**0.5
     )
+
+
+@complaints_are_fine
+def test_the_answer_does_not_depend_on_the_size_of_a_task(monkeypatch):
+    counts, answers = np.random.default_rng(0).poisson(K @ power_law(1, 2)), []
+    for operations in (1, 1e12):
+        monkeypatch.setattr(parallel, "TASK_OPERATIONS", operations)
+        result = folding.fit(counts, K, TRUE, PowerLaw(), bounds=BOUNDS, draws=600, rng=0)
+        answers.append([result.to_json(), folding.goodness_of_fit(result, toys=9, rng=0).to_json()])
+    assert answers[0] == answers[1]
+
+
+def test_the_deviance_at_extreme_and_impossible_means():
+    means = np.array([1e-300, 1e-160, 1e-99, 0.3, 3, 1e200, 0])[:, None]
+    for count in (0.0, 3.0):
+        expected = 2 * special.kl_div(count, means[:, 0])
+        np.testing.assert_allclose(poisson_deviance(np.array([count]), means), expected, rtol=1e-13)
+        impossible = np.array([[-1e-9], [-np.inf], [np.inf], [np.nan]])
+        assert np.all(poisson_deviance(np.array([count]), impossible) == np.inf)
+
+
+@complaints_are_fine
+def test_toys_draw_the_calibrations_anew():
+    # One bin and one measurement fix the flux twice, so the deviance is a chi-square with one dof.
+    options = {"bounds": {"flux": (0, 2e4), "index": (2, 2)}, "chains": 1, "draws": 4, "rng": 0}
+    result = folding.fit(
+        [10_000], [[1]], [1, 10], PowerLaw(), calibrations={"flux": (10_700, 300)}, **options
+    )
+    assert result.deviance == pytest.approx(700**2 / (100**2 + 300**2), rel=0.01)
+    found, tail = folding.goodness_of_fit(result, toys=1499, rng=0), stats.chi2.sf(4.9, 1)
+    assert found.pvalue == pytest.approx(tail, abs=SIGMAS * np.sqrt(tail / found.toys))
 
 
 def test_a_power_law_is_rejected_for_a_broken_one_and_the_rival_is_not():
@@ -404,6 +437,11 @@ def test_each_diagnostic_warns():
         (
             {"spectrum": lambda e, flux, index: flux * np.sqrt(4 - index) / e},
             "spectrum returns nan at the energy",
+        ),
+        ({"bounds": BOUNDS | {"flux": (-1, 5)}}, "must not reach below zero"),
+        (
+            {"spectrum": BrokenPowerLaw(), "bounds": BROKEN_BOUNDS | {"break_energy": (0, 5)}},
+            r"bounds\['break_energy'\] must be positive",
         ),
         ({"spectrum": PowerLaw}, r"must be PowerLaw\(\)"),
         ({"K": K[:, :5]}, "there are 20 counts and 20 true bins"),

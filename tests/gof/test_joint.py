@@ -2,12 +2,14 @@
 
 import time
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy import special, stats
 
 from fastsb import gof, plot
+from fastsb.common import parallel
 from tests.helpers import holds_its_size, new_axes
 
 MODEL = {
@@ -40,8 +42,13 @@ def seven_variables(rng, n=5000):
 
 def test_the_table_finds_the_wrong_parts_of_a_seven_variable_model():
     rng = np.random.default_rng(0)
-    # One seed for the calibration, so that it is simulated once.
-    tests = [gof.joint_test(seven_variables(rng), MODEL, draws=399, rng=0) for _ in range(60)]
+    first = gof.joint_test(seven_variables(rng), MODEL, draws=399, rng=0)
+    tests = [first]
+    for _ in range(59):
+        # The law of the deviances does not depend on the sample, so it is simulated once.
+        test = gof.joint_test(seven_variables(rng), MODEL, calibration="chi2", rng=0)
+        test = replace(test, _null=first._null)
+        tests.append(replace(test, table=[test.subvector(row.variables) for row in test.table]))
     assert len(tests[0].table) == 8
     assert (tests[0].table[0].dof, tests[0].table[0].calibration) == (16383, "simulation")
     for rows in zip(*(test.table for test in tests), strict=True):
@@ -89,15 +96,20 @@ def test_the_tensor_and_its_density_match_direct_sums():
     assert len(plot.comparison_density(test, ["a", "d"], ax=new_axes()).collections) == 2
 
 
-def test_the_answer_does_not_depend_on_the_workers():
-    x, model = np.random.default_rng(0).random((300, 2)), dict.fromkeys("ab", stats.uniform())
-    pvalues = []
-    for workers in (1, 3):
-        gof.joint_null.simulate_null.cache_clear()
-        pvalues.append(
-            gof.joint_test(x, model, calibration="simulation", rng=0, workers=workers).pvalue
-        )
-    assert pvalues[0] == pvalues[1]
+def test_the_answers_depend_neither_on_the_workers_nor_on_the_size_of_a_task(monkeypatch):
+    x, law = np.random.default_rng(0).random((3000, 2)), stats.uniform()
+    options, answers = {"max_order": 3, "calibration": "simulation", "rng": 0}, []
+    for workers, operations in [(1, 1), (3, 1e12)]:
+        monkeypatch.setattr(parallel, "TASK_OPERATIONS", operations)
+        options["workers"] = workers
+        joint = gof.joint_test(x, {"a": law, "b": law}, draws=99, **options)
+        results = [
+            joint,
+            gof.smooth_test(x[:, 0], law, draws=99, **options),
+            gof.dependence_graph(x[:100], **options),
+        ]
+        answers.append([*(one.to_json() for one in results), joint._null.deviances.tolist()])
+    assert answers[0] == answers[1]
 
 
 def test_memory_does_not_grow_as_points_times_terms():

@@ -157,6 +157,22 @@ def test_fitted_counts_that_are_too_spread_out_are_rejected():
     assert "p <= 0.01" in repr(test)
 
 
+def test_refitting_stops_early_but_leaves_enough_samples_for_the_bands():
+    x = stats.norm.ppf((np.arange(30) + 0.5) / 30)
+    options = {"max_order": 4, "fit": lambda x: (x.mean(), x.std()), "rng": 0}
+    test = gof.smooth_test(x, normal, **options)
+    assert (test.pvalue, test.draws) == (1, 199)
+    assert gof.smooth_test(x, normal, level=0.98, **options).draws == 499
+
+
+def test_the_corrected_models_quantiles_at_the_ends_and_across_a_gap():
+    model = SmoothModel(stats.uniform(), np.array([0, 2.0]))  # no mass in the middle
+    q = np.array([[0, 1e-9, 0.499], [0.501, 1 - 1e-9, 1]])
+    np.testing.assert_allclose(model.cdf(model.ppf(q)), q, atol=1e-14)
+    assert model.ppf(0.501) - model.ppf(0.499) > 0.5
+    assert np.isnan(model.ppf([-0.1, 1.1, np.nan])).all()
+
+
 def test_the_corrected_model_is_a_distribution_that_fits():
     rng = np.random.default_rng(0)
     test = gof.smooth_test(rng.normal(0.5, 0.4, 3000), stats.norm(), max_order=8)

@@ -11,6 +11,7 @@ from scipy.optimize import Bounds, LinearConstraint
 import fastsb
 from fastsb import plot, sps
 from fastsb.cli import execute
+from fastsb.common import parallel
 from fastsb.kernels.signs import solve_secular
 from tests.helpers import FALSE_ALARM, ends, holds_its_size, new_axes
 
@@ -331,3 +332,12 @@ def test_the_example(tmp_path, monkeypatch, capsys):
     for name in ("polynomial", "Gaussian"):
         assert report[name]["region"]["level"] == 0.8
         assert report[name]["median_width"]["narrow"] < report[name]["median_width"]["ellipsoid"]
+
+
+def test_the_region_does_not_depend_on_the_size_of_a_task(monkeypatch):
+    y, answers = PHI @ THETA + np.random.default_rng(0).laplace(size=len(PHI)), []
+    for workers, operations in [(3, 1), (1, 1e12)]:
+        monkeypatch.setattr(parallel, "TASK_OPERATIONS", operations)
+        found = sps.region(PHI, y, level=0.9, rng=0, workers=workers)
+        answers.append([found.to_json(), np.ravel(found.band(PHI)).tolist()])
+    assert answers[0] == answers[1]
