@@ -15,7 +15,36 @@ from .results import FoldedFit
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Report):
-    """Rival models side by side: their `fits`, the `pvalues` of their deviances, and `aic`."""
+    """Rival models side by side. Each dict has the models' names as its keys.
+
+    Attributes
+    ----------
+    fits : dict of str to FoldedFit
+        The fits.
+    pvalues : dict of str to float
+        The p-value of each one's deviance among refitted toys.
+    toys : dict of str to int
+        The number of toys behind each p-value.
+    aic : dict of str to float
+        Akaike's criterion: the deviance plus twice the number of free parameters. Lower is better.
+    seed : int
+        Passed as `rng`, it repeats the run.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastsb import folding
+    >>> edges, K = [1, 2, 4, 8, 16], np.eye(4)  # a perfect detector
+    >>> options = {"bounds": {"flux": (0, 5000), "index": (0, 5)}, "draws": 1000, "rng": 0}
+    >>> counts, shape = [850, 450, 250, 150], folding.PowerLaw()
+    >>> fits = {
+    ...     "clean": folding.fit(counts, K, edges, shape, **options),
+    ...     "noisy": folding.fit(counts, K, edges, shape, background=50, **options),
+    ... }
+    >>> rivals = folding.compare(fits, toys=19, rng=0)
+    >>> min(rivals.aic, key=rivals.aic.get)
+    'noisy'
+    """
 
     fits: dict[str, FoldedFit]
     pvalues: dict[str, float]
@@ -42,7 +71,47 @@ class Comparison(Report):
 
 
 def compare(fits: Mapping[str, FoldedFit], *, toys: int = TOYS, rng: Seed = None) -> Comparison:
-    """Report rival spectra or responses, fitted to the same counts, beside each other."""
+    """Report rival spectra or responses, fitted to the same counts, beside each other.
+
+    Parameters
+    ----------
+    fits : dict of str to FoldedFit
+        Each model's fit, by a name of your choice.
+    toys : int
+        The most toys to refit. The least possible p-value is `1 / (toys + 1)`. A run stops sooner
+        once its p-value is clearly large, in a way that keeps it valid (Besag and Clifford, 1991).
+    rng : int, Generator, SeedSequence or None
+        The source of randomness. The result's `seed` repeats the run.
+
+    Returns
+    -------
+    Comparison
+        Each model's p-value and AIC. It prints as a table, with the estimates.
+
+    Raises
+    ------
+    ValueError
+        For bad input, such as fits to different counts.
+    SolverError
+        If the fit of a toy does not converge.
+
+    Examples
+    --------
+    Both models fit these counts, but they disagree on the index:
+
+    >>> import numpy as np
+    >>> from fastsb import folding
+    >>> edges, K = [1, 2, 4, 8, 16], np.eye(4)  # a perfect detector
+    >>> options = {"bounds": {"flux": (0, 5000), "index": (0, 5)}, "draws": 1000, "rng": 0}
+    >>> counts, shape = [850, 450, 250, 150], folding.PowerLaw()
+    >>> fits = {
+    ...     "clean": folding.fit(counts, K, edges, shape, **options),
+    ...     "noisy": folding.fit(counts, K, edges, shape, background=50, **options),
+    ... }
+    >>> rivals = folding.compare(fits, toys=19, rng=0)
+    >>> {name: round(fit.estimate["index"], 2) for name, fit in rivals.fits.items()}
+    {'clean': 1.86, 'noisy': 2.0}
+    """
     if not isinstance(fits, Mapping) or not fits:
         raise ValueError("fits must be a dict from each model's name to its fit")
     toys, streams = as_count("toys", toys), Streams.of(rng)

@@ -41,30 +41,74 @@ def fit(
     workers: int | None = None,
     progress: bool | None = None,
 ) -> FoldedFit:
-    """Fit Poisson counts with means `K @ (the flux in each true bin) + background`.
+    """Fit a spectrum to Poisson counts, whose means are `K @ (each true bin's flux) + background`.
+
+    It gives the maximum of the likelihood with profile intervals, and draws from the posterior by
+    Hamiltonian Monte Carlo. Both are right only if the spectrum's shape is.
 
     Parameters
     ----------
-    K
-        The (detected, true) response, or a function of named systematic parameters that gives it.
-    spectrum
+    counts : array_like, shape (n,)
+        The observed count in each detected bin.
+    K : array_like, shape (n, p), or callable
+        The expected count in each detected bin for a unit of flux in each true bin; or a function
+        that gives it, of up to three named systematic parameters, which are then fitted too.
+    true_edges : array_like, shape (p + 1,)
+        The edges of the bins in true energy.
+    spectrum : PowerLaw, BrokenPowerLaw or callable
         `PowerLaw()`, `BrokenPowerLaw()`, or a function `f(energy, name, ...)` that gives the
-        differential flux at an array of energies.
-    bounds
+        differential flux at an array of energies. A function is much slower.
+    bounds : dict of str to pair of float
         The finite range of every parameter of the spectrum and of K. Equal limits fix it.
-    priors
-        Distributions with `logpdf`, cut off at the bounds, in place of flat priors.
-    calibrations
+    priors : dict of str to distribution, or None
+        For some parameters, a distribution with `logpdf`, which is cut off at the bounds. The other
+        priors are flat. They affect only the posterior.
+    calibrations : dict of str to pair of float, or None
         For some parameters, a Gaussian measurement `(value, error)`. It is part of the likelihood.
-    level
-        That of the profile intervals, which rest on Wilks's theorem.
-    chains, draws, warmup
-        The number of chains, and each one's draws after and before it has adapted.
+    background : float, array_like of shape (n,), or None
+        The known expected count in each detected bin from other sources.
+    level : float
+        The confidence level of the profile intervals. They rest on Wilks's theorem, so they are
+        approximate for few counts or near a bound.
+    chains : int
+        The number of Markov chains.
+    draws : int
+        The number of draws that each chain keeps.
+    warmup : int
+        The number that it makes before those, to tune its steps.
+    rng : int, Generator, SeedSequence or None
+        The source of randomness. The result's `seed` repeats the run.
+    workers : int or None
+        The number of threads, or None for all the cores. It never changes the answer.
+    progress : bool or None
+        Whether to show a progress bar. None shows one for long runs in a terminal.
+
+    Returns
+    -------
+    FoldedFit
+        The estimates, their intervals, and the posterior with its diagnostics.
+
+    Raises
+    ------
+    ValueError
+        For bad input, or counts that the model cannot give. The message names the argument.
+    SolverError
+        If the search for the best fit does not converge.
 
     Warns
     -----
     SamplingWarning
         For a large R-hat, few effective draws, divergences, or mass piled at a bound.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastsb import folding
+    >>> edges, K = [1, 2, 4, 8, 16], np.eye(4)  # a perfect detector
+    >>> options = {"bounds": {"flux": (0, 5000), "index": (0, 5)}, "draws": 1000, "rng": 0}
+    >>> result = folding.fit([800, 400, 200, 100], K, edges, folding.PowerLaw(), **options)
+    >>> round(result.estimate["index"], 2), np.round(result.intervals["index"], 2)
+    (2.0, array([1.92, 2.08]))
     """
     level, streams = as_probability("level", level), Streams.of(rng)
     shape = as_count("chains", chains), as_count("draws", draws, 4)

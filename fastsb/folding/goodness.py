@@ -22,19 +22,39 @@ TOYS = 499
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Goodness(Report):
-    """Three views of one fit.
+    """Three views of whether a folded spectrum fits.
 
     Attributes
     ----------
-    deviance, pvalue, toys
-        The best fit's deviance, and its p-value from so many refitted toys.
-    predictive_pvalue
-        The share of posterior draws whose replicated counts fit worse than the data. It is
+    deviance : float
+        That of the best fit.
+    pvalue : float
+        Its p-value among refitted toys.
+    toys : int
+        The number of toys behind that p-value.
+    predictive_pvalue : float
+        The share of posterior draws whose replicated counts fit no better than the data. It is
         conservative.
-    smooth
-        The smooth test of the counts over the detected bins, with refitting; None without counts.
-    excess, deficit
+    smooth : SmoothTest or None
+        The smooth test of the counts over the detected bins, with refitting. It is None if there
+        are no counts, or only one bin can have any.
+    excess, deficit : ndarray of int
         The detected bins where that test finds more counts, and fewer, than the fit expects.
+    seed : int
+        Passed as `rng`, it repeats the run.
+
+    Examples
+    --------
+    The third bin has 150 counts too many for a power law:
+
+    >>> import numpy as np
+    >>> from fastsb import folding
+    >>> edges, K = [1, 2, 4, 8, 16], np.eye(4)  # a perfect detector
+    >>> options = {"bounds": {"flux": (0, 5000), "index": (0, 5)}, "draws": 1000, "rng": 0}
+    >>> result = folding.fit([800, 400, 350, 100], K, edges, folding.PowerLaw(), **options)
+    >>> goodness = folding.goodness_of_fit(result, toys=19, rng=0)
+    >>> 2 in goodness.excess, 1 in goodness.deficit
+    (True, True)
     """
 
     deviance: float
@@ -125,7 +145,44 @@ def _departures(smooth: SmoothTest) -> Floats:
 def goodness_of_fit(
     result: FoldedFit, *, toys: int = TOYS, max_order: int = 6, rng: Seed = None
 ) -> Goodness:
-    """Test a fit by simulation, since sparse bins spoil the chi-square law of its deviance."""
+    """Test a fit by simulation, since sparse bins spoil the chi-square law of its deviance.
+
+    Parameters
+    ----------
+    result : FoldedFit
+        What `fit` returned.
+    toys : int
+        The most toys to refit. The least possible p-value is `1 / (toys + 1)`. A run stops sooner
+        once its p-value is clearly large, in a way that keeps it valid (Besag and Clifford, 1991).
+    max_order : int
+        The highest degree of the polynomials with which the smooth test locates a misfit.
+    rng : int, Generator, SeedSequence or None
+        The source of randomness. The result's `seed` repeats the run.
+
+    Returns
+    -------
+    Goodness
+        Three p-values, and the bins where the fit fails.
+
+    Raises
+    ------
+    ValueError
+        For bad input. The message names the argument.
+    SolverError
+        If the fit of a toy does not converge.
+
+    Examples
+    --------
+    No toy fits as badly as these counts, so the p-value is the least that 19 toys can give:
+
+    >>> import numpy as np
+    >>> from fastsb import folding
+    >>> edges, K = [1, 2, 4, 8, 16], np.eye(4)  # a perfect detector
+    >>> options = {"bounds": {"flux": (0, 5000), "index": (0, 5)}, "draws": 1000, "rng": 0}
+    >>> result = folding.fit([800, 400, 350, 100], K, edges, folding.PowerLaw(), **options)
+    >>> folding.goodness_of_fit(result, toys=19, rng=0).pvalue
+    0.05
+    """
     check_fit("result", result)
     counts, toys, streams = result.counts, as_count("toys", toys), Streams.of(rng)
     pvalue, used = deviance_pvalue(result, toys, streams)

@@ -21,8 +21,8 @@ _STARTS_PER_PARAMETER = 4
 _NO_CONVERGENCE = "the fit did not converge: narrow the bounds, or fix a parameter"
 # Optima that differ by less than this many standard deviations are one.
 _SAME = 0.1
-# A profile's steps grow by this factor, and a fit's change a positive parameter by at most that.
-_STEP_GROWTH, _FACTOR = 1.5, 8.0
+_STEP_GROWTH = 1.5  # along a profile
+_LARGEST_FACTOR = 8.0  # by which one step of a fit changes a positive parameter
 
 
 def poisson_deviance(counts: Floats, means: Floats) -> Floats:
@@ -80,12 +80,11 @@ class Likelihood:
             correlation = best.information[moving][:, moving] / scale / scale[:, None]
             # A positive parameter is often a scale, on which a linear model holds only nearby.
             positive = least > 0
-            lower = np.where(positive, np.maximum(theta / _FACTOR, least), least)
-            upper = np.where(positive, np.minimum(theta * _FACTOR, most), most)
+            lower = np.where(positive, np.maximum(theta / _LARGEST_FACTOR, least), least)
+            upper = np.where(positive, np.minimum(theta * _LARGEST_FACTOR, most), most)
             limits = (np.array([lower, upper]) - theta)[:, moving] * scale
-            step = _boxed_step(
-                correlation + (damping + 1e-10) * np.eye(len(scale)), gradient, limits
-            )
+            curvature = correlation + (damping + 1e-10) * np.eye(len(scale))
+            step = _boxed_step(curvature, gradient, limits)
             if (predicted := step @ (2 * gradient - correlation @ step)) < _CONVERGED:
                 return best
             proposal = theta.copy()

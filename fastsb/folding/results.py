@@ -21,15 +21,39 @@ class FoldedFit(Report):
 
     Attributes
     ----------
-    estimate, intervals
-        The maximum-likelihood values, and their profile intervals at `level`. No prior enters.
-    deviance, expected
-        That fit's deviance, with the calibrations' chi-square, and its expected counts.
-    draws
-        The posterior, as (chains, draws) for each name. ArviZ 1 takes it as
-        `arviz.from_dict({"posterior": result.draws})`.
-    diagnostics, complaints
-        The chains' figures, and the warnings that they gave.
+    estimate : dict of str to float
+        The values at the maximum of the likelihood. No prior enters.
+    intervals : dict of str to pair of float
+        Their profile-likelihood intervals.
+    level : float
+        The confidence level of those intervals.
+    deviance : float
+        Twice the log likelihood by which the best fit falls short of a perfect one, with the
+        chi-square of the calibrations.
+    expected : ndarray, shape (n,)
+        The best fit's expected counts.
+    draws : dict of str to ndarray, shape (chains, draws)
+        The posterior. ArviZ 1 takes it as `arviz.from_dict({"posterior": result.draws})`.
+    diagnostics : Diagnostics
+        Each parameter's `r_hat`, `effective_size` and shares of draws `at_bounds`, and the chains'
+        `divergences`, mean `acceptance` and number of `gradients`.
+    complaints : tuple of str
+        The warnings that those figures gave.
+    seed : int
+        Passed as `rng`, it repeats the run.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastsb import folding
+    >>> edges, K = [1, 2, 4, 8, 16], np.eye(4)  # a perfect detector
+    >>> options = {"bounds": {"flux": (0, 5000), "index": (0, 5)}, "draws": 1000, "rng": 0}
+    >>> result = folding.fit([800, 400, 200, 100], K, edges, folding.PowerLaw(), **options)
+    >>> result.draws["index"].shape, result.complaints
+    ((4, 1000), ())
+    >>> low, high = result.band([4, 16])  # the flux from 4 to 16
+    >>> bool(low[0] < 300 < high[0])
+    True
     """
 
     estimate: dict[str, float]
@@ -45,19 +69,48 @@ class FoldedFit(Report):
 
     @property
     def counts(self) -> Floats:
+        """The observed counts, shape (n,)."""
         return self._model.counts.copy()
 
     @property
     def true_edges(self) -> Floats:
+        """The edges of the true bins, shape (p + 1,)."""
         return self._model.edges.copy()
 
     def predictions(self, size: int = 1000) -> tuple[Floats, Floats]:
-        """The flux in the true bins, and the expected counts, at up to `size` spaced-out draws."""
+        """What the model predicts at some of the posterior's draws.
+
+        Parameters
+        ----------
+        size : int
+            The most draws to use. They are evenly spaced along the chains.
+
+        Returns
+        -------
+        fluxes : ndarray, shape (N, p)
+            The flux in each true bin.
+        means : ndarray, shape (N, n)
+            The expected count in each detected bin.
+        """
         spaced = spaced_out(self.draws, as_count("size", size))
         return Evaluator(self._model).each(self._model.thetas(spaced))
 
     def band(self, bins: Any = None, *, level: float | None = None) -> tuple[Floats, Floats]:
-        """The central posterior interval of the flux in each true bin, or between wide edges."""
+        """The central posterior interval of the flux in each bin, taken by itself.
+
+        Parameters
+        ----------
+        bins : array_like, int or None
+            The edges of wide bins, chosen among the true edges, or their number. None takes the
+            true bins.
+        level : float or None
+            The posterior probability within each interval. None takes the fit's level.
+
+        Returns
+        -------
+        low, high : ndarray
+            The ends, with one entry for each bin.
+        """
         level = self.level if level is None else as_probability("level", level)
         edges = self._model.edges
         sums = wide_bins((Axis(len(edges) - 1, edges),), bins)[1][:, 1 : len(edges)]

@@ -50,7 +50,18 @@ class Spectrum:
 
 @dataclass(frozen=True)
 class PowerLaw(Spectrum):
-    """`E^-index`, normalised so that `flux` is its integral over the true bins."""
+    """The spectrum `E^-index`.
+
+    Its parameters are `flux`, which is its integral over the true bins, and `index`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastsb import folding
+    >>> in_bins = folding.PowerLaw().integrator(np.array([1.0, 2.0, 4.0]))
+    >>> in_bins({"flux": 30, "index": 2}).round(6)
+    array([20., 10.])
+    """
 
     parameters = ("flux", "index")
     kind, nonnegative = POWER_LAW, ("flux",)
@@ -58,7 +69,19 @@ class PowerLaw(Spectrum):
 
 @dataclass(frozen=True)
 class BrokenPowerLaw(Spectrum):
-    """Two power laws that meet at `break_energy`. `flux` is the integral over the true bins."""
+    """Two power laws that meet at one energy.
+
+    Its parameters are `flux`, which is its integral over the true bins, `index_below`,
+    `index_above` and `break_energy`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastsb import folding
+    >>> in_bins = folding.BrokenPowerLaw().integrator(np.array([1.0, 2.0, 4.0]))
+    >>> in_bins({"flux": 20, "index_below": 0, "index_above": 2, "break_energy": 2}).round(6)
+    array([10., 10.])
+    """
 
     parameters = ("flux", "index_below", "index_above", "break_energy")
     kind, nonnegative, energies = BROKEN_POWER_LAW, ("flux",), ("break_energy",)

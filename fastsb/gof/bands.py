@@ -31,9 +31,38 @@ def _length(order: int) -> float:
 
 
 def tube(order: int, level: float = 0.95) -> Tube:
-    """The c for which `1 +- c |T(u)| / sqrt(n)` holds a true model's whole estimate at this level.
+    """The constant of a band that holds a whole estimated comparison density at once.
 
-    It is for the first `order` continuous scores, with no selection.
+    If the model is true, the estimate from n points stays within `1 +- c |T(u)| / sqrt(n)` at every
+    u, with probability `level` for large n. T are the continuous scores, with no selection. The
+    formula is that for the volume of a tube (Hotelling, 1939; Sun, 1994).
+
+    Parameters
+    ----------
+    order : int
+        The number of scores.
+    level : float
+        The probability that the band holds the estimate.
+
+    Returns
+    -------
+    kappa : float
+        The length of the curve that the normalised scores trace on a sphere.
+    constant : float
+        The constant c. The two come as a named tuple.
+
+    Raises
+    ------
+    ValueError
+        For bad input. The message names the argument.
+
+    Examples
+    --------
+    Looking everywhere along a curve of four terms costs more than the 1.96 of a single look:
+
+    >>> from fastsb import gof
+    >>> round(gof.tube(4).constant, 2)
+    2.86
     """
     from scipy.optimize import brentq
 

@@ -12,7 +12,28 @@ from .laws import as_sample
 
 
 class Conditional(NamedTuple):
-    """A variable's law, as a function of the columns that `parents` names, in that order."""
+    """A variable's law given earlier variables, whose names need not be Python identifiers.
+
+    Attributes
+    ----------
+    law : callable
+        A function from the parents' columns, each of shape (n,), to a distribution.
+    parents : sequence of str
+        The names of those columns, in the order of the function's arguments.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scipy import stats
+    >>> from fastsb import gof
+    >>> rng = np.random.default_rng(0)
+    >>> true = rng.normal(size=500)
+    >>> sample = {"true x": true, "seen x": rng.normal(true, 0.2)}
+    >>> seen = gof.Conditional(lambda x: stats.norm(x, 0.2), ["true x"])
+    >>> model = {"true x": stats.norm(), "seen x": seen}
+    >>> gof.joint_test(sample, model, draws=99, rng=0).parents
+    {'true x': (), 'seen x': ('true x',)}
+    """
 
     law: Callable[..., Any]
     parents: Sequence[str]

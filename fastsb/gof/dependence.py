@@ -23,16 +23,35 @@ _FEW_VALUES = 10
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DependenceGraph(Report):
-    """Pairwise dependence. A missing edge proves nothing, and an edge may be indirect.
+    """Which pairs of variables depend on each other.
+
+    A missing edge proves nothing, and an edge may come from a third variable.
 
     Attributes
     ----------
-    edges
-        The dependent pairs of names. With probability `level`, none of them is independent.
-    deviances, pvalues
-        (d, d) for each pair, with NaN on the diagonal. The p-values have Holm's adjustment.
-    draws
+    variables : tuple of str
+        The names of the d columns.
+    edges : tuple of pairs of str
+        The dependent pairs. With probability `level`, none of them is in truth independent.
+    deviances : ndarray, shape (d, d)
+        Each pair's test statistic, with NaN on the diagonal.
+    pvalues : ndarray, shape (d, d)
+        Their p-values, with Holm's adjustment for the number of pairs.
+    level : float
+        The probability that there is no false edge.
+    draws : int
         The number of permutations, or zero if the chi-square limit served every pair.
+    seed : int
+        Passed as `rng`, it repeats the run.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastsb import gof
+    >>> a, b = np.random.default_rng(0).normal(size=(2, 1000))
+    >>> graph = gof.dependence_graph({"a": a, "sum": a + b}, rng=0)
+    >>> graph.edges, bool(graph.pvalues[0, 1] < 1e-6)
+    ((('a', 'sum'),), True)
     """
 
     variables: tuple[str, ...]
@@ -70,9 +89,46 @@ def dependence_graph(
     rng: Seed = None,
     workers: int | None = None,
 ) -> DependenceGraph:
-    """Join the pairs of columns whose scores are correlated, at any orders up to `max_order`.
+    """Find the pairs of columns that depend on each other, with no model for any of them.
 
-    `sample` holds columns by name, or is an (n, d) array. A simulation permutes the columns.
+    Each pair is tested by the correlations between polynomials in its ranks, so a dependence need
+    not be linear, or even monotone.
+
+    Parameters
+    ----------
+    sample : dict, data frame, or array_like of shape (n, d)
+        The columns, by name. Those of an array are called "x0", "x1" and so on.
+    max_order : int
+        The highest degree of the polynomials in each column.
+    calibration : {"auto", "chi2", "simulation"}
+        Where p-values come from. "auto" takes the chi-square limit if the sample is large enough
+        for it, and otherwise simulates. A simulation permutes the columns.
+    level : float
+        The probability that no independent pair is joined.
+    rng : int, Generator, SeedSequence or None
+        The source of randomness. The result's `seed` repeats the run.
+    workers : int or None
+        The number of threads, or None for all the cores. It never changes the answer.
+
+    Returns
+    -------
+    DependenceGraph
+        The dependent pairs, and every pair's p-value.
+
+    Raises
+    ------
+    ValueError
+        For bad input, such as a constant column. The message names it.
+
+    Examples
+    --------
+    A variable and its square are uncorrelated, but not independent:
+
+    >>> import numpy as np
+    >>> from fastsb import gof
+    >>> a, b = np.random.default_rng(0).normal(size=(2, 1000))
+    >>> gof.dependence_graph({"a": a, "b": b, "square": a**2}, rng=0).edges
+    (('a', 'square'),)
     """
     columns, order = as_columns(sample), as_order("max_order", max_order)
     calibration = as_choice("calibration", calibration, CALIBRATIONS)

@@ -49,13 +49,38 @@ class JointTest(Report):
 
     Attributes
     ----------
-    variables, parents
-        The names, in the model's order, and what each one's law is conditional on.
-    theta, selected
-        The coefficients, with an axis of orders from 0 for each variable, and which are kept.
-    table
-        A `Subvector` for each row of the diagnostic table. The first is the whole model. The
-        p-values allow for the selection, but not for the number of rows.
+    variables : tuple of str
+        The names, in the model's order.
+    parents : dict of str to tuple of str
+        What each variable's law is conditional on.
+    size : int
+        The number of points.
+    level : float
+        That of `bands`, and of the verdicts in the printed table.
+    seed : int
+        Passed as `rng`, it repeats the run.
+    table : tuple of Subvector
+        Rows with `variables`, `dof`, `deviance`, `pvalue` and `calibration`. The first is the whole
+        model. The p-values allow for the selection of terms, but not for the number of rows.
+    theta : ndarray
+        The coefficients, with one axis for each variable, whose index is the order from 0.
+    selected : ndarray of bool
+        Which of them are kept.
+
+    Examples
+    --------
+    The second variable is wider than its model, so there are too many points in its tails:
+
+    >>> import numpy as np
+    >>> from scipy import stats
+    >>> from fastsb import gof
+    >>> a, b = np.random.default_rng(0).normal(size=(2, 500))
+    >>> model = {"a": stats.norm(), "b": stats.norm(0, 0.7)}
+    >>> test = gof.joint_test({"a": a, "b": b}, model, draws=199, rng=0)
+    >>> test.subvector(["b"]).pvalue < 0.01
+    True
+    >>> bool(test.density({"b": 0.99}) > test.bands({"b": 0.99})[1])
+    True
     """
 
     variables: tuple[str, ...]
@@ -71,25 +96,62 @@ class JointTest(Report):
 
     @property
     def deviance(self) -> float:
+        """The test statistic of the whole model."""
         return self.table[0].deviance
 
     @property
     def pvalue(self) -> float:
+        """The p-value of the whole model."""
         return self.table[0].pvalue
 
     def subvector(self, variables: Iterable[str]) -> Subvector:
-        """The test of some variables, which must include all that they are conditional on."""
+        """Test the joint law of some of the variables.
+
+        Parameters
+        ----------
+        variables : iterable of str
+            Their names, which must include all that they are conditional on.
+
+        Returns
+        -------
+        Subvector
+            A row like those of `table`.
+        """
         names = closed(variables, self.parents)
         reference = self._null.reference(axes := self._axes(names))
         deviance = float(self._deviances[groups_within(axes, len(self.variables))].sum())
         return Subvector(names, reference.dof, deviance, reference.pvalue(deviance), reference.name)
 
     def density(self, u: Mapping[str, ArrayLike]) -> Floats:
-        """The comparison density of some variables, at given values of their conditional cdfs."""
+        """The estimated ratio of the true density of some variables to the model's.
+
+        Parameters
+        ----------
+        u : dict of str to array_like
+            For each variable of interest, values of its conditional cdf, from 0 to 1. The arrays
+            are broadcast against each other, and the other variables are averaged over.
+
+        Returns
+        -------
+        ndarray
+            The ratio, which is 1 where the model is right.
+        """
         return 1 + self._contract(np.where(self.selected, self.theta, 0.0), u, 1)
 
     def bands(self, u: Mapping[str, ArrayLike]) -> tuple[Floats, Floats]:
-        """Limits within which a true model's whole `density` stays, with probability `level`."""
+        """Limits within which a true model's whole `density` stays, with probability `level`.
+
+        Parameters
+        ----------
+        u : dict of str to array_like
+            For each variable of interest, values of its conditional cdf, from 0 to 1. The arrays
+            are broadcast against each other, and the other variables are averaged over.
+
+        Returns
+        -------
+        low, high : ndarray
+            The limits. They lie about 1, and are not confidence limits on the true ratio.
+        """
         errors = np.sqrt(self._contract(self.selected / self.size, u, 2))
         constant = self._null.reference(self._axes(u)).radius(self.level)
         return 1 - constant * errors, 1 + constant * errors
@@ -136,21 +198,63 @@ def joint_test(
     workers: int | None = None,
     progress: bool | None = None,
 ) -> JointTest:
-    """Test a chain of conditional distributions, as a whole and part by part.
+    """Test a model of several variables, as a whole and part by part (Algeri, 2021).
+
+    The model is a chain of conditional distributions. If it is true, the values of their cdfs are
+    independent and uniform. The test looks for any product of polynomials in them whose mean is not
+    zero.
 
     Parameters
     ----------
-    sample
-        Columns by name, as a dict or a data frame; or an (n, d) array in the model's order.
-    model
-        For each variable, its distribution; or a function that gives it, whose arguments are
+    sample : dict, data frame, or array_like of shape (n, d)
+        The columns by name, or in the model's order.
+    model : dict
+        For each variable's name, its distribution; or a function that gives it, whose arguments are
         named after earlier variables; or a `Conditional`. It must not be fitted to this sample.
-    max_order
-        The highest order for all the variables, or for each by name.
-    subvectors
-        The rows of the table after the first. By default, each variable with its ancestors.
-    select, calibration, draws, level
-        As for `smooth_test`.
+    max_order : int, or dict of str to int
+        The highest degree of the polynomials, for all the variables or for each by name.
+    select : {"aic", "bic"} or None
+        Which terms count. "aic" keeps those with `n theta^2 > 2`, "bic" those above `log(n)`, and
+        None keeps all. The p-value allows for this choice.
+    subvectors : iterable of lists of str, or None
+        The sets of variables that get a row of the table, after the whole model. None takes each
+        variable with all that it depends on.
+    calibration : {"auto", "chi2", "simulation"}
+        Where p-values come from. "auto" takes the chi-square limit if the sample is large enough
+        for it, and otherwise simulates.
+    draws : int
+        The number of simulated samples. A simulated p-value is at least `1 / (draws + 1)`.
+    level : float
+        That of the bands, and of the verdicts in the printed table.
+    rng : int, Generator, SeedSequence or None
+        The source of randomness. The result's `seed` repeats the run.
+    workers : int or None
+        The number of threads, or None for all the cores. It never changes the answer.
+    progress : bool or None
+        Whether to show a progress bar. None shows one for long runs in a terminal.
+
+    Returns
+    -------
+    JointTest
+        The table of p-values, and the estimate of where the model fails.
+
+    Raises
+    ------
+    ValueError
+        For bad input, or a point that the model cannot give. The message names it.
+
+    Examples
+    --------
+    The model of `a` is right, but that of `b` misses half of its slope:
+
+    >>> import numpy as np
+    >>> from scipy import stats
+    >>> from fastsb import gof
+    >>> a, b = np.random.default_rng(0).normal(size=(2, 500))
+    >>> model = {"a": stats.norm(), "b": lambda a: stats.norm(0.5 * a)}
+    >>> test = gof.joint_test({"a": a, "b": a + b}, model, draws=199, rng=0)
+    >>> [(row.variables, row.pvalue < 0.01) for row in test.table]
+    [(('a', 'b'), True), (('a',), False)]
     """
     named = isinstance(model, Mapping) and all(isinstance(key, str) for key in model)
     if not named or not model:

@@ -44,18 +44,47 @@ class SmoothTest(Report):
 
     Attributes
     ----------
-    theta, selected
-        The coefficients of orders 1 to M, and which of them are kept.
-    deviance
-        `size` times the sum of the kept coefficients' squares.
-    pvalue
-        Valid after the selection and any fit.
-    calibration, draws, seed
-        "chi2" or "simulation", and the number and the seed of any simulated samples.
-    level, band_constant
-        Those of `bands`.
-    parameters
-        What `fit` gave, or nothing.
+    theta : ndarray, shape (M,)
+        The coefficients of the polynomials of degree 1 to M. A true model makes each about zero,
+        with a standard deviation of `1 / sqrt(size)`, or less after a fit.
+    selected : ndarray of bool, shape (M,)
+        Which of them are kept.
+    deviance : float
+        The test statistic: `size` times the sum of the kept coefficients' squares.
+    pvalue : float
+        Its p-value, which allows for the selection and for any fit.
+    size : int
+        The number of points.
+    calibration : str
+        Where the p-value comes from: "chi2" or "simulation".
+    draws : int
+        The number of simulated samples behind it, or zero.
+    seed : int
+        Passed as `rng`, it repeats the run.
+    level : float
+        The probability with which `bands` hold a true model's estimate.
+    band_constant : float
+        Their half width, in standard deviations of the estimate.
+    parameters : tuple of float
+        What `fit` or `fit_counts` gave, or nothing.
+    dist : object
+        The distribution that was tested, with any fitted parameters.
+
+    Examples
+    --------
+    A peak at 1.5 stands out of the bands, and the corrected model has more events there:
+
+    >>> import numpy as np
+    >>> from scipy import stats
+    >>> from fastsb import gof
+    >>> rng = np.random.default_rng(0)
+    >>> sample = np.append(rng.exponential(1, 2000), rng.normal(1.5, 0.2, 200))
+    >>> test = gof.smooth_test(sample, stats.expon(), max_order=8)
+    >>> u = stats.expon.cdf(1.5)
+    >>> bool(test.density(u) > test.bands(u)[1])
+    True
+    >>> bool(test.model.pdf(1.5) > stats.expon.pdf(1.5))
+    True
     """
 
     theta: Floats
@@ -84,11 +113,33 @@ class SmoothTest(Report):
         return None if cells is None else np.append(0.0, np.cumsum(cells.masses)).clip(0, 1)
 
     def density(self, u: ArrayLike) -> Floats:
-        """The estimated ratio of the true density to the model's, where the model's cdf is u."""
+        """The comparison density: the estimated ratio of the true density to the model's.
+
+        Parameters
+        ----------
+        u : array_like
+            Values of the model's cdf, from 0 to 1.
+
+        Returns
+        -------
+        ndarray
+            The ratio, in the shape of `u`. It is 1 where the model is right.
+        """
         return 1 + self._scores(u) @ self.theta[self.selected]
 
     def bands(self, u: ArrayLike) -> tuple[Floats, Floats]:
-        """Limits within which a true model's whole `density` stays, with probability `level`."""
+        """Limits within which a true model's whole `density` stays, with probability `level`.
+
+        Parameters
+        ----------
+        u : array_like
+            Values of the model's cdf, from 0 to 1.
+
+        Returns
+        -------
+        low, high : ndarray
+            The limits. They lie about 1, and are not confidence limits on the true ratio.
+        """
         errors = np.linalg.norm(self._scores(u), axis=-1) / math.sqrt(self.size)
         return 1 - self.band_constant * errors, 1 + self.band_constant * errors
 
@@ -149,25 +200,71 @@ def smooth_test(
 ) -> SmoothTest:
     """Test whether a sample comes from `dist`, and estimate how it departs from it.
 
+    If the model is true, its cdf turns the points into uniform numbers. The test expands their
+    density in orthonormal polynomials, and asks whether any coefficient differs from zero (Algeri,
+    2020).
+
     Parameters
     ----------
-    sample
-        The points; or the counts in bins, if there are `edges` or `dist` lists expected counts.
-    dist
-        One of SciPy's distributions, continuous or discrete, or any object with `cdf`.
-    max_order
-        The number of score functions to try. K points or bins allow at most K - 1.
-    select
-        "aic" or "bic" keeps the terms that stand out, and None keeps all.
-    fit
+    sample : array_like, shape (n,)
+        The points; or the counts in n bins, if there are `edges` or `dist` lists expected counts.
+    dist : distribution, callable or array_like
+        One of SciPy's distributions, continuous or discrete, or any object with `cdf`; or the bins'
+        expected counts, whose total does not matter. With a fit, a function from the parameters to
+        any of these, such as `scipy.stats.norm`.
+    max_order : int
+        The highest degree of the polynomials. A higher one sees finer features, and has less power
+        for broad ones. K bins or discrete values allow at most K - 1.
+    select : {"aic", "bic"} or None
+        Which terms count. "aic" keeps those with `n theta^2 > 2`, "bic" those above `log(n)`, and
+        None keeps all. The p-value allows for this choice.
+    edges : array_like, shape (n + 1,), or None
+        The edges of the bins, if `sample` holds counts. The outer ones may be infinite.
+    fit : callable or None
         A function from a sample to parameters, such as `scipy.stats.norm.fit`. The model is then
         `dist(*parameters)`, and each simulated sample is fitted again.
-    fit_counts
+    fit_counts : callable or None
         The same for counts in bins, which it receives in place of points.
-    calibration
-        "chi2", "simulation", or "auto", which simulates where the chi-square limit is unsafe.
-    level
-        That of the bands.
+    calibration : {"auto", "chi2", "simulation"}
+        Where p-values come from. "auto" takes the chi-square limit if the sample is large enough
+        for it, and otherwise simulates. A fit always needs a simulation.
+    draws : int
+        The number of simulated samples. A simulated p-value is at least `1 / (draws + 1)`. With a
+        fit, the simulation stops early once the p-value is clearly large.
+    level : float
+        The probability with which the bands hold a true model's estimate.
+    rng : int, Generator, SeedSequence or None
+        The source of randomness. The result's `seed` repeats the run.
+    workers : int or None
+        The number of threads, or None for all the cores. It never changes the answer.
+    progress : bool or None
+        Whether to show a progress bar. None shows one for long runs in a terminal.
+
+    Returns
+    -------
+    SmoothTest
+        The p-value, the estimated departure with its bands, and the corrected model.
+
+    Raises
+    ------
+    ValueError
+        For bad input, or a point that the model cannot give. The message names it.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scipy import stats
+    >>> from fastsb import gof
+    >>> sample = np.random.default_rng(0).gamma(1.5, size=1000)
+    >>> gof.smooth_test(sample, stats.gamma(1.5), max_order=4, rng=0).pvalue > 0.05
+    True
+    >>> gof.smooth_test(sample, stats.expon(scale=1.5), max_order=4, rng=0).pvalue < 0.001
+    True
+
+    Counts in bins are compared with their expected numbers:
+
+    >>> gof.smooth_test([10, 20, 30, 60], [30, 30, 30, 30], max_order=3, draws=99, rng=0).pvalue
+    0.01
     """
     x, order = laws.as_sample("sample", sample), as_order("max_order", max_order)
     calibration = as_choice("calibration", calibration, CALIBRATIONS)

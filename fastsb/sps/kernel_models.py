@@ -37,7 +37,33 @@ _NO_BAND = (
 
 
 def gaussian_kernel(width: float) -> Kernel:
-    """`exp(-|a - b|^2 / (2 width^2))`."""
+    """The kernel `exp(-|a - b|^2 / (2 width^2))`.
+
+    Parameters
+    ----------
+    width : float
+        The distance over which the function can change, in the units of the inputs.
+
+    Returns
+    -------
+    callable
+        A function from two arrays of points, (N, dimensions) and (M, dimensions), to their (N, M)
+        matrix.
+
+    Raises
+    ------
+    ValueError
+        If the width is not a positive number.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastsb import sps
+    >>> points = np.array([[0.0], [2.0]])
+    >>> sps.gaussian_kernel(2.0)(points, points).round(2)
+    array([[1.  , 0.61],
+           [0.61, 1.  ]])
+    """
     from scipy.spatial.distance import cdist
 
     width = _as_positive("width", width)
@@ -91,6 +117,34 @@ class KernelRegion(Report):
     """An exact region for the coefficients alpha of `f = sum_j alpha_j k(., centres_j)`.
 
     Without a reduced basis the centres are the inputs, and the true alpha interpolates the true f.
+
+    Attributes
+    ----------
+    level : float
+        The confidence level.
+    status : Status
+        "ok"; "unbounded" if the band is infinite; or "empty" if the data reject `norm_bound`.
+    message : str or None
+        The reason for any status but "ok".
+    norm_bound : float or None
+        The assumed bound on the squared norm of f.
+    seed : int
+        Passed as `rng`, it gives the same signs again.
+    centres : ndarray, shape (m, dimensions)
+        Where the kernels lie.
+
+    Examples
+    --------
+    Without an assumption on f there is an estimate, but no finite band:
+
+    >>> import numpy as np
+    >>> from fastsb import sps
+    >>> x = np.linspace(0, 6, 60)
+    >>> y = np.sin(x) + np.random.default_rng(0).laplace(scale=0.05, size=60)
+    >>> kernel = sps.gaussian_kernel(1.5)
+    >>> found = sps.kernel_region(x, y, kernel, level=0.9, perturbations=20, rng=0)
+    >>> found.predict([3.6]).round(1), found.band([3.6])
+    (array([-0.4]), (array([-inf]), array([inf])))
     """
 
     level: float
@@ -106,18 +160,64 @@ class KernelRegion(Report):
     _reduced: bool = field(repr=False)
 
     def contains(self, alpha: ArrayLike) -> Any:
-        """Whether the region holds one vector of coefficients, or each of several."""
+        """Whether the region holds a point.
+
+        Parameters
+        ----------
+        alpha : array_like, shape (m,) or (N, m)
+            The coefficients of the kernels at the m centres, or N such rows.
+
+        Returns
+        -------
+        bool, or ndarray of shape (N,)
+            The answer for each point.
+        """
         return self._region.contains(self._theta(alpha))
 
     def pvalue(self, alpha: ArrayLike) -> Any:
+        """The p-value of the hypothesis that a point is the true one.
+
+        Parameters
+        ----------
+        alpha : array_like, shape (m,) or (N, m)
+            The coefficients of the kernels at the m centres, or N such rows.
+
+        Returns
+        -------
+        float, or ndarray of shape (N,)
+            At the true point it is uniform on the multiples of one over the number of sums.
+        """
         return self._region.pvalue(self._theta(alpha))
 
     def predict(self, x: ArrayLike) -> Floats:
-        """The fitted function."""
+        """The fitted function.
+
+        Parameters
+        ----------
+        x : array_like, shape (N,) or (N, dimensions)
+            The points.
+
+        Returns
+        -------
+        ndarray, shape (N,)
+            Its value at each point.
+        """
         return self._features(_as_inputs("x", x, self.centres)) @ self._region.estimate
 
     def band(self, x: ArrayLike) -> tuple[Floats, Floats]:
-        """Limits on f at the points x, which all hold at once. NaN if `norm_bound` is rejected."""
+        """Limits on the true function, which hold at `level` for all points at once.
+
+        Parameters
+        ----------
+        x : array_like, shape (N,) or (N, dimensions)
+            The points.
+
+        Returns
+        -------
+        low, high : ndarray, shape (N,)
+            The limits. They are infinite without `norm_bound` or `centres`, and NaN if the data
+            reject `norm_bound`.
+        """
         x, bound = _as_inputs("x", x, self.centres), self.norm_bound
         H = self._features(x)
         if bound is None and self._reduced:
@@ -162,23 +262,65 @@ def kernel_region(
     rng: Seed = None,
     workers: int | None = None,
 ) -> KernelRegion:
-    """The exact region for `y = f(x) + noise`. A finite band needs one of two assumptions.
+    """The exact confidence region for a smooth function f in `y = f(x) + noise`.
+
+    The noise must be as for `region`. A finite band needs one of two assumptions on f, `norm_bound`
+    or `centres` (Csaji and Kis, 2019).
 
     Parameters
     ----------
-    x
-        The inputs, (n,) or (n, dimensions).
-    kernel
-        A function from two arrays of points, by rows, to their matrix; scikit-learn's will do.
-    norm_bound
+    x : array_like, shape (n,) or (n, dimensions)
+        The inputs.
+    y : array_like, shape (n,)
+        The data.
+    kernel : callable
+        A function from two arrays of points, by rows, to their matrix, such as `gaussian_kernel(1)`
+        or one of scikit-learn's.
+    level : float
+        The probability that the region holds the true function.
+    norm_bound : float or None
         Assume that the squared norm of f in the kernel's space is at most this.
-    centres
+    centres : array_like, shape (m,) or (m, dimensions), or None
         Assume that f is a combination of the kernels at these points, well under n / 2 of them.
-    ridge
-        The weight of that squared norm beside the mean squared residual. By default it is 0.01 of
-        the mean of `k(x, x)`, or zero with `centres`.
-    block, perturbations
-        As for `SPS`.
+    ridge : float or None
+        The weight of that squared norm beside the mean squared residual. None takes 0.01 of the
+        mean of `k(x, x)`, or zero with `centres`.
+    block : int
+        The number of consecutive rows that share a sign. Use more than 1 if neighbouring noise
+        terms are correlated; the level is exact only if the blocks are independent and symmetric.
+    perturbations : int or None
+        The number of sums, with the unperturbed one. None takes 100, or more above level 0.95.
+    rng : int, Generator, SeedSequence or None
+        The source of randomness. The result's `seed` repeats the run.
+    workers : int or None
+        The number of threads, or None for all the cores. It never changes the answer.
+
+    Returns
+    -------
+    KernelRegion
+        It predicts, gives bands, and tests coefficients.
+
+    Raises
+    ------
+    ValueError
+        For bad input. The message names the argument.
+
+    Warns
+    -----
+    UnboundedWarning
+        If there are too many `centres` for a finite band.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastsb import sps
+    >>> x = np.linspace(0, 6, 60)
+    >>> y = np.sin(x) + np.random.default_rng(0).laplace(scale=0.05, size=60)
+    >>> kernel = sps.gaussian_kernel(1.5)
+    >>> found = sps.kernel_region(x, y, kernel, level=0.9, norm_bound=10, perturbations=20, rng=0)
+    >>> low, high = found.band([1.5])
+    >>> bool(0 < low[0] < np.sin(1.5) < high[0])
+    True
     """
     x = _as_inputs("x", x)
     knots = x if centres is None else _as_inputs("centres", centres, x)

@@ -19,7 +19,29 @@ from ..common.validation import as_choice, as_floats, as_probability, as_vectors
 
 
 class Ellipsoid(NamedTuple):
-    """The theta with `(theta - centre) @ matrix @ (theta - centre) <= radius`."""
+    """The theta with `(theta - centre) @ matrix @ (theta - centre) <= radius`.
+
+    Attributes
+    ----------
+    centre : ndarray, shape (d,)
+        The estimate.
+    matrix : ndarray, shape (d, d)
+        `Phi.T @ Phi`, plus `ridge` on the diagonal.
+    radius : float
+        The bound on that quadratic form. It is infinite if the region is unbounded.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastsb import sps
+    >>> x = np.linspace(-1, 1, 100)
+    >>> Phi = np.column_stack([np.ones(100), x])
+    >>> y = Phi @ [1, 2] + 0.1 * np.random.default_rng(0).standard_cauchy(100)
+    >>> found = sps.region(Phi, y, level=0.95, rng=0)
+    >>> centre, matrix, radius = found.ellipsoid
+    >>> bool(([1, 2] - centre) @ matrix @ ([1, 2] - centre) <= radius)
+    True
+    """
 
     centre: Floats
     matrix: Floats
@@ -32,14 +54,34 @@ class Region(Report):
 
     Attributes
     ----------
-    estimate
+    estimate : ndarray, shape (d,)
         The least-squares, or ridge, estimate. The region is star-shaped about it.
-    ellipsoid
-        One that holds the region. Its matrix is `Phi'Phi + ridge I`.
-    status, message
-        "ok", or "unbounded" with the reason.
-    perturbations, seed
-        The number of sums, and the `rng` that gives the same signs again.
+    ellipsoid : Ellipsoid
+        An ellipsoid that holds the region.
+    level : float
+        The confidence level.
+    status : Status
+        "ok" or "unbounded".
+    message : str or None
+        Why the region is unbounded, if it is.
+    perturbations : int
+        The number of sums, with the unperturbed one.
+    seed : int
+        Passed as `rng`, it gives the same signs again.
+
+    Examples
+    --------
+    Limits on a straight line at its two ends, where it is in truth -1 and 3:
+
+    >>> import numpy as np
+    >>> from fastsb import sps
+    >>> x = np.linspace(-1, 1, 100)
+    >>> Phi = np.column_stack([np.ones(100), x])
+    >>> y = Phi @ [1, 2] + 0.1 * np.random.default_rng(0).standard_cauchy(100)
+    >>> found = sps.region(Phi, y, level=0.95, rng=0)
+    >>> low, high = found.band([[1, -1], [1, 1]])
+    >>> bool(np.all((low < [-1, 3]) & ([-1, 3] < high)))
+    True
     """
 
     estimate: Floats
@@ -52,17 +94,49 @@ class Region(Report):
     _sums: Perturbations = field(repr=False)
 
     def contains(self, theta: ArrayLike) -> Any:
-        """Whether the region holds a point (d,), or each of N points (N, d)."""
+        """Whether the region holds a point.
+
+        Parameters
+        ----------
+        theta : array_like, shape (d,) or (N, d)
+            One value of the unknowns, or N such rows.
+
+        Returns
+        -------
+        bool, or ndarray of shape (N,)
+            The answer for each point.
+        """
         return self._wins(theta) >= self._sums.q
 
     def pvalue(self, theta: ArrayLike) -> Any:
-        """The p-value of each point. At the true theta it is uniform on multiples of 1 / m."""
+        """The p-value of the hypothesis that a point is the true one.
+
+        Parameters
+        ----------
+        theta : array_like, shape (d,) or (N, d)
+            One value of the unknowns, or N such rows.
+
+        Returns
+        -------
+        float, or ndarray of shape (N,)
+            At the true point it is uniform on the multiples of one over the number of sums.
+        """
         return (1 + self._wins(theta)) / self.perturbations
 
     def band(self, features: ArrayLike, *, method: str = "narrow") -> tuple[Any, Any]:
-        """Limits on `features @ theta` for one row (d,) or N rows, which all hold at once.
+        """Limits on `features @ theta`, which hold at `level` for all features at once.
 
-        The method "ellipsoid" takes them from the outer ellipsoid, and is never narrower.
+        Parameters
+        ----------
+        features : array_like, shape (d,) or (N, d)
+            One row like those of Phi, or N of them.
+        method : {"narrow", "ellipsoid"}
+            "ellipsoid" takes the limits from the outer ellipsoid, and is never narrower.
+
+        Returns
+        -------
+        low, high : float, or ndarray of shape (N,)
+            The limits, which are infinite if the region is unbounded.
         """
         features = as_vectors(
             "features", features, len(self.estimate), "columns in Phi", batch=True
@@ -120,15 +194,59 @@ def region(
     rng: Seed = None,
     workers: int | None = None,
 ) -> Region:
-    """The exact region for theta in `y = Phi theta + noise`.
+    """The exact confidence region for theta in `y = Phi theta + noise`.
 
     The noise terms must be independent of Phi and of each other, and each symmetric about zero.
-    They need no common law, and no moments. The options are those of `SPS`.
+    They need no common law, and no moments. A theta is rejected if its residuals' correlation with
+    Phi stands out among those with random signs (Csaji, Campi and Weyer, 2015).
+
+    Parameters
+    ----------
+    Phi : array_like, shape (n, d)
+        The design matrix, with independent columns.
+    y : array_like, shape (n,)
+        The data.
+    level : float
+        The probability that the region holds the true theta.
+    block : int
+        The number of consecutive rows that share a sign. Use more than 1 if neighbouring noise
+        terms are correlated; the level is exact only if the blocks are independent and symmetric.
+    ridge : float
+        The weight of `|theta|^2` beside the sum of squared residuals. The level stays exact.
+    perturbations : int or None
+        The number of sums, with the unperturbed one. None takes 100, or more above level 0.95.
+    rng : int, Generator, SeedSequence or None
+        The source of randomness. The result's `seed` repeats the run.
+    workers : int or None
+        The number of threads, or None for all the cores. It never changes the answer.
+
+    Returns
+    -------
+    Region
+        It tests points, gives bands, and has an outer ellipsoid.
+
+    Raises
+    ------
+    ValueError
+        For bad input. The message names the argument.
 
     Warns
     -----
     UnboundedWarning
         If there are too few rows for a bounded region.
+
+    Examples
+    --------
+    A straight line under Cauchy noise, which has no variance:
+
+    >>> import numpy as np
+    >>> from fastsb import sps
+    >>> x = np.linspace(-1, 1, 100)
+    >>> Phi = np.column_stack([np.ones(100), x])
+    >>> y = Phi @ [1, 2] + 0.1 * np.random.default_rng(0).standard_cauchy(100)
+    >>> found = sps.region(Phi, y, level=0.95, rng=0)
+    >>> found.contains([1, 2]), found.contains([1, 0])
+    (True, False)
     """
     scheme = Scheme(block, ridge, perturbations)
     found = build_region(as_floats("Phi", Phi, 2), y, level, scheme, rng, workers)
