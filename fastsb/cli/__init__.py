@@ -11,7 +11,6 @@ import click
 from numba.core import event
 from tqdm import tqdm
 
-from .. import __version__
 from ..common.errors import SolverError
 from ..common.reporting import printable
 from . import gof, intervals, studies, unfold
@@ -21,13 +20,13 @@ from . import gof, intervals, studies, unfold
     commands=[
         intervals.example,
         intervals.interval,
-        studies.coverage,
+        studies.coverage_of_files,
         studies.study,
-        unfold.unfold,
+        unfold.unfold_files,
         gof.gof,
     ]
 )
-@click.version_option(__version__, prog_name="fastsb")
+@click.version_option(package_name="fastsb", prog_name="fastsb")
 def fastsb() -> None:
     """Confidence intervals for h'x, where y = K x + noise and x is constrained."""
 

@@ -18,7 +18,7 @@ _PARTICLES = 5000
 class Demonstration(NamedTuple):
     text: str
     report: dict[str, Any]
-    draw: Callable[[Any, Any], None]  # with `fastsb.plot`, on two axes
+    draw: Callable[[Any], None]  # on two axes
 
 
 def sps(level: float, rng: int, workers: int | None, progress: bool | None) -> Demonstration:
@@ -33,7 +33,7 @@ def sps(level: float, rng: int, workers: int | None, progress: bool | None) -> D
 
     x = np.linspace(-1, 1, 30)
     grid = np.linspace(-1, 1, 200)
-    generator = Streams(rng)[9].generator()
+    generator = Streams(rng)["noise"].generator()
     body, report, panels = [], {}, []
     for name, basis in (("polynomial", powers), ("Gaussian", bumps)):
         theta = np.linalg.lstsq(basis(grid), np.sin(3 * grid))[0]
@@ -50,12 +50,14 @@ def sps(level: float, rng: int, workers: int | None, progress: bool | None) -> D
         report[name] = {"region": found, "covers": covers, "median_width": widths}
         panels.append((name, y, truth, bands))
 
-    def draw(plot: Any, axes: Any) -> None:
+    def draw(axes: Any) -> None:
+        from ..plot import band
+
         for ax, (name, y, truth, bands) in zip(axes, panels, strict=True):
             ax.plot(x, y, ".", color="0.15")
             ax.plot(grid, truth, color="C3", label="truth")
             for method, ends in bands.items():
-                plot.band(grid, ends, label=f"{method} band", ax=ax)
+                band(grid, ends, label=f"{method} band", ax=ax)
             ax.set(title=f"{name} regressors, level {level:g}", ylim=(-2.5, 2.5))
 
     headers = ["regressors", "region holds the truth", "ellipsoid's band", "narrow band"]
@@ -65,25 +67,27 @@ def sps(level: float, rng: int, workers: int | None, progress: bool | None) -> D
 
 def toy_detector(level: float, **options: Any) -> Demonstration:
     """One simulated power law, both fitted and unfolded."""
-    from .. import folding
+    from ..folding import PowerLaw, ToyDetector, fit, goodness_of_fit
 
-    detector, spectrum, seed = folding.ToyDetector(), folding.PowerLaw(), options["rng"]
+    detector, spectrum, seed = ToyDetector(), PowerLaw(), options["rng"]
     true_edges, detected_edges = np.geomspace(1, 100, 51), np.geomspace(0.05, 120, 41)
     events = detector.simulate(_PARTICLES, spectrum, index=2.0, rng=seed)
     counts = np.histogram(events.detected_energy, detected_edges)[0]
     K, flux = detector.response(true_edges, detected_edges), _PARTICLES / detector.LARGEST_AREA
     bounds = {"flux": (0.0, 50.0), "index": (1.0, 5.0)}
-    fit = folding.fit(counts, K, true_edges, spectrum, bounds=bounds, level=level, **options)
-    goodness = folding.goodness_of_fit(fit, rng=seed)
+    fitted = fit(counts, K, true_edges, spectrum, bounds=bounds, level=level, **options)
+    goodness = goodness_of_fit(fitted, rng=seed)
     edges, H = true_edges[::10], np.repeat(np.eye(5), 10, axis=1)
     problem = Problem(K, noise=Poisson(), constraints="nonnegative")
     unfolded = interval(problem, counts, H, level=level, **options)
-    truth, band = flux * -np.diff(1 / edges) / 0.99, fit.band(edges)
+    truth, band = flux * -np.diff(1 / edges) / 0.99, fitted.band(edges)
 
-    def draw(plot: Any, axes: Any) -> None:
-        plot.predictive(fit, detected_edges, ax=axes[0])
+    def draw(axes: Any) -> None:
+        from ..plot import folded_band, predictive
+
+        predictive(fitted, detected_edges, ax=axes[0])
         axes[1].stairs(truth, edges, baseline=None, color="0.15", label="truth", zorder=3)
-        plot.folded_band(fit, unfolded, edges, ax=axes[1])
+        folded_band(fitted, unfolded, edges, ax=axes[1])
 
     body = [
         [f"{edges[i]:.3g} to {edges[i + 1]:.3g}", f"{truth[i]:.4g}"]
@@ -95,9 +99,9 @@ def toy_detector(level: float, **options: Any) -> Demonstration:
     ]
     table = Table(body, ["TeV", "true flux", "power law's posterior", "adaosb, with no shape"])
     caption = f"{counts.sum()} events from a power law of flux {flux:.4g} and index 2"
-    report = {"counts": counts, "fit": fit, "goodness": goodness, "edges": edges, "truth": truth}
+    report = {"counts": counts, "fit": fitted, "goodness": goodness, "edges": edges, "truth": truth}
     report |= {"band": band, "unfolded": unfolded}
-    return Demonstration(f"{caption}\n\n{fit}\n\n{goodness}\n\n{table.render()}", report, draw)
+    return Demonstration(f"{caption}\n\n{fitted}\n\n{goodness}\n\n{table.render()}", report, draw)
 
 
 # By name: the example, and its usual level.

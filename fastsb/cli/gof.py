@@ -7,10 +7,8 @@ import click
 import numpy as np
 
 from ..common.arrays import Floats
-from ..gof import smooth_test
-from ..gof.calibration import DRAWS
 from .inputs import Reader
-from .options import decimal_option, run_options
+from .options import decimal_option, plot_option, run_options
 from .output import check_figure, save_figure, show
 
 
@@ -56,13 +54,11 @@ def _sample(reader: Reader, source: str) -> Floats:
     default="aic",
     show_default=True,
 )
-@click.option(
-    "--plot", type=click.Path(dir_okay=False, path_type=Path), help="A file for the figure."
-)
+@plot_option("A file for the figure.")
 @click.option(
     "--draws",
     type=click.IntRange(1),
-    default=DRAWS,
+    default=1999,
     show_default=True,
     metavar="N",
     help="Simulated samples, where they are needed.",
@@ -84,6 +80,8 @@ def gof(
 
     SOURCE is a file of one column, or FILE:NAME or FILE:2 for one of several.
     """
+    from ..gof import smooth_test
+
     if plot:
         check_figure(plot)
     reader, law = Reader(decimal), _family(dist.lower())
@@ -96,11 +94,14 @@ def gof(
         try:
             law = law(*(reader.array(parameters, "parameters").ravel() if parameters else ()))
         except TypeError:
-            wanted = ", ".join(filter(None, [law.shapes, "loc", "scale" * hasattr(law, "pdf")]))
+            placing = "loc, scale" if hasattr(law, "pdf") else "loc"
+            wanted = f"{law.shapes}, {placing}" if law.shapes else placing
             raise ValueError(f"--parameters of {dist} are {wanted}") from None
     options |= {"select": None if select == "none" else select, "fit": law.fit if fit else None}
     test = smooth_test(sample, law, **options)
     show(test.to_dict() if as_json else str(test), list(reader.readings.values()))
     if plot:
-        with save_figure(plot) as (plotting, ax):
-            plotting.comparison_density(test, ax=ax)
+        from ..plot import comparison_density
+
+        with save_figure(plot) as ax:
+            comparison_density(test, ax=ax)

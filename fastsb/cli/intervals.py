@@ -10,18 +10,21 @@ from typing import Any
 
 import click
 
-from .. import examples, gof
+from ..common.arrays import Floats
 from ..common.reporting import Table, to_plain
 from ..common.streams import Streams
+from ..examples import load
 from ..inference import intervals
 from ..inference.results import HEADERS, table_rows
 from ..likelihoods.noise import Symmetric
+from ..problem import Problem
 from .companions import COMPANIONS, Demonstration
 from .inputs import load_inputs
 from .options import (
     example_name,
     method_option,
     named_method,
+    plot_option,
     problem_options,
     run_options,
     take_sources,
@@ -31,11 +34,7 @@ from .output import check_figure, save_figure, show
 
 @click.command()
 @example_name(*COMPANIONS)
-@click.option(
-    "--plot",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="The figure of sps or toy-detector; by default NAME.png, or the next free name.",
-)
+@plot_option("The figure of sps or toy-detector; by default NAME.png, or the next free name.")
 @run_options(level=None)
 def example(name: str, as_json: bool, plot: Path | None, **options: Any) -> None:
     """Simulate one data set of an example, and compare the methods on it.
@@ -49,13 +48,13 @@ def example(name: str, as_json: bool, plot: Path | None, **options: Any) -> None
         return _companion(name, partial(demonstrate, **options), seed, as_json, plot)
     if plot:
         raise click.UsageError(f"--plot is for {' and '.join(COMPANIONS)}; see `fastsb study`")
-    chosen = examples.load(name)
+    chosen = load(name)
     y, truth = chosen.simulate(seed), chosen.truth
     results = {
         method: intervals.interval(chosen.problem, y, chosen.h, method=method, **options)
         for method in ("adaosb", "osb", "ssb")
     }
-    check = gof.check(chosen.problem, y, rng=seed, workers=options["workers"])
+    check = _model_check(chosen.problem, y, seed, options["workers"])
     if as_json:
         report = {"example": name, "truth": truth, "seed": seed, "y": y.tolist()}
         report["check"] = check.to_dict()
@@ -70,19 +69,25 @@ def example(name: str, as_json: bool, plot: Path | None, **options: Any) -> None
     click.echo(Table(body, ["method", *HEADERS, "covers"]).render())
 
 
+def _model_check(problem: Problem, y: Floats, seed: int, workers: int | None) -> Any:
+    from ..gof import check
+
+    return check(problem, y, rng=seed, workers=workers)
+
+
 def _companion(
     name: str, demonstrate: Callable[[], Demonstration], seed: int, as_json: bool, plot: Path | None
 ) -> None:
     if plot is None and find_spec("matplotlib"):
-        names = (Path(f"{name}{f'-{i}' * (i > 1)}.png") for i in count(1))
+        names = (Path(f"{name}-{i}.png" if i > 1 else f"{name}.png") for i in count(1))
         plot = next(path for path in names if not path.exists())
     if plot:
         check_figure(plot)
     text, report, draw = demonstrate()
     click.echo(json.dumps({"example": name, "seed": seed} | to_plain(report)) if as_json else text)
     if plot:
-        with save_figure(plot, panels=2) as canvas:
-            draw(*canvas)
+        with save_figure(plot, panels=2) as axes:
+            draw(axes)
     said = f"wrote {plot}" if plot else 'the figure needs pip install ".[plot]"'
     click.echo(f"fastsb: {said}", err=True)
 
@@ -103,6 +108,6 @@ def interval(method: str, as_json: bool, **options: Any) -> None:
     result = intervals.interval(problem, arrays["y"], arrays["h"], method=chosen, **options)
     if isinstance(problem.noise, Symmetric):  # which gives no scale to check a fit against
         return show(result.to_dict() if as_json else str(result), readings)
-    check = gof.check(problem, arrays["y"], rng=result.seed, workers=options["workers"])
+    check = _model_check(problem, arrays["y"], result.seed, options["workers"])
     report = result.to_dict() | {"check": check.to_dict()}
     show(report if as_json else f"{check.verdict}\n{result}", readings)

@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from .. import examples
 from ..common.arrays import Floats
 from ..constraints.rows import NAMES
+from ..examples import EXAMPLES
 from ..likelihoods.noise import Poisson, Symmetric
 from ..methods import METHODS, PO, AdaOSB, Affine, Method
 
@@ -43,10 +43,16 @@ decimal_option = click.option(
 )
 
 
+def plot_option(text: str) -> Decorator:
+    return click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help=text)
+
+
+def folder_option(text: str) -> Decorator:
+    return click.option("--out", type=click.Path(file_okay=False, path_type=Path), help=text)
+
+
 def example_name(*others: str) -> Decorator:
-    return click.argument(
-        "name", type=click.Choice([*examples.EXAMPLES, *others], case_sensitive=False)
-    )
+    return click.argument("name", type=click.Choice([*EXAMPLES, *others], case_sensitive=False))
 
 
 def method_option(linear: bool) -> Decorator:
@@ -134,10 +140,5 @@ def take_sources(options: dict[str, Any]) -> tuple[Any, ...]:
     """Remove the problem's options, as the arguments of `load_inputs`."""
     sources = {role: options.pop(role) for role in _SOURCES if role in options}
     noises = [kind() for kind in (Poisson, Symmetric) if options.pop(kind.__name__.lower())]
-    return (
-        options.pop("bundle"),
-        sources,
-        options.pop("constraints"),
-        options.pop("decimal"),
-        noises,
-    )
+    bundle, constraints, decimal = map(options.pop, ("bundle", "constraints", "decimal"))
+    return bundle, sources, constraints, decimal, noises

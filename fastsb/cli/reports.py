@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from .. import chains, plot
+from ..chains import ensemble
+from ..common.figures import drawing
+from ..common.files.writing import write_files
 from ..examples import Example
 from ..inference.intervals import interval
+from ..plot import berger_boos, coverage, largest_quantile, lengths, llr_curve, spectrum, traces
 from ..studies import StudySet
-from .output import drawing, write_new
 
 _PRODUCTS = re.compile(
     r"table\.txt|study\.json|(coverage(-\d+)?|llr|spectrum|set|chains)\.(png|pdf)"
@@ -28,7 +30,7 @@ class ReportFolder:
 
     def save(self) -> None:
         self._refuse_clashes()
-        write_new(self.path, self._files)
+        write_files(self.path, self._files)
 
     def _refuse_clashes(self) -> None:
         for file in self.path.iterdir():
@@ -47,8 +49,8 @@ class ReportFolder:
                 if not several or name == "given" or name.endswith(f"h[{i}]")
             }
             with self._figure(f"coverage-{i}" if several else "coverage", 2) as (left, right):
-                plot.coverage(own, functional=i, ax=left)
-                plot.lengths(own["given"], functional=i, ax=right)
+                coverage(own, functional=i, ax=left)
+                lengths(own["given"], functional=i, ax=right)
 
     def add_illustrations(self, example: Example, seed: int, **options: Any) -> None:
         """Figures of one simulated data set."""
@@ -58,21 +60,21 @@ class ReportFolder:
             interval(problem, y, h, method=method, **options) for method in ("adaosb", "osb")
         ]
         with self._figure("llr") as ax:
-            plot.llr_curve(problem, y, h, results, truth=example.truth, ax=ax)
+            llr_curve(problem, y, h, results, truth=example.truth, ax=ax)
         if len(example.H) > 1:
             with self._figure("spectrum") as ax:
                 batches = [
                     interval(problem, y, example.H, method=m, **options) for m in ("adaosb", "ssb")
                 ]
-                plot.spectrum(batches, truth=example.H @ example.x, ax=ax)
+                spectrum(batches, truth=example.H @ example.x, ax=ax)
         if len(h) == 2:
             with self._figure("set") as ax:
-                plot.berger_boos(problem, y, h, level=options["level"], rng=seed, ax=ax)
-        ensemble = chains.ensemble(problem, y, h, **options)
+                berger_boos(problem, y, h, level=options["level"], rng=seed, ax=ax)
+        chains = ensemble(problem, y, h, **options)
         with self._figure("chains", 3) as (left, middle, right):
-            plot.traces(ensemble, parameter=int(np.argmax(h)), ax=left)
-            plot.largest_quantile(ensemble, ax=middle)
-            plot.largest_quantile(ensemble, cumulative=True, ax=right)
+            traces(chains, parameter=int(np.argmax(h)), ax=left)
+            largest_quantile(chains, ax=middle)
+            largest_quantile(chains, cumulative=True, ax=right)
 
     def _figure(self, name: str, panels: int = 1) -> AbstractContextManager[Any]:
         return drawing(self._files, [f"{name}.png", f"{name}.pdf"], panels)

@@ -7,17 +7,19 @@ from typing import Any
 
 import click
 
-from .. import examples, studies
 from ..common.arrays import Floats
 from ..common.errors import needs_extra
 from ..common.reporting import printable
 from ..common.validation import as_choice
+from ..examples import load
 from ..likelihoods.noise import Gaussian
 from ..problem import Problem
+from ..studies import StudySet, coverage, coverage_hunt
 from .inputs import load_inputs
 from .options import (
     METHOD_NAMES,
     example_name,
+    folder_option,
     named_method,
     problem_options,
     run_options,
@@ -83,7 +85,7 @@ def _run(
     scheduler: str | None,
     as_json: bool,
     **options: Any,
-) -> studies.StudySet:
+) -> StudySet:
     """Run a study and print it."""
     linear = pilot is not None and isinstance(problem.noise, Gaussian)
     default = "adaosb,affine,po,osb,ssb,oracle" if linear else "adaosb,osb,ssb,oracle"
@@ -96,9 +98,9 @@ def _run(
     }
     with _connect(scheduler) as options["client"]:
         if hunt:
-            found = studies.coverage_hunt(problem, x, h, peak_trials=peak_trials, **options)
+            found = coverage_hunt(problem, x, h, peak_trials=peak_trials, **options)
         else:
-            found = studies.StudySet({"given": studies.coverage(problem, x, h, **options)})
+            found = StudySet({"given": coverage(problem, x, h, **options)})
     # In JSON every key names a study, so there the readings go to standard error.
     for line in readings:
         click.echo(printable(line), err=as_json)
@@ -106,16 +108,12 @@ def _run(
     return found
 
 
-@click.command()
+@click.command("coverage")
 @problem_options(without="y")
 @_study_options
-@click.option(
-    "--out",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="A folder for the table, its JSON and its figure.",
-)
+@folder_option("A folder for the table, its JSON and its figure.")
 @run_options(level=0.95)
-def coverage(out: Path | None, **options: Any) -> None:
+def coverage_of_files(out: Path | None, **options: Any) -> None:
     """Measure how often each method covers on your problem, and how long its intervals are.
 
     The files are given as for `fastsb interval`, with the truth --x in place of the data.
@@ -131,15 +129,11 @@ def coverage(out: Path | None, **options: Any) -> None:
 @click.command()
 @example_name()
 @_study_options
-@click.option(
-    "--out",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="The folder to write; by default NAME-LEVEL.",
-)
+@folder_option("The folder to write; by default NAME-LEVEL.")
 @run_options(level=0.68)
 def study(name: str, out: Path | None, **options: Any) -> None:
     """Run a published coverage study, and write its table and figures."""
-    chosen = examples.load(name)
+    chosen = load(name)
     folder = _open_folder(out or Path(f"{name}-{options['level']:g}"))
     found = _run(chosen.problem, chosen.x, chosen.h, chosen.pilot, [], **options)
     folder.add_study(found)

@@ -37,7 +37,7 @@ def _bins(source: str, decimal: str | None) -> Any:
     return int(source) if source.isdecimal() else read_array(source, "bins", decimal).values.ravel()
 
 
-@click.command()
+@click.command("unfold")
 @click.option("--data", required=True, metavar="SOURCE", help="The measured spectrum.")
 @click.option("--response", required=True, metavar="SOURCE", help="The migration counts.")
 @click.option(
@@ -101,7 +101,7 @@ def _bins(source: str, decimal: str | None) -> Any:
 @click.option("--overwrite", is_flag=True, help="Replace output files that exist.")
 @decimal_option
 @run_options(level=0.95)
-def unfold(out: tuple[Path, ...], overwrite: bool, as_json: bool, **options: Any) -> None:
+def unfold_files(out: tuple[Path, ...], overwrite: bool, as_json: bool, **options: Any) -> None:
     """Intervals for the true spectrum behind a measured histogram.
 
     A SOURCE is FILE.root:NAME, a HEPData table FILE.yaml[:NUMBER], FILE.npz:NAME, or a text table
@@ -118,7 +118,7 @@ def unfold(out: tuple[Path, ...], overwrite: bool, as_json: bool, **options: Any
     as=contents|density|correlation       what the values are
     missing=0                             HEPData's absent values are counts of 0
     """
-    from .. import hep
+    from ..hep import unfold, write
     from ..hep.writers import writer_for
 
     sources = [
@@ -132,10 +132,10 @@ def unfold(out: tuple[Path, ...], overwrite: bool, as_json: bool, **options: Any
         if path.resolve() in inputs:
             raise ValueError(f"{path} is an input, and writing it would destroy what it holds")
         writer_for(path, overwrite)
-    result = hep.unfold(**_arguments([*filter(None, sources)], **options))
+    result = unfold(**_arguments([*filter(None, sources)], **options))
     click.echo(result.to_json() if as_json else result)
     for path in dict.fromkeys(out):
-        hep.write(result, path, overwrite=overwrite)
+        write(result, path, overwrite=overwrite)
 
 
 def _arguments(
@@ -149,22 +149,25 @@ def _arguments(
     **options: Any,
 ) -> dict[str, Any]:
     """The options as `hep.unfold` takes them, with their files read."""
-    from .. import hep
+    from ..hep import Reading, read
+    from ..hep.reading import NOT_TABLES
 
-    def read(source: str, role: str, matrix: bool = False, **more: Any) -> hep.Reading:
+    def read_as(source: str, role: str, matrix: bool = False, **more: Any) -> Reading:
         # A column that is another input needs no further explanation.
         own, parts = Source.of(source), map(Source.of, sources)
         others = [x.name for x in parts if x.path == own.path and x.name not in ("", own.name)]
-        if own.name and others and own.path.suffix.lower() not in hep.reading.NOT_TABLES:
+        if own.name and others and own.path.suffix.lower() not in NOT_TABLES:
             source += f",other={','.join(others)}"
-        return hep.read(source, role=role, matrix=matrix, decimal=decimal, **more)
+        return read(source, role=role, matrix=matrix, decimal=decimal, **more)
 
-    options["data"] = read(options["data"], "data", density=density)
-    options["response"] = read(options["response"], "response", True, variances=response_variances)
+    options["data"] = read_as(options["data"], "data", density=density)
+    options["response"] = read_as(
+        options["response"], "response", True, variances=response_variances
+    )
     for role in ("truth", "measured", "cov"):
-        options[role] = options[role] and read(options[role], role, matrix=role == "cov")
+        options[role] = options[role] and read_as(options[role], role, matrix=role == "cov")
     backgrounds = {
-        name: read(source, name) for name, source in _by_name("--background", background).items()
+        name: read_as(source, name) for name, source in _by_name("--background", background).items()
     }
     bins = [_bins(source, decimal) for source in options["bins"]]
     return options | {
@@ -174,7 +177,7 @@ def _arguments(
             for name, text in _by_name("--background-error", background_error).items()
         },
         "shifts": {
-            name: read(source, name, matrix=True)
+            name: read_as(source, name, matrix=True)
             for name, source in _by_name("--shift", shift).items()
         },
         "bins": bins if len(bins) > 1 else bins[0] if bins else None,

@@ -70,6 +70,32 @@ def as_vectors(name: str, value: Any, length: int, of: str, *, batch: bool = Fal
     return array
 
 
+def as_edges(name: str, value: Any, *, positive: bool = False, infinite: bool = False) -> Floats:
+    """The edges of bins. With `infinite`, the first and the last bin may be endless."""
+    edges = as_floats(name, value, 1, infinite=infinite)
+    if len(edges) < 2 or not np.all(edges[1:] > edges[:-1]) or (positive and edges[0] <= 0):
+        kind = "positive edges" if positive else "edges"
+        raise ValueError(f"{name} must be two or more {kind} that increase, not {edges.tolist()}")
+    return edges
+
+
+def are_counts(values: Floats) -> bool:
+    return bool(np.all((values >= 0) & (values % 1 == 0)))
+
+
+def check_elements(name: str, values: Floats, wrong: Any, cause: str) -> None:
+    """Refuse the first element at which `wrong` is true."""
+    if np.any(wrong):
+        index = tuple(np.argwhere(wrong)[0])
+        raise ValueError(f"{element(name, index)} is {values[index]:.15g}, but {cause}")
+
+
+def check_counts(name: str, values: Floats, if_negative: str = "", if_fraction: str = "") -> None:
+    """Refuse what `are_counts` does not accept. The advice for each fault ends its message."""
+    check_elements(name, values, values < 0, f"a count cannot be negative{if_negative}")
+    check_elements(name, values, values % 1 != 0, f"a count must be whole{if_fraction}")
+
+
 def as_probability(name: str, value: Any) -> float:
     number = float(as_floats(name, value, 0))
     if not 0 < number < 1:

@@ -2,17 +2,21 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..common.arrays import Floats, Ints
 from ..common.files.labels import ranges_of, unit_of, words_of
-from ..common.validation import as_floats
+from ..common.validation import as_edges as checked_edges
 
 _IGNORE = ". If these are not the edges of the bins, give them another role, as with skip="
 _MULTIPLICITY = re.compile(r"multiplicit|jets|number of (?!bin)|^\W*n(\b|_)(?!bin)", re.I)
+
+# The outer bins of any histogram may be endless.
+as_edges = partial(checked_edges, infinite=True)
 
 
 class Axis(NamedTuple):
@@ -27,13 +31,13 @@ class Axis(NamedTuple):
 
     @property
     def has_edges(self) -> bool:
-        return self.known_edges is not None or _is_run(self.points)
+        return self.known_edges is not None or is_run(self.points)
 
     @property
     def edges(self) -> Floats:
         if self.known_edges is not None:
             return self.known_edges
-        return np.arange(self.size + 1.0) + (self.points[0] if _is_run(self.points) else 0)
+        return np.arange(self.size + 1.0) + (self.points[0] if is_run(self.points) else 0)
 
     @property
     def identifies_bins(self) -> bool:
@@ -51,20 +55,14 @@ class Axis(NamedTuple):
             return index, (edges[index] == points) | (np.abs(edges[index] - points) <= tolerance)
 
 
-def _is_run(points: Sequence[float]) -> bool:
+def is_run(points: Sequence[float]) -> bool:
     """Whether these are whole numbers in a row."""
     return bool(points) and points[0] % 1 == 0 and bool(np.all(np.diff(points) == 1))
 
 
-def _counts(points: Sequence[float]) -> bool:
-    return _is_run(points) and points[0] in (0, 1)
-
-
-def as_edges(name: str, value: Any) -> Floats:
-    edges = as_floats(name, value, 1, infinite=True)
-    if len(edges) < 2 or not np.all(edges[1:] > edges[:-1]):
-        raise ValueError(f"{name} must be two or more edges that increase, not {edges.tolist()}")
-    return edges
+def _may_number_bins(points: Sequence[float]) -> bool:
+    """Whether these count up from 0 or from 1."""
+    return is_run(points) and points[0] in (0, 1)
 
 
 def are_words(names: Sequence[str]) -> bool:
@@ -99,11 +97,11 @@ def labelled_axis(header: str, labels: Sequence[str], gaps: bool = False) -> tup
             or {"bin", "index", "idx", "i", "row"} & set(words_of(header))
         )
         axis = Axis(len(points), None, header, numbered=True)
-        if not (index and _counts(points)):
-            plain = _is_run(points) and np.isfinite(distinct).all()
+        if not (index and _may_number_bins(points)):
+            plain = is_run(points) and np.isfinite(distinct).all()
             shown = () if plain else tuple(names[i] for i in first)
             axis = Axis(len(points), None, header, shown, tuple(points))
-        axis = axis._replace(discrete=_is_run(points) and bool(_MULTIPLICITY.search(header)))
+        axis = axis._replace(discrete=is_run(points) and bool(_MULTIPLICITY.search(header)))
     place = dict(zip(names, bins.ravel().tolist(), strict=True))
     return axis, np.array([place[label] for label in labels])
 
@@ -122,10 +120,11 @@ def _disagreement(name: str, axis: Axis, other_name: str, other: Axis) -> str | 
     if are_units and units_differ(unit, other_unit):
         return f"{name} is binned in {unit}, but {other_name} in {other_unit}"
     if axis.points and other.points:
-        may_count = _counts(axis.points) != _counts(other.points) and not (
-            _is_run(axis.points) and _is_run(other.points)
+        one_is_an_index = any(
+            _may_number_bins(one.points) and not is_run(two.points)
+            for one, two in ((axis, other), (other, axis))
         )
-        if not (may_count or np.allclose(axis.points, other.points, rtol=1e-3, atol=0)):
+        if not (one_is_an_index or np.allclose(axis.points, other.points, rtol=1e-3, atol=0)):
             return (
                 f"{name} has bins at {list(axis.points)}, but {other_name} at {list(other.points)}"
             )
@@ -142,7 +141,7 @@ def _disagreement(name: str, axis: Axis, other_name: str, other: Axis) -> str | 
                 f"{name} has an edge at {axis.edges[i]:.9g} where {other_name} has "
                 f"{other.edges[i]:.9g}: check the binning, and truth_axis"
             )
-    elif axis.points and other.known_edges is not None and not _counts(axis.points):
+    elif axis.points and other.known_edges is not None and not _may_number_bins(axis.points):
         low, high = other.edges[:-1], other.edges[1:]
         if np.any(outside := (axis.points < low) | (axis.points > high)):
             i = int(np.argmax(outside))

@@ -6,6 +6,7 @@ import re
 import numpy as np
 
 from ..common.arrays import Floats
+from ..common.validation import are_counts
 from ..likelihoods.noise import Gaussian
 from .binning import Axis, common_axes
 from .histograms import Binned, unrolled
@@ -33,11 +34,7 @@ def covariance_of(cov: Binned, axes: tuple[Axis, ...], data: Binned | None) -> F
             "in place of as=contents, after dividing it by the widths if it is not"
         )
     Gaussian(cov=matrix)  # nuisances must not hide its faults
-    if (
-        data is not None
-        and kind in ("", "correlation")
-        and (cov.origin.reading or data.origin.reading)
-    ):
+    if data and kind in ("", "correlation") and (cov.origin.reading or data.origin.reading):
         _check_diagonal(matrix, data, from_file=bool(cov.origin.reading))
     density = data if data is not None and is_density else cov
     if density.origin.kind == "density":
@@ -82,8 +79,13 @@ def _own_variances(data: Binned | None) -> Floats | None:
     return None if data.variances is None or data.repeats_values else unrolled(data.variances)
 
 
+def _has_unit_diagonal(matrix: Floats) -> bool:
+    """As a correlation matrix has, in fractions or in per cent."""
+    return any(np.allclose(np.diag(matrix), one, rtol=2e-3) for one in (1, 100))
+
+
 def _scaled_correlation(matrix: Floats, data: Binned | None) -> Floats:
-    if not any(np.allclose(np.diag(matrix), one, rtol=2e-3) for one in (1, 100)):
+    if not _has_unit_diagonal(matrix):
         raise ValueError(
             "cov is called a correlation, but its diagonal is neither 1 nor 100: if it is a "
             "covariance, add as=contents to its source"
@@ -100,8 +102,7 @@ def _scaled_correlation(matrix: Floats, data: Binned | None) -> Floats:
 def _check_diagonal(matrix: Floats, data: Binned, from_file: bool) -> None:
     diagonal, variances = np.diag(matrix), _own_variances(data)
     agrees = variances is not None and np.allclose(diagonal, variances, rtol=0.1)
-    ones = any(np.allclose(diagonal, one, rtol=2e-3) for one in (1, 100))
-    if ones and not agrees and np.count_nonzero(matrix) > len(matrix):
+    if _has_unit_diagonal(matrix) and not agrees and np.count_nonzero(matrix) > len(matrix):
         raise ValueError(
             f"cov has {diagonal[0]:g} all along its diagonal, as a correlation matrix does: add "
             "as=correlation to its source, or as=contents if it is the covariance"
@@ -114,7 +115,7 @@ def _check_diagonal(matrix: Floats, data: Binned, from_file: bool) -> None:
             "if it is, add as=contents to its source"
         )
     counts = unrolled(data.values)
-    if from_file and not np.any(counts % 1) and np.all(diagonal < _FAR_BELOW * counts):
+    if from_file and are_counts(counts) and np.all(diagonal < _FAR_BELOW * counts):
         raise ValueError(
             f"cov[0, 0] is {diagonal[0]:g}, far too little for {counts[0]:g} counts, as a relative "
             "or an inverse covariance would be; if it is right, add as=contents to its source"

@@ -114,7 +114,7 @@ def _csv_axes(columns: list[tuple[str, list[str]]]) -> list[tuple[str, list[str]
     return axes
 
 
-def choose(variables: list[Table], source: Source) -> Table:
+def chosen_variable(variables: list[Table], source: Source) -> Table:
     """The variable that the source names, with numbers for its values and its errors."""
     source.allow("as", "order", "error", "other", "missing")
     headers = [one.names[0] for one in variables]

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..common.arrays import Floats, Ints
 from ..common.reporting import printable
-from ..common.validation import as_floats, element
-from . import root_objects
-from .binning import Axis, as_edges
+from ..common.validation import are_counts, as_floats, element
+from .binning import Axis, as_edges, is_run
+from .root_objects import class_of, contents_of
 
 _DIMENSIONS = range(1, 7)
 
@@ -191,19 +191,17 @@ def _uhi_axis(name: str, axis: Any) -> Axis:
     if np.ndim(bins) == 2:
         edges = np.append(np.array(bins, float)[:, 0], bins[-1][1])
         return Axis(len(bins), as_edges(f"the edges of {name}", edges), label)
-    counts = all(isinstance(value, int | np.integer) for value in bins) and np.all(
-        np.diff(bins) == 1
-    )
-    known = np.append(bins, bins[-1] + 1.0) if counts and bins else None
+    integers = all(isinstance(value, int | np.integer) for value in bins)
+    known = np.append(bins, bins[-1] + 1.0) if integers and is_run(bins) else None
     return Axis(len(bins), known, label, tuple(map(str, bins)), discrete=True)
 
 
-def _holds_counts(values: Floats, least: int) -> bool:
+def _is_unweighted(values: Floats, least: int) -> bool:
     """Whole numbers, unless `least` or more of them share a factor that chance would not give.
 
     That shows a weight. A factor of 2 may be a histogram added to itself.
     """
-    if np.any((values < 0) | (values % 1 != 0)):
+    if not are_counts(values):
         return False
     distinct = np.unique(values[values > 0]).astype(np.int64)
     factor = float(np.gcd.reduce(distinct))
@@ -224,19 +222,19 @@ def _from_uhi(name: str, given: Any) -> Binned:
     found, values = given.variances(**options), np.pad(values, widths)
     if found is None:  # as after any arithmetic on plain storage, a sum of counts included
         # A weight in the data would shorten every interval, so less evidence of one is enough.
-        if not _holds_counts(values, 4 if name == "data" else 12):
+        if not _is_unweighted(values, 4 if name == "data" else 12):
             return Binned(name, values, None, axes, lost_variances=True)
         note = "a histogram that kept no variances, whose whole numbers are counts"
         return Binned(name, values, values, axes, origin=Origin(note))
     variances = np.pad(as_floats(f"{name}.variances()", found, *_DIMENSIONS), widths)
     storage = getattr(getattr(given, "storage_type", None), "__name__", "Weight")
-    if storage != "Weight" and np.any((values < 0) | (values % 1 != 0)):
+    if storage != "Weight" and not are_counts(values):
         return Binned(name, values, None, axes, lost_variances=True)  # it only repeats its values
     return Binned(name, values, variances, axes)
 
 
 def _from_root(name: str, given: Any) -> Binned:
-    values, variances, axes, header = root_objects.contents_of(name, given)
+    values, variances, axes, header = contents_of(name, given)
     if not axes:
         return _from_arrays(name, Histogram(values))
     values = as_floats(name, values, *_DIMENSIONS)
@@ -253,7 +251,7 @@ def as_binned(name: str, given: Any) -> Binned:
         raise ValueError(f"{name} is None: pass a histogram or an array")
     elif isinstance(given, str | os.PathLike):
         raise ValueError(f"{name} is a file's name: pass fastsb.hep.read({str(given)!r})")
-    elif root_objects.class_of(given):
+    elif class_of(given):
         binned = _from_root(name, given)
     elif hasattr(given, "axes") and hasattr(given, "variances"):
         binned = _from_uhi(name, given)

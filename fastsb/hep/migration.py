@@ -145,6 +145,7 @@ def read_migration(
         return matrix
 
     counts, notes = as_matrix(binned.values), []
+    variances = None if binned.variances is None else as_matrix(binned.variances)
     if came_unrolled or len(measured_axes) > split:
         tables = any(one and one.origin.listed is not None for one in (data, generated))
         order = "in the order of the table's rows" if tables else "with the first axis fastest"
@@ -152,7 +153,7 @@ def read_migration(
     migration = Migration(
         name,
         counts[rows],
-        None if binned.variances is None else as_matrix(binned.variances)[rows],
+        None if variances is None else variances[rows],
         counts.sum(axis=0),  # with the measured flow bins, where TUnfold keeps the misses
         measured_axes,
         true_axes,
@@ -160,7 +161,7 @@ def read_migration(
         np.full(len(inside), counts[~rows].any()),
         tuple(notes),
         readings,
-        None if binned.variances is None else as_matrix(binned.variances).sum(axis=0),
+        None if variances is None else variances.sum(axis=0),
     )
     small = np.all(migration.generated <= 1 + _EXCESS) and np.any(counts % 1)
     if small and given.origin.kind != "contents":

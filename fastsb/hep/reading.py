@@ -12,8 +12,8 @@ from ..common.files.roles import read_table
 from ..common.files.sources import Source, find_member, members_of, read_npy, read_numbers
 from ..common.files.text import TextTable
 from ..common.validation import as_choice
-from . import hepdata
 from .binning import common_axes
+from .hepdata import chosen_variable, csv_variables, yaml_variables
 from .histograms import Binned, Histogram, Origin, Reading, as_binned
 from .root_objects import check_class
 from .tabulated import from_table
@@ -87,10 +87,12 @@ def _from_any(source: Source, name: str, matrix: bool | None, decimal: str | Non
     if (found := read_numbers(source, name)) or suffix == ".root":
         source.allow("as")
         return _from_numpy(source, name, *found) if found else _from_root(source, name)
-    text = None if suffix in NOT_TABLES else TextTable(source, decimal)
-    variables = hepdata.csv_variables(text) if text else hepdata.yaml_variables(source)
-    is_hepdata = bool(variables) or not text
-    table = hepdata.choose(variables, source) if not text or variables else read_table(text, True)
+    if suffix in NOT_TABLES:
+        table, is_hepdata = chosen_variable(yaml_variables(source), source), True
+    elif variables := csv_variables(text := TextTable(source, decimal)):
+        table, is_hepdata = chosen_variable(variables, source), True
+    else:
+        table, is_hepdata = read_table(text, histogram=True), False
     if source.settings.get("order") == "file":
         table = table._replace(axes=[], names=table.names[:1] * len(table.names))
     rows, columns = table.values.shape

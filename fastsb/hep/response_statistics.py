@@ -12,20 +12,17 @@ The last term vanishes unless the weights depend on the outcome.
 import numpy as np
 
 from ..common.arrays import Floats, Ints
+from ..common.validation import are_counts
 from .migration import Migration
 from .multinomial import Multinomial
 
 _ROUNDING = 1e-9
 
 
-def _is_whole(values: Floats) -> bool:
-    return bool(np.all(values >= 0) and not np.any(values % 1))
-
-
 def holds_probabilities(migration: Migration) -> bool:
     """Whether each column stands for one event, or the response only marks where a bin goes."""
     counts, generated = migration.counts, migration.generated
-    if _is_whole(counts) and counts.max() <= 1 and np.array_equal(generated, counts.sum(axis=0)):
+    if are_counts(counts) and counts.max() <= 1 and np.array_equal(generated, counts.sum(axis=0)):
         return True
     return bool(np.allclose(generated[counts.any(axis=0) & migration.inside], 1, atol=0.01))
 
@@ -37,7 +34,7 @@ def variances_of(migration: Migration) -> Floats | None:
         return variances if variances.any() else None
     if holds_probabilities(migration):
         return None
-    return counts if _is_whole(counts) else variances
+    return counts if are_counts(counts) else variances
 
 
 def error_of_means(
@@ -56,7 +53,7 @@ def error_of_means(
     tied = np.isin(np.arange(len(seen)), fitted) & (seen > 0)
     if holds_probabilities(migration):
         tied[:] = False
-    elif np.array_equal(variances, counts) and _is_whole(counts):
+    elif np.array_equal(variances, counts) and are_counts(counts):
         tied &= generated % 1 == 0
     independent = variances[:, ~tied] @ factors[~tied] ** 2
 

@@ -176,7 +176,8 @@ class Closure(Report):
             shares = np.char.mod("%.3f", self.coverage)
             columns["coverage"] = np.char.add(shares, np.where(short, " *", ""))
             toys = [f"{self.study.trials:,} toys; all bins at once: {self.joint_coverage:.3f}"]
-            toys += ["* The upper 95% limit is below the level."] * bool(short.any())
+            if short.any():
+                toys.append("* The upper 95% limit is below the level.")
             if errors := self.study[self.asimov.method].errors:
                 toys.append(
                     f"{len(errors)} toys failed, and count as misses: {min(errors.values())}"

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..common.arrays import Floats
-from ..common.validation import check_size
+from ..common.validation import are_counts, check_size
 from .binning import Axis, are_words, as_edges
 
 
@@ -33,8 +33,8 @@ def check_class(name: str, kind: str) -> None:
             "TH2Poly": ": its bins form no grid, so copy them to a TH1 by their numbers",
             "TDirectory": ": name one inside that directory",
         }
-        advice = next((text for start, text in advice.items() if kind.startswith(start)), "")
-        raise ValueError(f"{name} is a {kind}, not a histogram with plain axes or a matrix{advice}")
+        hint = next((text for start, text in advice.items() if kind.startswith(start)), "")
+        raise ValueError(f"{name} is a {kind}, not a histogram with plain axes or a matrix{hint}")
 
 
 def contents_of(name: str, given: Any) -> Contents:
@@ -45,7 +45,7 @@ def contents_of(name: str, given: Any) -> Contents:
     values, squares, axes, title, (weights, squared_weights) = found
     if squares is None:  # without Sumw2, ROOT passes off abs(values) as the variances
         unit_weights = not weights or np.isclose(weights, squared_weights, rtol=1e-6)
-        squares = values if unit_weights and np.all((values >= 0) & (values % 1 == 0)) else None
+        squares = values if unit_weights and are_counts(values) else None
     # Counts that are their own variances are no density, whatever their axis is called.
     counts = squares is not None and np.array_equal(squares, values)
     return Contents(values, squares, axes, "" if counts else title)
@@ -53,10 +53,8 @@ def contents_of(name: str, given: Any) -> Contents:
 
 def _matrix(name: str, given: Any) -> Any:
     if hasattr(given, "ClassName"):
-        rows, columns = (
-            range(given.GetRowLwb(), given.GetRowUpb() + 1),
-            range(given.GetColLwb(), given.GetColUpb() + 1),
-        )
+        rows = range(given.GetRowLwb(), given.GetRowUpb() + 1)
+        columns = range(given.GetColLwb(), given.GetColUpb() + 1)
         return [[given(i, j) for j in columns] for i in rows]
     check_size(name, shape := (given.member("fNrows"), given.member("fNcols")))
     elements = np.asarray(given.member("fElements"), float)
@@ -73,8 +71,7 @@ def _axis(name: str, edges: Any, title: str, labels: dict[int, str]) -> Axis:
     if 2 * sum(map(bool, labels.values())) <= size:
         return Axis(size, known, title.strip())
     names = tuple(labels.get(i) or f"bin {i}" for i in range(1, size + 1))
-    placeholders = np.array_equal(known, np.arange(size + 1))
-    if placeholders:
+    if np.array_equal(known, np.arange(size + 1)):  # such edges only hold the labels' places
         return Axis(size, None, title.strip(), names, discrete=are_words(names))
     return Axis(size, known, title.strip(), names)
 
@@ -91,10 +88,10 @@ def _through_uproot(name: str, given: Any) -> tuple[Any, ...]:
         for axis in given.axes
     )
     squares = np.array(given.variances(flow=True), float) if given.weighted else None
-    title = given.member(("fYaxis", "fZaxis", "fZaxis")[len(axes) - 1]).member("fTitle")
+    title = str(given.member(f"f{'XYZ'[len(axes)]}axis").member("fTitle")) if len(axes) < 3 else ""
     sums = given.member("fTsumw"), given.member("fTsumw2")
     values = np.array(given.values(flow=True), float)
-    return values, squares, axes, str(title) * (len(axes) < 3), sums
+    return values, squares, axes, title, sums
 
 
 def _through_pyroot(name: str, given: Any) -> tuple[Any, ...]:

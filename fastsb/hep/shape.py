@@ -112,16 +112,16 @@ class Shape:
         K = self.migration.probabilities
         logs, contents = np.zeros((2, K.shape[1]))
         logs[self.cells], contents[self.cells] = trend.logs, pilot
-        real = 1 - _BY_CHANCE / max(trend.evidence, _BY_CHANCE)
+        shrinkage = 1 - _BY_CHANCE / max(trend.evidence, _BY_CHANCE)
         corrected, tilted, efficiencies = K.copy(), [], []
         for strip in self.strips:
             weights, slopes, tilts = _within(strip, logs[strip.cells])
-            steps = real * slopes * strip.steepest
+            steps = shrinkage * slopes * strip.steepest
             for i, cell in enumerate(strip.cells):
                 column, factors = K[:, cell], strip.factors(i, weights[i])
                 corrected[:, cell] *= factors
                 expected = contents[cell] * column
-                for half in real * _HALVES * tilts[i, :, None]:
+                for half in shrinkage * _HALVES * tilts[i, :, None]:
                     up, down = (strip.factors(i, weights[i] * np.exp(s * half)) for s in (1, -1))
                     tilted.append(expected * (up - down) / 2)
                 gained = np.linalg.norm([expected @ (factors - 1), *np.sum(tilted[-2:], axis=1)])
@@ -140,7 +140,7 @@ def unexplained_misfit(K: Floats, whole: Floats, residuals: Floats, cov: Floats)
     """The chi-square of a gross misfit that the correction `whole` leaves mostly as it is.
 
     A faulty measured bin bends the trend, whose errors then grow until they hide the fault. A real
-    shape differs in that correcting for it mends the fit.
+    shape differs in that correcting for it makes the fit good.
     """
     factor = np.linalg.cholesky(cov)
     white = scipy.linalg.solve_triangular(

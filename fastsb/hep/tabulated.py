@@ -9,7 +9,7 @@ from scipy.special import gammainccinv
 from ..common.arrays import Floats, Ints
 from ..common.files.labels import SIDES, cause_of, strange_words, words_of
 from ..common.files.roles import Errors, Table
-from ..common.validation import check_size
+from ..common.validation import are_counts, check_size
 from .binning import Axis, labelled_axis
 from .histograms import Binned, Histogram, Origin, as_binned
 
@@ -94,7 +94,7 @@ def _variances(
         doubt = f"its errors ({'; '.join(squares)}) are not plainly one statistical error"
         return None, squares[totals[0]] if len(totals) == 1 else None, doubt
     variances = np.sum(list(squares.values()), axis=0)
-    if _are_counts(values, np.sqrt(variances)):
+    if _have_poisson_errors(values, np.sqrt(variances)):
         return values, variances, ""
     sides = np.array([one.sizes for one in errors])
     if not stated and np.all(
@@ -104,9 +104,9 @@ def _variances(
     return variances, variances, ""
 
 
-def _are_counts(values: Floats, errors: Floats) -> bool:
+def _have_poisson_errors(values: Floats, errors: Floats) -> bool:
     """Whether these are whole numbers, with bars between the square root and Garwood's."""
-    if np.any((values < 0) | (values % 1 != 0)):
+    if not are_counts(values):
         return False
     least, most = np.sqrt(values), gammainccinv(values + 1, 0.1587) - values
     rounding = 0.06 + 0.01 * least

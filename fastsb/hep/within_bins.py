@@ -184,8 +184,8 @@ def _lost_at_the_ends(centres: Floats, efficiencies: Floats) -> Floats:
     lost = np.zeros((2, len(centres)))
     for end, inward in ((0, slice(None)), (-1, slice(None, None, -1))):
         points, values = centres[inward], efficiencies[inward]
-        rise = np.log(values[2] / values[1]) / (points[2] - points[1]) if len(points) > 2 else 0.0
-        drop = max(rise * (points[1] - points[0]), 0.0)
+        slope = np.log(values[2] / values[1]) / (points[2] - points[1]) if len(points) > 2 else 0.0
+        drop = max(slope * (points[1] - points[0]), 0.0)
         lost[end, end] = max(values[1] * np.exp(-drop) - values[0], 0.0)
     return lost
 

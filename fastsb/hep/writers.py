@@ -3,7 +3,6 @@
 import csv
 import os
 import tarfile
-import tempfile
 import warnings
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -14,7 +13,10 @@ from typing import Any
 import numpy as np
 
 from ..common.errors import needs_extra
+from ..common.figures import FIGURE_SUFFIXES, drawing
+from ..common.files.writing import check_target, drafts_for
 from ..common.reporting import format_ends
+from .figure import unfolded
 from .results import Unfolding, name_of_range
 
 
@@ -41,7 +43,7 @@ def _write_json(result: Unfolding, path: Path) -> None:
 
 def _write_csv(result: Unfolding, path: Path) -> None:
     # A spreadsheet would run a label that starts like a formula.
-    names = ["'" * name.startswith(tuple("=+-@\t\r")) + name for name in result.axis_names]
+    names = [f"'{x}" if x.startswith(tuple("=+-@\t\r")) else x for x in result.axis_names]
     header = [f"{name} {side}" for name in names for side in ("from", "to")]
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
@@ -72,10 +74,12 @@ def _write_root(result: Unfolding, path: Path) -> None:
 
 def _write_figure(result: Unfolding, path: Path) -> None:
     mplhep, style = _library("mplhep"), _library("matplotlib.style")
-    with style.context([mplhep.style.ROOT, {"font.size": 14}]):
-        figure = _library("matplotlib.figure").Figure(figsize=(8, 6), layout="constrained")
-        _library("fastsb.plot").unfolded(result, ax=figure.subplots())
-        figure.savefig(path, dpi=130)
+    with (
+        style.context([mplhep.style.ROOT, {"font.size": 14}]),
+        drawing(files := dict[str, bytes](), [path.name], inches=(8, 6)) as ax,
+    ):
+        unfolded(result, ax=ax)
+    path.write_bytes(files[path.name])
 
 
 def _write_hepdata(result: Unfolding, path: Path) -> None:
@@ -114,14 +118,13 @@ def _write_hepdata(result: Unfolding, path: Path) -> None:
             archive.add(file, file.name)
 
 
-_FIGURE = _write_figure, ["mplhep"]
 # By suffix: the writer, and the libraries that it needs.
 _FORMATS: dict[str, tuple[Callable[[Unfolding, Path], None], list[str]]] = {
     ".csv": (_write_csv, []),
     ".json": (_write_json, []),
     ".root": (_write_root, ["uproot", "hist"]),
     ".tar.gz": (_write_hepdata, ["hepdata_lib"]),
-    **dict.fromkeys([".png", ".pdf", ".svg"], _FIGURE),
+    **{suffix: (_write_figure, ["mplhep"]) for suffix in FIGURE_SUFFIXES},
 }
 
 
@@ -130,10 +133,7 @@ def writer_for(path: Path, overwrite: bool) -> Callable[[Unfolding, Path], None]
     suffix = next((suffix for suffix in _FORMATS if path.name.lower().endswith(suffix)), None)
     if suffix is None:
         raise ValueError(f"{path} must end in one of {', '.join(_FORMATS)}")
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"the folder of {path} does not exist")
-    if path.is_dir() or (os.path.lexists(path) and not overwrite):
-        raise FileExistsError(f"{path} exists already: choose another name, or ask to overwrite it")
+    check_target(path, overwrite, remedy="ask to overwrite it")
     writer, libraries = _FORMATS[suffix]
     for name in libraries:
         _library(name)
@@ -149,6 +149,5 @@ def write(result: Unfolding, path: str | os.PathLike[str], *, overwrite: bool = 
         raise ValueError(f"result must be an Unfolding, not {type(result).__name__}")
     path = Path(path)
     writer = writer_for(path, overwrite)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".fastsb-") as folder:
-        writer(result, draft := Path(folder) / path.name)
-        draft.replace(path)
+    with drafts_for(path.parent, [path.name], overwrite=overwrite) as drafts:
+        writer(result, drafts / path.name)

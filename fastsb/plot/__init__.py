@@ -5,13 +5,13 @@ from ..common.errors import needs_extra
 with needs_extra("plot"):
     import matplotlib  # noqa: F401
 
+from ..hep.figure import unfolded
 from .chains import largest_quantile, traces
 from .folding import corner, folded_band, predictive
 from .gof import comparison_density, dependence_graph, residuals
 from .intervals import berger_boos, llr_curve, spectrum
 from .sps import band, sps_region
 from .studies import coverage, lengths
-from .unfolding import unfolded
 
 __all__ = [
     "band",

@@ -6,9 +6,9 @@ from numpy.typing import ArrayLike
 
 from ..chains import Ensemble
 from ..common.arrays import Floats
+from ..common.figures import axes_or_new
 from ..common.mixing import effective_sample_size, r_hat
 from ..common.validation import as_floats
-from .canvas import axes_or_new
 
 
 def _show_diagnostics(ax: Axes, draws: Floats) -> None:

@@ -1,22 +1,20 @@
 """Figures of a folded fit."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from ..common.figures import axes_or_new, literal
 from ..common.streams import Streams
 from ..common.validation import as_floats, as_vectors
+from ..folding import FoldedFit
 from ..inference.results import IntervalResult
-from .canvas import axes_or_new, literal
-
-if TYPE_CHECKING:
-    from ..folding import FoldedFit
 
 
-def corner(result: "FoldedFit", *, figure: Figure | None = None) -> Any:
+def corner(result: FoldedFit, *, figure: Figure | None = None) -> Any:
     """The posterior of each parameter and of each pair, with the best fit. Returns all the axes."""
     names = list(result.draws)
     if figure is None:
@@ -41,7 +39,7 @@ def corner(result: "FoldedFit", *, figure: Figure | None = None) -> Any:
 
 
 def predictive(
-    result: "FoldedFit", detected_edges: ArrayLike | None = None, *, ax: Axes | None = None
+    result: FoldedFit, detected_edges: ArrayLike | None = None, *, ax: Axes | None = None
 ) -> Axes:
     """The counts, over the range of those that the posterior would give again."""
     n = len(result.counts)
@@ -66,7 +64,7 @@ def predictive(
 
 
 def folded_band(
-    result: "FoldedFit", unfolded: IntervalResult, edges: ArrayLike, *, ax: Axes | None = None
+    result: FoldedFit, unfolded: IntervalResult, edges: ArrayLike, *, ax: Axes | None = None
 ) -> Axes:
     """The posterior band of the flux in wide bins, over intervals that assume no shape."""
     edges = as_vectors("edges", edges, np.size(unfolded.low) + 1, "edges of the bins")

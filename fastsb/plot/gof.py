@@ -1,27 +1,22 @@
 """Figures of goodness of fit."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 
-from .canvas import axes_or_new, literal
-
-if TYPE_CHECKING:
-    from ..gof import Check, DependenceGraph, JointTest, SmoothTest
+from ..common.figures import axes_or_new, literal
+from ..gof import Check, DependenceGraph, JointTest, SmoothTest
 
 
 def comparison_density(
-    test: "SmoothTest | JointTest", variables: str | Sequence[str] = (), *, ax: Axes | None = None
+    test: SmoothTest | JointTest, variables: str | Sequence[str] = (), *, ax: Axes | None = None
 ) -> Axes:
     """The estimated comparison density, and the band that a true model stays in.
 
     For a joint test, name one or two `variables`. With two, what leaves the band is hatched.
     """
-    from ..gof import SmoothTest
-
     u = np.linspace(0, 1, 1001)
     if isinstance(test, SmoothTest):
         density, (low, high), label = test.density(u), test.bands(u), "the model's cdf"
@@ -42,7 +37,7 @@ def comparison_density(
     return ax
 
 
-def _surface(test: "JointTest", names: list[str], ax: Axes) -> Axes:
+def _surface(test: JointTest, names: list[str], ax: Axes) -> Axes:
     u = np.linspace(0, 1, 121)
     points = dict(zip(names, np.meshgrid(u, u), strict=True))
     density, (_, high) = test.density(points), test.bands(points)
@@ -57,7 +52,7 @@ def _surface(test: "JointTest", names: list[str], ax: Axes) -> Axes:
     return ax
 
 
-def dependence_graph(graph: "DependenceGraph", *, ax: Axes | None = None) -> Axes:
+def dependence_graph(graph: DependenceGraph, *, ax: Axes | None = None) -> Axes:
     """The variables on a circle, with a line for each dependent pair."""
     ax, angles = axes_or_new(ax), 2 * np.pi * np.arange(len(graph.variables)) / len(graph.variables)
     places = dict(
@@ -68,16 +63,14 @@ def dependence_graph(graph: "DependenceGraph", *, ax: Axes | None = None) -> Axe
     for name, (x, y) in places.items():
         ax.scatter(x, y, s=16, color="0.15", zorder=3)
         angle, left = np.degrees(np.arctan2(y, x)), x < -1e-9
-        style: dict[str, Any] = {"rotation": angle + 180 * left, "rotation_mode": "anchor"}
-        ax.text(
-            1.06 * x, 1.06 * y, literal(name), ha="right" if left else "left", va="center", **style
-        )
+        text = ax.text(1.06 * x, 1.06 * y, literal(name), va="center", rotation_mode="anchor")
+        text.set(rotation=angle + 180 if left else angle, ha="right" if left else "left")
     ax.set(xlim=(-1.4, 1.4), ylim=(-1.4, 1.4), aspect="equal")
     ax.set_axis_off()
     return ax
 
 
-def residuals(check: "Check", *, ax: Axes | None = None) -> Axes:
+def residuals(check: Check, *, ax: Axes | None = None) -> Axes:
     """The pulls of a forward model, their smooth part with its band, and the worst window."""
     ax, bins = axes_or_new(ax), np.arange(len(check.pulls))
     ax.fill_between(bins, -check.band, check.band, color="0.85", label="a true model's smooth part")

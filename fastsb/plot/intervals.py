@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from ..calibration.uniform import simulated_quantiles
 from ..common.arrays import Floats, pad
+from ..common.figures import axes_or_new, draw_boxes
 from ..common.parallel import Pool, run
 from ..common.streams import Seed, Streams
 from ..common.validation import as_count, as_probability, as_vectors
@@ -17,13 +18,16 @@ from ..likelihoods.base import BergerBoosSet
 from ..methods import AdaOSB
 from ..problem import Problem, model_of
 from ..sampling import draw_points
-from .canvas import axes_or_new
 
 Results = IntervalResult | Sequence[IntervalResult]
 
 
 def _listed(results: Results) -> Sequence[IntervalResult]:
     return [results] if isinstance(results, IntervalResult) else results
+
+
+def _label(result: IntervalResult) -> str:
+    return f"{result.method}, level {result.level:g}"
 
 
 def llr_curve(
@@ -40,7 +44,9 @@ def llr_curve(
     if any(np.ndim(result.low) for result in results):
         raise ValueError("llr_curve takes results for the one functional h")
     ends = np.array([[result.low, result.high] for result in results])
-    shown = np.append(ends[np.isfinite(ends)], [h @ results[0].fit] + [truth] * (truth is not None))
+    shown = np.append(ends[np.isfinite(ends)], h @ results[0].fit)
+    if truth is not None:
+        shown = np.append(shown, truth)
     margin = 0.15 * (np.ptp(shown) or 4 * model_of(problem).functionals(h[None]).units[0])
     left, right = shown.min() - margin, shown.max() + margin
     mu = np.union1d(np.linspace(left, right, 300), shown)
@@ -50,9 +56,7 @@ def llr_curve(
     ax.plot(mu, np.where(np.isfinite(values), values, np.nan), color="0.15", label="llr")
     top = np.nanmax(np.append([result.critical for result in results], 1.0)) * 1.6
     for i, (result, pair) in enumerate(zip(results, np.clip(ends, left, right), strict=True)):
-        label = f"{result.method}, level {result.level:g}"
-        colour = f"C{i}"
-        height = -0.04 * top * (i + 1)
+        label, colour, height = _label(result), f"C{i}", -0.04 * top * (i + 1)
         ax.plot(pair, [height] * 2, color=colour, linewidth=4, solid_capstyle="butt", label=label)
         ax.plot(pair, result.critical, "o", color=colour)
         ax.vlines(pair, height, np.nan_to_num(result.critical), color=colour, linestyle=":")
@@ -78,42 +82,14 @@ def spectrum(
     """One interval for each bin, as a box between its ends. An arrow marks an infinite end."""
     results = _listed(results)
     k = np.size(results[0].low)
-    edges = (
-        np.arange(k + 1) - 0.5
-        if edges is None
-        else as_vectors("edges", edges, k + 1, "edges of the bins")
-    )
+    edges = np.arange(k + 1) - 0.5 if edges is None else edges
+    edges = as_vectors("edges", edges, k + 1, "edges of the bins")
     ends = np.array([np.reshape([result.low, result.high], (2, k)) for result in results])
-    ax, shown = axes_or_new(ax), ends[np.isfinite(ends)]
+    ax = axes_or_new(ax)
     if truth is not None:
         truth = as_vectors("truth", truth, k, "bins")
         ax.stairs(truth, edges, baseline=None, color="0.15", label="truth", zorder=3)
-        shown = np.append(shown, truth)
-    margin = 0.08 * (np.ptp(shown) or 1.0) if shown.size else 1.0
-    floor, ceiling = (shown.min() - margin, shown.max() + margin) if shown.size else (-1.0, 1.0)
-    width = 0.9 * np.diff(edges) / len(results)
-    for i, (result, pair) in enumerate(zip(results, ends, strict=True)):
-        centres = edges[:-1] + 0.05 * np.diff(edges) + (i + 0.5) * width
-        (low, high) = np.clip(pair, floor, ceiling)
-        label = f"{result.method}, level {result.level:g}"
-        boxes = ax.bar(
-            centres,
-            high - low,
-            width,
-            low,
-            color=f"C{i}",
-            edgecolor=f"C{i}",
-            alpha=0.55,
-            label=label,
-        )
-        for box in boxes:
-            box.sticky_edges.y.clear()
-        for end, drawn, arrow in zip(pair, (low, high), "v^", strict=True):
-            ax.plot(centres[np.isinf(end)], drawn[np.isinf(end)], arrow, color=f"C{i}")
-        for centre in centres[np.isnan(low)]:
-            ax.text(
-                centre, 0.5, "empty", rotation=90, ha="center", transform=ax.get_xaxis_transform()
-            )
+    draw_boxes(ax, edges, ends, list(map(_label, results)), () if truth is None else truth)
     ax.set(xlabel="bin", ylabel="content")
     ax.legend(fontsize="small")
     return ax

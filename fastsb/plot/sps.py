@@ -1,20 +1,16 @@
 """Figures of sign-perturbed sums."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
+from ..common.figures import axes_or_new, literal
 from ..common.validation import as_floats, as_vectors
-from .canvas import axes_or_new, literal
-
-if TYPE_CHECKING:
-    from ..sps import Region
+from ..sps import Region
 
 
-def sps_region(region: "Region", *, truth: ArrayLike | None = None, ax: Axes | None = None) -> Axes:
+def sps_region(region: Region, *, truth: ArrayLike | None = None, ax: Axes | None = None) -> Axes:
     """A region of two parameters, within its outer ellipsoid."""
     centre, _, radius = region.ellipsoid
     if len(centre) != 2:

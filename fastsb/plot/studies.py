@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from ..common.figures import axes_or_new, literal, write_upright
 from ..studies import Study
-from .canvas import MARKERS, axes_or_new, literal
+
+_MARKERS = "osD^vP*X"
 
 
 def _pick(values: Any, study: Study, functional: int, axis: int = 0) -> Any:
@@ -15,7 +17,8 @@ def _pick(values: Any, study: Study, functional: int, axis: int = 0) -> Any:
 
 
 def _label_methods(ax: Axes, names: list[str]) -> None:
-    ax.set_xticks(range(len(names)), map(literal, names), rotation=20 * (max(map(len, names)) > 8))
+    rotation = 20 if max(map(len, names)) > 8 else 0
+    ax.set_xticks(range(len(names)), map(literal, names), rotation=rotation)
     ax.set_xlim(-0.5, len(names) - 0.5)
 
 
@@ -27,19 +30,12 @@ def coverage(
     named = {"": studies} if isinstance(studies, Study) else studies
     methods = list(dict.fromkeys(method for study in named.values() for method in study))
     for i, (name, study) in enumerate(named.items()):
-        places = np.array([methods.index(method) for method in study]) + 0.7 * (
-            (i + 0.5) / len(named) - 0.5
-        )
+        offset = 0.7 * ((i + 0.5) / len(named) - 0.5)
+        places = [methods.index(method) + offset for method in study]
         rates = np.array([_pick(found.coverage, study, functional) for found in study.values()])
         limits = np.array([_pick(found.coverage_ci, study, functional) for found in study.values()])
-        ax.errorbar(
-            places,
-            rates,
-            np.abs(limits.T - rates),
-            fmt=MARKERS[i % len(MARKERS)],
-            markersize=4,
-            label=literal(name),
-        )
+        marker, errors = _MARKERS[i % len(_MARKERS)], np.abs(limits.T - rates)
+        ax.errorbar(places, rates, errors, fmt=marker, markersize=4, label=literal(name))
     for level in {study.level for study in named.values()}:
         ax.axhline(level, color="0.3", linestyle="--", linewidth=1, label=f"level {level:g}")
     _label_methods(ax, methods)
@@ -58,24 +54,10 @@ def lengths(study: Study, *, functional: int = 0, ax: Axes | None = None) -> Axe
             ax.bar(i, mean, 0.6, color="C0", alpha=0.6)
             ax.vlines(i, *spread, color="0.15")
         else:
-            note = "unbounded" if np.isinf(mean) else "failed"
-            ax.text(
-                i,
-                0.5,
-                note,
-                rotation=90,
-                ha="center",
-                va="center",
-                transform=ax.get_xaxis_transform(),
-            )
+            write_upright(ax, i, "unbounded" if np.isinf(mean) else "failed")
     if np.isfinite(bound := _pick(study.pratt_bound, study, functional)):
-        ax.axhline(
-            bound,
-            color="C3",
-            linestyle="--",
-            linewidth=1,
-            label="least possible for a valid method",
-        )
+        label = "least possible for a valid method"
+        ax.axhline(bound, color="C3", linestyle="--", linewidth=1, label=label)
         ax.legend(fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False)
     _label_methods(ax, list(study))
     ax.set_ylabel("mean length, with 10% to 90%")

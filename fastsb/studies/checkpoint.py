@@ -8,7 +8,6 @@ not at all, whatever stops the writing.
 import hashlib
 import json
 import os
-import tempfile
 import threading
 import time
 import warnings
@@ -23,6 +22,7 @@ import numpy as np
 from ..common.arrays import Floats
 from ..common.distributions import draw_from, quantile_function
 from ..common.errors import CheckpointWarning
+from ..common.files.writing import write_files
 from ..common.reporting import to_plain
 from ..constraints.rows import describe
 from .trials import Plan, Record, Trial
@@ -202,17 +202,11 @@ class Checkpoint:
 
     def _rewrite(self, trials: dict[int, Trial]) -> None:
         """Replace the file in one step."""
-        path = self.path.resolve()
-        with (
-            self._writing(),
-            tempfile.TemporaryDirectory(dir=path.parent, prefix=".fastsb-") as folder,
-        ):
-            with (draft := Path(folder) / path.name).open("wb") as file:
-                file.write(_encode(self._header))
-                file.writelines(_encode_trial(*item, self._salt) for item in trials.items())
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
+        path = self.path.resolve()  # so that a link to the checkpoint stays one
+        lines = [_encode_trial(*item, self._salt) for item in trials.items()]
+        with self._writing():
+            content = b"".join([_encode(self._header), *lines])
+            write_files(path.parent, {path.name: content}, overwrite=True)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

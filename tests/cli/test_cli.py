@@ -1,5 +1,6 @@
 """The command line, and files as people save them."""
 
+import inspect
 import json
 import pickle
 
@@ -9,8 +10,9 @@ from scipy.optimize import LinearConstraint
 
 import fastsb
 from fastsb.cli import execute
+from fastsb.cli.gof import gof
 from fastsb.common.files.arrays import read_array
-from tests.helpers import unit_problem
+from tests.helpers import run_python, unit_problem
 
 K, Y, H = np.array([[2, 0.5], [1, 1500], [-0.25, 1]]), np.array([3.5, 40, 1]), np.array([1.0, -1])
 REST = "--sigma 1 --constraints nonnegative --seed 0 --json"
@@ -328,3 +330,30 @@ def test_a_study_writes_its_table_and_figures(run, tmp_path):
 def test_half_of_a_number_with_a_decimal_comma_is_no_column(run, tmp_path):
     (tmp_path / "m.csv").write_text(SAMPLE.replace(".", ","))
     assert "--decimal comma" in run("gof m.csv:1 --dist norm --parameters 91,1")[2][0]
+
+
+def test_help_loads_no_companion_package():
+    code = """
+import contextlib, io, sys
+from fastsb.cli import execute, fastsb
+for command in [[], *([name] for name in fastsb.commands)]:
+    with contextlib.redirect_stdout(io.StringIO()) as out:
+        assert execute([*command, "--help"]) == 0
+    assert out.getvalue().startswith(" ".join(["Usage: fastsb", *command]))
+companions = {f"fastsb.{name}" for name in ("gof", "sps", "folding", "hep", "plot")}
+print(*sorted(fastsb.commands), (companions | {"scipy.stats", "matplotlib"}) & set(sys.modules))
+import fastsb.hep
+print("matplotlib" in sys.modules)
+"""
+    assert run_python(code) == "coverage example gof interval study unfold set()\nFalse\n"
+
+
+def test_the_version(run):
+    assert run("--version")[:2] == (0, f"fastsb, version {fastsb.__version__}\n")
+
+
+def test_the_defaults_of_gof_are_those_of_the_library():
+    options = {option.name: option.default for option in gof.params}
+    parameters = inspect.signature(fastsb.gof.smooth_test).parameters
+    for name in ("max_order", "select", "draws", "level"):
+        assert options[name] == parameters[name].default

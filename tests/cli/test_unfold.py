@@ -16,7 +16,7 @@ from hepdata_validator.full_submission_validator import FullSubmissionValidator
 from fastsb import hep
 from fastsb.cli import execute
 from tests.helpers import ends
-from tests.hep.test_unfold import COUNTS, EDGES, TRUTH, Y, filled
+from tests.hep.histograms import COUNTS, EDGES, TRUTH, Y, filled
 
 LABEL = '=HYPERLINK("x") <b>$\\nonsense{$: #1\x1b[2J'
 

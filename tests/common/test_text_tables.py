@@ -10,16 +10,9 @@ import pytest
 from fastsb import hep
 from fastsb.cli import execute
 from fastsb.common.files.arrays import read_array
+from tests.common.tables import EDGES, ERRORS, OSB, R, Y, folder, low_ends  # noqa: F401
 
-R = np.array([[900.0, 250, 30], [120, 640, 210], [10, 90, 700]])
-Y, ERRORS, EDGES = np.array([1800.0, 1250, 740]), np.array([180.0, 125, 74]), [10.0, 20, 40, 70]
 LOW, HIGH, CENTRES = EDGES[:-1], EDGES[1:], [15, 30, 55]
-OSB = {"truth_axis": 1, "method": "osb", "response_error": False, "shape_error": False}
-
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def table(header, *columns, name="t.csv", separator=",", encoding="utf-8"):
@@ -29,10 +22,6 @@ def table(header, *columns, name="t.csv", separator=",", encoding="utf-8"):
     ]
     Path(name).write_text("\n".join([header, *rows]).lstrip("\n") + "\n", encoding)
     return name
-
-
-def low_ends(data, response=R, **options):
-    return hep.unfold(data, response, **OSB | options).low
 
 
 @pytest.mark.parametrize(

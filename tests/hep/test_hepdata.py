@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from fastsb import PoorFitWarning, hep
-from tests.common.test_text_tables import EDGES, ERRORS, OSB, R, Y, folder, low_ends  # noqa: F401
+from tests.common.tables import EDGES, ERRORS, OSB, R, Y, folder, low_ends  # noqa: F401
 
 BINS = [{"low": low, "high": high} for low, high in pairwise(EDGES)]
 CORRELATION = np.array([[1, 0.4, 0.1], [0.4, 1, 0.2], [0.1, 0.2, 1]])

@@ -9,7 +9,7 @@ import uproot
 from uproot.writing.identify import to_TAxis, to_TH1x, to_THashList, to_TObjString
 
 from fastsb import hep
-from tests.common.test_text_tables import EDGES, OSB, R, Y, folder, low_ends  # noqa: F401
+from tests.common.tables import EDGES, OSB, R, Y, folder, low_ends  # noqa: F401
 
 WITH_MISSES = np.pad(R, 1)
 WITH_MISSES[0, 1:-1] = 500, 400, 300

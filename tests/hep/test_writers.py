@@ -10,7 +10,7 @@ import yaml
 from hepdata_validator.full_submission_validator import FullSubmissionValidator
 
 from fastsb import hep
-from tests.hep.test_unfold import CONTENTS, COUNTS, TWO_AXES, Y, filled
+from tests.hep.histograms import CONTENTS, COUNTS, TWO_AXES, Y, filled
 
 
 def table_in(path):

@@ -1,1 +1,1 @@
-"""The files that users name: what a SOURCE says, the cells of a table, and their roles."""
+"""The files that users name: what a SOURCE says, a table's cells and roles, and safe writing."""

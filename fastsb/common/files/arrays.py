@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ...kernels.jit import Floats
+from ..arrays import Floats
 from ..validation import as_choice, as_floats
 from .labels import error_form, ranges_of, rescaled
 from .roles import read_table

@@ -31,6 +31,7 @@ _RESCALED = (
     r"thousands|millions|units of 1|(?<!\d )(\bx|\u00d7) ?10(00|\^)|\[10\^"
 )
 _FACTOR = r"(?<![a-z])(log|ln)(?![a-z])|10\W{0,2}(\^|\*\*)|\* ?10+\b|[\[(/x ]1e[+-]?\d+\W*$"
+_UNIT = re.compile(r"\s*[\[(]([^\[\]()]*)[\])]$")
 _NUMBER = r"(?:(?<![^\W_])-)?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|\binf\b)"
 _BIN = re.compile(rf"(\D*?)({_NUMBER})(?:\s*(?:[-\u2013,;]|to)\s*({_NUMBER}))?([^\d.]*)", re.I)
 _RANGE_OR_DATE = r"[\[(].*[,;].*[\])]|-?[\d.]+ ?([-\u2013]|to) ?-?[\d.]+.*|\d+([/:.]\d\d?\b){2}.*"
@@ -47,11 +48,11 @@ def is_value(cell: str) -> bool:
 
 
 def unit_of(header: str) -> str:
-    return "".join(re.findall(r"\s*[\[(]([^\[\]()]*)[\])]$", header)).strip()
+    return "".join(_UNIT.findall(header)).strip()
 
 
 def bare_name(header: str) -> str:
-    return re.sub(r"\s*[\[(][^\[\]()]*[\])]$", "", header)
+    return _UNIT.sub("", header)
 
 
 def words_of(header: str) -> list[str]:

@@ -38,10 +38,8 @@ class Table(NamedTuple):
 def read_table(table: TextTable, histogram: bool) -> Table:
     """Only a `histogram` has errors and positions. Other arrays are checked by their shapes."""
     roles, headers = _columns_by_role(table, histogram), table.headers
-    bins, others = (
-        roles["values"],
-        [j for role in ("low", "high", *ERROR_ROLES) for j in roles[role]],
-    )
+    bins = roles["values"]
+    others = [j for role in ("low", "high", *ERROR_ROLES) for j in roles[role]]
     numbers = table.numbers(bins + others)
     values, extra = numbers[:, : len(bins)], numbers[:, len(bins) :]
     if np.isnan(extra).any():
@@ -113,19 +111,17 @@ def _edges(table: TextTable, free: list[int], histogram: bool) -> list[tuple[int
     named = {table.headers[j].lower(): j for j in free if kind_of(table.headers[j]) != "error"}
     renamed = ((j, name.replace(*ends)) for name, j in named.items() for ends in _ENDS)
     pairs = sorted({(j, named[name]) for j, name in renamed if named.get(name, j) != j})
-    if pairs:
-        return (
-            pairs if histogram else [pair for pair in pairs if len(free) > 2 and chain(*pair)][:1]
-        )
+    if not histogram:
+        return [pair for pair in pairs if len(free) > 2 and chain(*pair)][:1]
     room = len(free) > (1 if table.source.name else 2) and len(table.head[0]) > 2
-    return [(free[0], free[1])] if histogram and room and chain(*free[:2]) else []
+    return pairs or ([(free[0], free[1])] if room and chain(*free[:2]) else [])
 
 
-def _evident_role(table: TextTable, j: int, has_kin: bool, histogram: bool) -> str:
-    """What a column shows by itself. `has_kin` says whether other headers are of its family."""
+def _evident_role(table: TextTable, j: int, in_family: bool, histogram: bool) -> str:
+    """What a column shows by itself. `in_family` says whether other headers are of its family."""
     header, cells = table.headers[j], table.head[j]
     kind, distinct = kind_of(header), all(cells) and len(set(cells)) == len(cells)
-    one_of_many = has_kin and bool(header) and (not kind or "0" in family_of(header))
+    one_of_many = in_family and bool(header) and (not kind or "0" in family_of(header))
     # A column that should hold numbers, and does not, must be refused when it is parsed.
     owes_numbers = histogram and kind in ("error", "contents") and (j or len(table.numeric) < 2)
     if j not in table.numeric and not owes_numbers:

@@ -1,19 +1,17 @@
 """The figure of an unfolded spectrum."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.axes import Axes
 
-from .canvas import literal
-from .intervals import spectrum
+from ..common.figures import axes_or_new, draw_boxes, literal
+from .results import Unfolding
 
-if TYPE_CHECKING:
-    from ..hep import Unfolding
+if TYPE_CHECKING:  # matplotlib is optional
+    from matplotlib.axes import Axes
 
 
-def unfolded(result: "Unfolding", *, ax: Axes | None = None) -> Axes:
+def unfolded(result: Unfolding, *, ax: "Axes | None" = None) -> "Axes":
     """The intervals as boxes, over the simulation's spectrum.
 
     Uneven bins show as densities. Several axes, or flow bins, show as one row of contents.
@@ -27,8 +25,8 @@ def unfolded(result: "Unfolding", *, ax: Axes | None = None) -> Axes:
     )
     if in_a_row:
         edges = np.arange(len(low) + 1, dtype=float) - 0.5
-    ax = spectrum(replace(result.intervals, low=low, high=high), edges, ax=ax)
-    ax.containers[-1].set_label(f"{result.method}, level {result.level:g}, {result.kind}")
+    ax, label = axes_or_new(ax), f"{result.method}, level {result.level:g}, {result.kind}"
+    draw_boxes(ax, edges, np.array([[low, high]]), [label])
     ax.stairs(simulation, edges, baseline=None, color="0.15", label="simulation", zorder=3)
     if in_a_row and len(low) <= 30:
         ticks = [" ".join(f"[{a:g}, {b:g})" for a, b in ranges) for _, ranges in result.cells()]

@@ -1,0 +1,21 @@
+"""The small analysis that the tests of unfolding share."""
+
+import hist
+import numpy as np
+
+EDGES = [0.0, 1.0, 2.0, 4.0]
+# [measured, true]
+COUNTS = np.array([[700.0, 100, 0], [100, 600, 150], [0, 100, 450]])
+TRUTH = np.array([1000.0, 1000, 800])
+Y = np.array([380.0, 420, 260])
+
+TWO_AXES = {"response": 100 * np.eye(6).reshape(2, 3, 2, 3), "truth_axis": 1, "method": "osb"}
+CONTENTS = np.array([[1.0, 2, 3], [4, 5, 6]])
+
+
+def filled(values, *axes, flow=False, variances=None):
+    axes = [hist.axis.Variable(edges) for edges in axes or [EDGES] * np.ndim(values)]
+    histogram = hist.Hist(*axes, storage=hist.storage.Weight())
+    view = histogram.view(flow=flow)
+    view.value, view.variance = values, values if variances is None else variances
+    return histogram
