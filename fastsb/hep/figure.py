@@ -12,9 +12,37 @@ if TYPE_CHECKING:  # matplotlib is optional
 
 
 def unfolded(result: Unfolding, *, ax: "Axes | None" = None) -> "Axes":
-    """The intervals as boxes, over the simulation's spectrum.
+    """Draw the intervals of an unfolding as boxes, over the simulation's spectrum.
 
-    Uneven bins show as densities. Several axes, or flow bins, show as one row of contents.
+    Bins of unequal widths show as densities. Several axes, or a bin with an infinite edge, show as
+    one row of contents.
+
+    Parameters
+    ----------
+    result : Unfolding
+        What `fastsb.hep.unfold` returns.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. Without them, pyplot opens a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    AttributeError
+        If `result` has no edges, as the result of `interval` has none. Draw that with `spectrum`.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> import fastsb
+    >>> edges = [0, 10, 30]
+    >>> response = fastsb.hep.Histogram([[800, 100], [200, 400]], [edges, edges])
+    >>> result = fastsb.hep.unfold([900, 350], response, truth_axis=1, method="osb")
+    >>> fastsb.plot.unfolded(result, ax=Figure().subplots()).get_ylabel()
+    'content / width'
     """
     edges, *others = result.axis_edges
     in_a_row = bool(others) or not np.isfinite(edges).all()

@@ -22,16 +22,33 @@ _DIMENSIONS = range(1, 7)
 class Histogram:
     """Plain arrays, with the edges or the variances that a bare array lacks.
 
+    It serves as any histogram of `unfold` or `closure`, and has up to six axes.
+
     Parameters
     ----------
-    values
-        The bin contents, without flow bins.
-    edges
-        The edges of the only axis, or a sequence with those of each axis or None.
-    variances
-        The sums of squared weights. For an unweighted simulation they equal the values.
-    labels
-        A name for each axis.
+    values : array_like, shape (n,) or (n, m, ...)
+        The contents of the bins, without underflow and overflow.
+    edges : array_like, shape (n + 1,), or sequence of array_like, optional
+        The edges of the only axis; or a sequence with those of each axis, where None leaves an axis
+        without any. The outer edges may be infinite.
+    variances : array_like, in the shape of `values`, optional
+        The sum of the squared weights in each bin. For unweighted events they equal the values.
+    labels : sequence of str
+        A name for each axis, which the result's tables and figures show.
+
+    Raises
+    ------
+    ValueError
+        From the function that is given the histogram, if the shapes disagree, the edges do not
+        increase, a value is not finite, or a variance is negative.
+
+    Examples
+    --------
+    >>> import fastsb
+    >>> data = fastsb.hep.Histogram([90.5, 35.2], edges=[0, 10, 30], variances=[120, 50])
+    >>> result = fastsb.hep.unfold(data, [[800, 100], [200, 400]], truth_axis=1, method="osb")
+    >>> result.noise  # since weighted data are no counts
+    'gaussian'
     """
 
     values: ArrayLike
@@ -108,7 +125,34 @@ class Binned:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Reading:
-    """A histogram from a file, as `read` returns it. Printing it says how it was read."""
+    """A histogram from a file, as `read` returns it. Printing it says how the file was read.
+
+    It serves as any histogram of `unfold` or `closure`.
+
+    Attributes
+    ----------
+    values : ndarray, shape (n,) or (n, m, ...)
+        The contents as the file has them. Underflow and overflow are left out here, but `unfold`
+        still sees them.
+    variances : ndarray or None
+        The variance of each value, or None if the file gives no independent errors.
+    edges : ndarray, shape (n + 1,), or tuple of ndarray
+        The edges of the only axis, or a tuple with those of each. None stands where the file has
+        none.
+    labels : tuple of str
+        The name of each axis.
+    categories : tuple of tuple of str
+        For each axis, the names of its bins, if they have any.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import fastsb
+    >>> _ = Path("data.csv").write_text("low,high,counts,error (%)\\n0,2,900,10\\n2,5,500,8\\n")
+    >>> data = fastsb.hep.read("data.csv")
+    >>> data.values, data.edges
+    (array([900., 500.]), array([0., 2., 5.]))
+    """
 
     _binned: Binned
 

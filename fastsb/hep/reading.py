@@ -35,22 +35,49 @@ def read(
     variances: str | os.PathLike[str] | None = None,
     decimal: str | None = None,
 ) -> Reading:
-    """A histogram from a file, for any argument of `unfold` or `closure`.
+    """Read a histogram from a file, for any argument of `unfold` or `closure`.
+
+    The file is ROOT's, HEPData's, NumPy's, or a text table. Every column, header and unit in it
+    gets a role, or the file is refused with the cause and the setting that settles it.
 
     Parameters
     ----------
-    source
-        A path, or a SOURCE of the command line: `FILE[:NAME][,SETTING=VALUE]...`.
-    role
-        Its name in messages, and the array to take from an .npz file if the source names none.
-    matrix
-        Whether a text table is a matrix or a spectrum. By default its shape decides.
-    density
+    source : str or path
+        A path, or a SOURCE of the command line: `FILE[:NAME][,SETTING=VALUE]...`, such as
+        `"run.root:response"` or `"bins.csv:counts,error=spread"`.
+    role : str
+        The histogram's name in messages, and the array to take from an .npz file if the source
+        names none.
+    matrix : bool, optional
+        Whether a text table is a matrix or a spectrum. Without it, the table's shape decides.
+    density : bool
         Whether the values are per unit width, as `as=density` says in a source.
-    variances
+    variances : str or path, optional
         The source of the sums of squared weights, for a table that cannot hold them.
-    decimal
-        "point" or "comma", where the numbers of a text file leave that open.
+    decimal : {"point", "comma"}, optional
+        The decimal mark, where the numbers of a text file leave that open.
+
+    Returns
+    -------
+    Reading
+        The contents, with whatever edges, variances and labels the file gives.
+
+    Raises
+    ------
+    ValueError
+        If the file is missing or damaged, or could be read in more than one way.
+    ImportError
+        If a ROOT or YAML file needs the extra `hep`, and that is not installed.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import fastsb
+    >>> _ = Path("data.csv").write_text("low,high,counts,error (%)\\n0,2,900,10\\n2,5,500,8\\n")
+    >>> fastsb.hep.read("data.csv").variances
+    array([8100., 1600.])
+    >>> print(fastsb.hep.read("data.csv:counts,error=none").variances)
+    None
     """
     parts, name = Source.of(os.fspath(source)), role or "the histogram"
     settings = {"as": "density"} | parts.settings if density else parts.settings

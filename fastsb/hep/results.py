@@ -20,7 +20,25 @@ def name_of_range(low: float, high: float) -> str:
 
 
 class Source(NamedTuple):
-    """One source of uncertainty. Its treatment is "exact", "approximate" or "left out"."""
+    """One source of uncertainty of an unfolding, and how the intervals allow for it.
+
+    Attributes
+    ----------
+    name : str
+        What is uncertain, such as the data or a background.
+    treatment : {"exact", "approximate", "left out"}
+        Whether the model holds it as it is, holds an approximation to it, or ignores it.
+    detail : str
+        How it is modelled, or why it is left out.
+
+    Examples
+    --------
+    >>> import fastsb
+    >>> response = [[800, 100], [200, 400]]
+    >>> result = fastsb.hep.unfold([900, 350], response, truth_axis=1, method="osb")
+    >>> result.sources[0]
+    Source(name='data', treatment='exact', detail='Poisson counts')
+    """
 
     name: str
     treatment: str
@@ -29,35 +47,65 @@ class Source(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Unfolding(Report):
-    """Intervals for the contents of wide true bins.
+    """Intervals for the contents of wide true bins, as `unfold` returns them.
+
+    Printing it shows the intervals, the check of the model, and the sources of uncertainty. The
+    shapes below are for k wide bins on one axis; with several true axes, (k,) becomes (k, l, ...).
 
     Attributes
     ----------
-    low, high, status
-        One entry for each wide bin, with an axis for each of the truth's.
-    edges, labels
-        The wide edges, or a tuple with those of each axis; and the name of each axis.
-    level, simultaneous
-        The coverage, and whether it is that of all intervals at once or of each alone.
-    noise
-        "poisson" or "gaussian".
-    s2
+    low, high : ndarray, shape (k,)
+        The ends of each wide bin's interval.
+    status : ndarray, shape (k,)
+        The `Status` of each interval.
+    edges : ndarray, shape (k + 1,), or tuple of ndarray
+        The wide edges, or a tuple with those of each axis.
+    labels : tuple of str
+        The name of each true axis, which is empty if the histograms give none.
+    level : float
+        The confidence level.
+    simultaneous : bool
+        Whether the level holds for all intervals at once, or for each alone.
+    method : str
+        The name of the method.
+    noise : {"poisson", "gaussian"}
+        The noise that the data were taken to have.
+    s2 : float
         The deviance, or the chi-square, of the best fit.
-    simulation
+    seed : int
+        The seed which, passed as `rng`, gives this result again.
+    simulation : ndarray, shape (k,)
         The simulation's truth in the wide bins, scaled to the data.
-    empty_bins
-        The indices of the fine true bins that have a zero column, the last axis fastest.
-    sources, notes
-        How each uncertainty was treated; how files were read, and what became of flow bins and
-        fakes.
-    check
-        The `gof.Check` of the model against the data. None for expected data.
-    intervals
-        The `IntervalResult`, with its evidence, for the wide bins in the order of `low.ravel()`.
-    problem, y, H
-        What `interval` was given. They are not part of the JSON. The rows of H are in the order
-        of `low.ravel()`. The unknowns are the true bins with the first axis fastest, as in an
-        unrolled response, then any flow bins, and then any nuisance parameters.
+    empty_bins : ndarray of int, shape (m,) or (m, axes)
+        The indices of the fine true bins from which no simulated event was measured. The data say
+        nothing about them.
+    sources : tuple of Source
+        How each uncertainty was treated.
+    notes : tuple of str
+        How files were read, and what became of underflow, overflow and fakes.
+    check : Check or None
+        The `gof.check` of the model against the data. It is None for the expected data of
+        `closure`.
+    intervals : IntervalResult
+        The same intervals with their evidence, in the order of `low.ravel()`.
+    problem : Problem
+        The problem that was solved. Its p unknowns are the true bins with the first axis fastest,
+        as in an unrolled response, then any flow bins, and then any nuisance parameters.
+    y : ndarray, shape (n,)
+        The data of that problem.
+    H : ndarray, shape (k, p)
+        Its functionals, in the order of `low.ravel()`. The JSON leaves out `problem`, `y` and `H`.
+
+    Examples
+    --------
+    >>> import fastsb
+    >>> result = fastsb.hep.unfold(
+    ...     [900, 350], [[800, 100], [200, 400]], truth_axis=1, method="osb", response_error=False
+    ... )
+    >>> result.low.round(), result.high.round()
+    (array([1006.,  115.]), array([1164.,  221.]))
+    >>> result.edges, result.noise
+    (array([0., 1., 2.]), 'poisson')
     """
 
     low: Floats
@@ -98,7 +146,15 @@ class Unfolding(Report):
         return [label or name for label, name in zip(self.labels, default, strict=False)]
 
     def cells(self) -> Iterator[tuple[tuple[int, ...], list[tuple[float, float]]]]:
-        """Each wide bin's index, and its range on each axis."""
+        """Go through the wide bins, in the order of `low.ravel()`.
+
+        Yields
+        ------
+        index : tuple of int
+            The bin's place in `low` and `high`.
+        ranges : list of (float, float)
+            Its lower and upper edge on each axis.
+        """
         for index in np.ndindex(self.low.shape):
             pairs = zip(self.axis_edges, index, strict=True)
             yield index, [(float(edges[i]), float(edges[i + 1])) for edges, i in pairs]
@@ -110,7 +166,18 @@ class Unfolding(Report):
         return caption + (f", seed {self.seed}" if self.intervals.draws else "")
 
     def table(self, **columns: Any) -> Table:
-        """The intervals, with further columns of text in the shape of `low`."""
+        """Lay the intervals out as a table, with their ends rounded outward.
+
+        Parameters
+        ----------
+        **columns : ndarray of str, in the shape of `low`
+            Further columns, by their headers.
+
+        Returns
+        -------
+        Table
+            The `headers`, and a `body` with a row of text for each bin. `render()` joins them.
+        """
         body = [
             [name_of_range(*pair) for pair in ranges]
             + [*format_ends(self.low[i], self.high[i]), str(self.status[i])]
@@ -129,20 +196,34 @@ class Unfolding(Report):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Closure(Report):
-    """A closure test.
+    """How an unfolding fares on data that come from its own simulation, as `closure` returns it.
+
+    The shapes below are for k wide bins on one axis; with several, (k,) becomes (k, l, ...).
 
     Attributes
     ----------
-    asimov
-        The `Unfolding` of the expected data.
-    truth
+    asimov : Unfolding
+        The unfolding of the expected data, which have no noise.
+    truth : ndarray, shape (k,)
         The true contents of the wide bins.
-    coverage, coverage_ci
-        The share of toys whose interval held each, and its 95% limits. NaN without toys.
-    joint_coverage
-        The share in which all did.
-    study
-        The `Study` of the toys, in the order of `truth.ravel()`; or None.
+    coverage : ndarray, shape (k,)
+        The share of the toys, or simulated experiments, whose interval held each bin's truth. It is
+        NaN without toys.
+    coverage_ci : ndarray, shape (k, 2)
+        The 95% limits of those shares.
+    joint_coverage : float
+        The share of the toys in which all the intervals held their truths.
+    study : Study or None
+        The study of the toys, with the bins in the order of `truth.ravel()`; None without toys.
+
+    Examples
+    --------
+    >>> import fastsb
+    >>> test = fastsb.hep.closure([[800, 100], [200, 400]], truth_axis=1, method="osb", trials=0)
+    >>> test.truth
+    array([1000.,  500.])
+    >>> (test.asimov.low < test.truth) & (test.truth < test.asimov.high)
+    array([ True,  True])
     """
 
     asimov: Unfolding

@@ -143,7 +143,38 @@ def writer_for(path: Path, overwrite: bool) -> Callable[[Unfolding, Path], None]
 def write(result: Unfolding, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
     """Save an unfolding, whole or not at all, in the format that the path's suffix names.
 
-    The suffixes are .root, .csv, .json, .png, .pdf, .svg, and .tar.gz for a HEPData submission.
+    Parameters
+    ----------
+    result : Unfolding
+        What `unfold` returns.
+    path : str or path
+        The file to write. A .json file has the result at full precision, and a .csv file a row for
+        each bin, rounded outward. A .root file has the histograms `low`, `high` and `simulation`,
+        and a .tar.gz file is a table for HEPData. A .png, .pdf or .svg file has the figure of
+        `fastsb.plot.unfolded`.
+    overwrite : bool
+        Whether to replace a file that exists.
+
+    Raises
+    ------
+    ValueError
+        If `result` is no `Unfolding`, or the suffix is none of these.
+    FileExistsError
+        If the file exists and `overwrite` is false, or the path is a folder.
+    FileNotFoundError
+        If the file's folder does not exist.
+    ImportError
+        If the format needs the extra `hep`, and that is not installed. JSON and CSV do not.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import fastsb
+    >>> response = [[800, 100], [200, 400]]
+    >>> result = fastsb.hep.unfold([900, 350], response, truth_axis=1, method="osb")
+    >>> fastsb.hep.write(result, "result.csv")
+    >>> Path("result.csv").read_text().splitlines()[0]
+    'true bin from,true bin to,low,high,status,level,kind,method'
     """
     if not isinstance(result, Unfolding):
         raise ValueError(f"result must be an Unfolding, not {type(result).__name__}")

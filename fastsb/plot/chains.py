@@ -17,7 +17,42 @@ def _show_diagnostics(ax: Axes, draws: Floats) -> None:
 
 
 def traces(chains: Ensemble | ArrayLike, *, parameter: int = 0, ax: Axes | None = None) -> Axes:
-    """One unknown along each chain of an ensemble, of (chains, steps, p), or of (steps, p)."""
+    """Draw one unknown along each Markov chain, to show whether the chains have mixed.
+
+    Chains that have mixed overlap, and show no drift. The title gives R-hat, which is then close to
+    1, and the number of independent points that the chains are worth.
+
+    Parameters
+    ----------
+    chains : Ensemble or array_like, shape (chains, steps, p) or (steps, p)
+        What `fastsb.chains.ensemble` returns, or the points of any chains.
+    parameter : int
+        The index of the unknown to draw.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. Without them, pyplot opens a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    ValueError
+        If the points have another shape, or are not finite.
+    IndexError
+        If there is no such unknown.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from matplotlib.figure import Figure
+    >>> import fastsb
+    >>> points = np.random.default_rng(0).normal(size=(4, 200, 2))
+    >>> ax = fastsb.plot.traces(points, parameter=1, ax=Figure().subplots())
+    >>> len(ax.lines), ax.get_ylabel()
+    (4, 'x[1]')
+    """
     points = chains.points if isinstance(chains, Ensemble) else np.asarray(chains)
     draws = as_floats("chains", np.atleast_2d(points[..., parameter]), 2)
     ax = axes_or_new(ax)
@@ -30,10 +65,41 @@ def traces(chains: Ensemble | ArrayLike, *, parameter: int = 0, ax: Axes | None 
 def largest_quantile(
     ensemble: Ensemble, *, cumulative: bool = False, ax: Axes | None = None
 ) -> Axes:
-    """The largest predicted quantile against the sample size. Once enough, it levels off.
+    """Draw the largest predicted quantile against the number of points that were sampled.
 
-    Each fixed size is tried on every separate stretch of that length in every chain. With
-    `cumulative`, each chain's running maximum is shown instead.
+    The uniform recipe takes its critical value from the largest quantile among its points, so it
+    has enough of them once this curve levels off.
+
+    Parameters
+    ----------
+    ensemble : Ensemble
+        What `fastsb.chains.ensemble` returns.
+    cumulative : bool
+        Whether to draw each chain's running maximum. If not, each size is tried on every separate
+        stretch of that length in every chain, and the median and the spread are drawn.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. Without them, pyplot opens a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    AttributeError
+        If `ensemble` holds no quantiles, as a bare array of points does not.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from matplotlib.figure import Figure
+    >>> import fastsb
+    >>> points = np.random.default_rng(0).uniform(size=(4, 200, 2))
+    >>> ensemble = fastsb.chains.Ensemble(points, quantiles=3 + points[..., 0])
+    >>> ax = fastsb.plot.largest_quantile(ensemble, ax=Figure().subplots())
+    >>> ax.get_legend_handles_labels()[1]
+    ['10% to 90%', 'median', 'all chains']
     """
     ax, quantiles = axes_or_new(ax), ensemble.quantiles
     steps = quantiles.shape[1]

@@ -15,7 +15,37 @@ from ..inference.results import IntervalResult
 
 
 def corner(result: FoldedFit, *, figure: Figure | None = None) -> Any:
-    """The posterior of each parameter and of each pair, with the best fit. Returns all the axes."""
+    """Draw the posterior of each parameter of a fit, and of each pair, with the best fit in red.
+
+    Parameters
+    ----------
+    result : FoldedFit
+        What `fastsb.folding.fit` returns.
+    figure : matplotlib.figure.Figure, optional
+        An empty figure to draw in. Without one, pyplot opens a new figure.
+
+    Returns
+    -------
+    ndarray of matplotlib.axes.Axes, shape (d, d)
+        The panels for the d free parameters. Those above the diagonal are blank.
+
+    Raises
+    ------
+    AttributeError
+        If `result` holds no posterior draws, as only a `FoldedFit` does.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from matplotlib.figure import Figure
+    >>> import fastsb
+    >>> counts, K, edges = [510, 240, 130], np.eye(3), [1, 2, 4, 8]
+    >>> shape, bounds = fastsb.folding.PowerLaw(), {"flux": (0, 2000), "index": (1, 4)}
+    >>> result = fastsb.folding.fit(counts, K, edges, shape, bounds=bounds, rng=0)
+    >>> axes = fastsb.plot.corner(result, figure=Figure())
+    >>> [ax.get_xlabel() for ax in axes[-1]]
+    ['flux', 'index']
+    """
     names = list(result.draws)
     if figure is None:
         from matplotlib import pyplot  # which picks a backend, so only when asked
@@ -41,7 +71,43 @@ def corner(result: FoldedFit, *, figure: Figure | None = None) -> Any:
 def predictive(
     result: FoldedFit, detected_edges: ArrayLike | None = None, *, ax: Axes | None = None
 ) -> Axes:
-    """The counts, over the range of those that the posterior would give again."""
+    """Draw the counts and the best fit, over the range of counts that a new experiment would give.
+
+    The range is simulated from the posterior, at the level of the fit. Many counts outside it show
+    that the spectrum's shape or the response is wrong.
+
+    Parameters
+    ----------
+    result : FoldedFit
+        What `fastsb.folding.fit` returns.
+    detected_edges : array_like, shape (n + 1,), optional
+        The edges of the measured bins, of which the last may be infinite. Without them, the bins
+        are numbered from 0.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. Without them, pyplot opens a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    ValueError
+        If `detected_edges` has the wrong length.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from matplotlib.figure import Figure
+    >>> import fastsb
+    >>> counts, K, edges = [510, 240, 130], np.eye(3), [1, 2, 4, 8]
+    >>> shape, bounds = fastsb.folding.PowerLaw(), {"flux": (0, 2000), "index": (1, 4)}
+    >>> result = fastsb.folding.fit(counts, K, edges, shape, bounds=bounds, rng=0)
+    >>> ax = fastsb.plot.predictive(result, edges, ax=Figure().subplots())
+    >>> ax.get_legend_handles_labels()[1]
+    ['predictive, 0.95', 'best fit', 'counts']
+    """
     n = len(result.counts)
     edges = np.arange(n + 1) - 0.5
     if detected_edges is not None:
@@ -66,7 +132,45 @@ def predictive(
 def folded_band(
     result: FoldedFit, unfolded: IntervalResult, edges: ArrayLike, *, ax: Axes | None = None
 ) -> Axes:
-    """The posterior band of the flux in wide bins, over intervals that assume no shape."""
+    """Draw a fit's posterior band of the flux in wide bins, over intervals that assume no shape.
+
+    The difference in width is what the assumed shape buys. Both are at the level of `unfolded`.
+
+    Parameters
+    ----------
+    result : FoldedFit
+        What `fastsb.folding.fit` returns.
+    unfolded : IntervalResult
+        What `interval` gave for the flux in each of k wide bins.
+    edges : array_like, shape (k + 1,)
+        The edges of the wide bins. Each is one of the fit's true edges.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. Without them, pyplot opens a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    ValueError
+        If `edges` has the wrong length, or holds a value that is no true edge.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from matplotlib.figure import Figure
+    >>> import fastsb
+    >>> counts, K, edges = [510, 240, 130], np.eye(3), [1, 2, 4, 8]
+    >>> shape, bounds = fastsb.folding.PowerLaw(), {"flux": (0, 2000), "index": (1, 4)}
+    >>> result = fastsb.folding.fit(counts, K, edges, shape, bounds=bounds, rng=0)
+    >>> problem = fastsb.Problem(K, noise=fastsb.Poisson(), constraints="nonnegative")
+    >>> unfolded = fastsb.interval(problem, counts, np.eye(3), method="osb")
+    >>> ax = fastsb.plot.folded_band(result, unfolded, edges, ax=Figure().subplots())
+    >>> ax.get_legend_handles_labels()[1]
+    ['osb, level 0.95', 'posterior, level 0.95']
+    """
     edges = as_vectors("edges", edges, np.size(unfolded.low) + 1, "edges of the bins")
     low, high = result.band(edges, level=unfolded.level)
     ends = np.reshape([unfolded.low, unfolded.high], (2, -1))

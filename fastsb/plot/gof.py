@@ -13,9 +13,44 @@ from ..gof import Check, DependenceGraph, JointTest, SmoothTest
 def comparison_density(
     test: SmoothTest | JointTest, variables: str | Sequence[str] = (), *, ax: Axes | None = None
 ) -> Axes:
-    """The estimated comparison density, and the band that a true model stays in.
+    """Draw the estimated comparison density, and the band that it stays in if the model is true.
 
-    For a joint test, name one or two `variables`. With two, what leaves the band is hatched.
+    The comparison density is the true density over the model's, as a function of the model's cdf.
+    It is 1 throughout for a true model, and above 1 where the sample has more points than it
+    should.
+
+    Parameters
+    ----------
+    test : SmoothTest or JointTest
+        What `fastsb.gof.smooth_test` or `fastsb.gof.joint_test` returns.
+    variables : str or sequence of str
+        For a joint test, the one or two variables to draw; without any, all that it has. Two give a
+        map of colours, which is hatched where it leaves the band.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. Without them, pyplot opens a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    ValueError
+        If that makes more than two variables, or one is repeated or unknown.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scipy import stats
+    >>> from matplotlib.figure import Figure
+    >>> import fastsb
+    >>> sample = np.random.default_rng(0).normal(0.5, 1, size=500)
+    >>> test = fastsb.gof.smooth_test(sample, stats.norm(), max_order=2, select=None, rng=0)
+    >>> ax = fastsb.plot.comparison_density(test, ax=Figure().subplots())
+    >>> density = ax.lines[-1].get_ydata()
+    >>> bool(density[0] < 1 < density[-1])  # the sample lies to the right of the model
+    True
     """
     u = np.linspace(0, 1, 1001)
     if isinstance(test, SmoothTest):
@@ -53,7 +88,36 @@ def _surface(test: JointTest, names: list[str], ax: Axes) -> Axes:
 
 
 def dependence_graph(graph: DependenceGraph, *, ax: Axes | None = None) -> Axes:
-    """The variables on a circle, with a line for each dependent pair."""
+    """Draw the variables on a circle, with a line between each pair that was found to be dependent.
+
+    Parameters
+    ----------
+    graph : DependenceGraph
+        What `fastsb.gof.dependence_graph` returns.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. Without them, pyplot opens a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    AttributeError
+        If `graph` is the sample itself, and not the result of testing it.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from matplotlib.figure import Figure
+    >>> import fastsb
+    >>> a, b, c = np.random.default_rng(0).normal(size=(3, 500))
+    >>> graph = fastsb.gof.dependence_graph({"a": a, "b": a + b, "c": c}, level=0.99, rng=0)
+    >>> ax = fastsb.plot.dependence_graph(graph, ax=Figure().subplots())
+    >>> [text.get_text() for text in ax.texts], len(ax.lines)
+    (['a', 'b', 'c'], 1)
+    """
     ax, angles = axes_or_new(ax), 2 * np.pi * np.arange(len(graph.variables)) / len(graph.variables)
     places = dict(
         zip(graph.variables, np.column_stack([np.sin(angles), np.cos(angles)]), strict=True)
@@ -71,7 +135,41 @@ def dependence_graph(graph: DependenceGraph, *, ax: Axes | None = None) -> Axes:
 
 
 def residuals(check: Check, *, ax: Axes | None = None) -> Axes:
-    """The pulls of a forward model, their smooth part with its band, and the worst window."""
+    """Draw the pulls of a forward model, and their smooth part with its band.
+
+    A pull is the data less the best fit, in standard deviations. If the check rejects the model,
+    the run of bins with the largest misfit is shaded.
+
+    Parameters
+    ----------
+    check : Check
+        What `fastsb.gof.check` returns.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. Without them, pyplot opens a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    AttributeError
+        If `check` holds no pulls, as the result of another test does not.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from matplotlib.figure import Figure
+    >>> import fastsb
+    >>> noise = fastsb.Gaussian(sigma=1)
+    >>> problem = fastsb.Problem(np.ones((30, 1)), noise=noise, constraints="nonnegative")
+    >>> y = np.full(30, 10.0)
+    >>> y[20:23] += 4  # a bump that a flat spectrum cannot give
+    >>> ax = fastsb.plot.residuals(fastsb.gof.check(problem, y, rng=0), ax=Figure().subplots())
+    >>> ax.get_legend_handles_labels()[1]
+    ["a true model's smooth part", 'pulls', 'smooth part', 'largest misfit']
+    """
     ax, bins = axes_or_new(ax), np.arange(len(check.pulls))
     ax.fill_between(bins, -check.band, check.band, color="0.85", label="a true model's smooth part")
     ax.hlines([-2, 2], bins[0], bins[-1], color="0.5", linestyle=":", linewidth=1)

@@ -39,7 +39,48 @@ def llr_curve(
     truth: float | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The llr as a function of h'x, with each result's interval and critical values."""
+    """Draw the llr as a function of h'x, with each result's interval and critical values.
+
+    The llr of a value is how much worse the best fit becomes when h'x is held at that value. An
+    interval ends where the curve reaches the method's critical value, which a dot marks.
+
+    Parameters
+    ----------
+    problem : Problem
+        The response, the noise and the constraints.
+    y : array_like, shape (n,)
+        The data.
+    h : array_like, shape (p,)
+        The weights of the functional h'x.
+    results : IntervalResult or sequence of IntervalResult
+        What `interval` gave for these data and this functional. Each is a bar below the curve.
+    truth : float, optional
+        The true value of h'x, which is drawn as a dashed line.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. Without them, pyplot opens a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    ValueError
+        If y or h does not fit the problem, or a result is for several functionals.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> import fastsb
+    >>> noise = fastsb.Gaussian(sigma=1)
+    >>> problem = fastsb.Problem([[1, 0], [0, 1]], noise=noise, constraints="nonnegative")
+    >>> y, h = [3, 1], [1, -1]
+    >>> results = [fastsb.interval(problem, y, h, method=name) for name in ("osb", "ssb")]
+    >>> ax = fastsb.plot.llr_curve(problem, y, h, results, truth=1.5, ax=Figure().subplots())
+    >>> ax.get_legend_handles_labels()[1]
+    ['llr', 'osb, level 0.95', 'ssb, level 0.95', 'truth']
+    """
     results, h = _listed(results), problem._unknowns("h", h)
     if any(np.ndim(result.low) for result in results):
         raise ValueError("llr_curve takes results for the one functional h")
@@ -79,7 +120,44 @@ def spectrum(
     truth: ArrayLike | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """One interval for each bin, as a box between its ends. An arrow marks an infinite end."""
+    """Draw one interval for each bin, as a box between its ends.
+
+    An arrow marks an infinite end, and the word "empty" an interval that holds no value.
+
+    Parameters
+    ----------
+    results : IntervalResult or sequence of IntervalResult
+        What `interval` gave for k functionals, one for each bin. Several results stand side by
+        side.
+    edges : array_like, shape (k + 1,), optional
+        The edges of the bins. Without them, the bins are numbered from 0.
+    truth : array_like, shape (k,), optional
+        The true contents of the bins, which are drawn as steps.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. Without them, pyplot opens a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    ValueError
+        If `edges` or `truth` has the wrong length, or is not finite.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from matplotlib.figure import Figure
+    >>> import fastsb
+    >>> noise = fastsb.Gaussian(sigma=1)
+    >>> problem = fastsb.Problem([[1, 0], [0, 1]], noise=noise, constraints="nonnegative")
+    >>> result = fastsb.interval(problem, [9, 0], np.eye(2), method="osb")
+    >>> ax = fastsb.plot.spectrum(result, edges=[0, 10, 30], ax=Figure().subplots())
+    >>> [f"{box.get_height():.2f}" for box in ax.containers[0]]  # the second stops at zero
+    ['3.92', '1.96']
+    """
     results = _listed(results)
     k = np.size(results[0].low)
     edges = np.arange(k + 1) - 0.5 if edges is None else edges
@@ -106,7 +184,52 @@ def berger_boos(
     workers: int | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """adaOSB's set B for two unknowns, with uniform points coloured by their quantile."""
+    """Draw adaOSB's set B for two unknowns, with points coloured by their quantile of the llr.
+
+    B holds the x that meet the constraints and that the data do not rule out: it misses the truth
+    with a small probability eta at most. adaOSB takes its critical values from the largest
+    quantiles of the llr in B, so the colours show which truths make the interval long.
+
+    Parameters
+    ----------
+    problem : Problem
+        The response, the noise and the constraints, for two unknowns.
+    y : array_like, shape (n,)
+        The data.
+    h : array_like, shape (2,)
+        The weights of the functional h'x.
+    level : float
+        The confidence level of the interval, which sets eta and the quantile.
+    size : int
+        The number of points, which are spread evenly over B.
+    rng : int, numpy.random.Generator or None
+        The seed of the points and of the simulations at each.
+    workers : int, optional
+        The number of threads. Without it, all cores are used.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. Without them, pyplot opens a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    ValueError
+        If there are not two unknowns, y or h does not fit the problem, or adaOSB cannot treat it.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> import fastsb
+    >>> noise = fastsb.Gaussian(sigma=1)
+    >>> problem = fastsb.Problem([[1, 0], [0, 1]], noise=noise, constraints="nonnegative")
+    >>> ax = Figure().subplots()
+    >>> ax = fastsb.plot.berger_boos(problem, [1, 0.3], [1, -1], level=0.68, size=20, rng=0, ax=ax)
+    >>> ax.get_legend_handles_labels()[1]
+    ['B, eta = 0.01', 'best fit']
+    """
     model, y = model_of(problem), problem._data(y)
     if model.unknowns != 2:
         raise ValueError(f"berger_boos draws two unknowns, but K has {model.unknowns} columns")

@@ -11,7 +11,40 @@ from ..sps import Region
 
 
 def sps_region(region: Region, *, truth: ArrayLike | None = None, ax: Axes | None = None) -> Axes:
-    """A region of two parameters, within its outer ellipsoid."""
+    """Draw a region of sign-perturbed sums for two parameters, and its outer ellipsoid.
+
+    Parameters
+    ----------
+    region : Region
+        What `fastsb.sps.region` returns.
+    truth : array_like, shape (2,), optional
+        The true parameters, which are drawn as a star.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. Without them, pyplot opens a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    ValueError
+        If the region or `truth` does not have two parameters, or no ellipsoid bounds the region.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from matplotlib.figure import Figure
+    >>> import fastsb
+    >>> x = np.linspace(-1, 1, 20)
+    >>> Phi = np.column_stack([np.ones(20), x])
+    >>> y = Phi @ [1, 2] + np.random.default_rng(0).laplace(0, 0.1, size=20)
+    >>> region = fastsb.sps.region(Phi, y, level=0.8, rng=0)
+    >>> ax = fastsb.plot.sps_region(region, truth=[1, 2], ax=Figure().subplots())
+    >>> [text.get_text() for text in ax.get_legend().get_texts()]
+    ['region, level 0.8', 'outer ellipsoid', 'estimate', 'truth']
+    """
     centre, _, radius = region.ellipsoid
     if len(centre) != 2:
         raise ValueError(f"sps_region draws two parameters, but this region has {len(centre)}")
@@ -36,7 +69,42 @@ def sps_region(region: Region, *, truth: ArrayLike | None = None, ax: Axes | Non
 
 
 def band(x: ArrayLike, ends: ArrayLike, *, label: str = "band", ax: Axes | None = None) -> Axes:
-    """A band `(low, high)` over the points x. Where an end is infinite, it runs off the axes."""
+    """Shade a confidence band for a curve. Where an end is infinite, the band runs off the axes.
+
+    Parameters
+    ----------
+    x : array_like, shape (m,)
+        The points at which the band is known, in any order.
+    ends : array_like, shape (2, m)
+        The lower and the upper ends at those points, as `Region.band` returns them.
+    label : str
+        The band's name in the legend.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. Without them, pyplot opens a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    ValueError
+        If x is not a vector of finite numbers, or `ends` has another shape.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from matplotlib.figure import Figure
+    >>> import fastsb
+    >>> x = np.linspace(-1, 1, 20)
+    >>> Phi = np.column_stack([np.ones(20), x])
+    >>> y = Phi @ [1, 2] + np.random.default_rng(0).laplace(0, 0.1, size=20)
+    >>> region = fastsb.sps.region(Phi, y, level=0.8, rng=0)
+    >>> ax = fastsb.plot.band(x, region.band(Phi), label="80% band", ax=Figure().subplots())
+    >>> ax.get_legend_handles_labels()[1]
+    ['80% band']
+    """
     x, ends = as_floats("x", x, 1), np.asarray(ends, dtype=float)
     if ends.shape != (2, len(x)):
         raise ValueError(f"ends must be low and high, each of {len(x)} values, not {ends.shape}")

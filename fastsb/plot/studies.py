@@ -25,7 +25,41 @@ def _label_methods(ax: Axes, names: list[str]) -> None:
 def coverage(
     studies: Study | Mapping[str, Study], *, functional: int = 0, ax: Axes | None = None
 ) -> Axes:
-    """Coverage by method with its 95% limits, for one study or for several truths."""
+    """Draw how often each method's interval held the truth, with the 95% limits of that share.
+
+    A method undercovers if its whole error bar lies below the dashed line of the level.
+
+    Parameters
+    ----------
+    studies : Study or mapping of str to Study
+        What `fastsb.coverage` returns; or studies of several truths by name, as from
+        `coverage_hunt`.
+    functional : int
+        The row of h to show, if the study has several.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. Without them, pyplot opens a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    IndexError
+        If there is no such functional.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> import fastsb
+    >>> noise = fastsb.Gaussian(sigma=1)
+    >>> problem = fastsb.Problem([[1, 0], [0, 1]], noise=noise, constraints="nonnegative")
+    >>> study = fastsb.coverage(problem, [1, 2], [1, -1], methods=["osb", "ssb"], trials=20, rng=0)
+    >>> ax = fastsb.plot.coverage(study, ax=Figure().subplots())
+    >>> [label.get_text() for label in ax.get_xticklabels()]
+    ['osb', 'ssb']
+    """
     ax = axes_or_new(ax)
     named = {"": studies} if isinstance(studies, Study) else studies
     methods = list(dict.fromkeys(method for study in named.values() for method in study))
@@ -45,7 +79,42 @@ def coverage(
 
 
 def lengths(study: Study, *, functional: int = 0, ax: Axes | None = None) -> Axes:
-    """Mean length by method, with the middle 80% of the lengths, and Pratt's bound."""
+    """Draw each method's mean length as a bar, with a line over the middle 80% of its lengths.
+
+    A dashed line marks Pratt's bound where it is known: the least mean length that a method can
+    have at this truth, if it is to cover at every truth.
+
+    Parameters
+    ----------
+    study : Study
+        What `fastsb.coverage` returns.
+    functional : int
+        The row of h to show, if the study has several.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. Without them, pyplot opens a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    IndexError
+        If there is no such functional.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> import fastsb
+    >>> noise = fastsb.Gaussian(sigma=1)
+    >>> problem = fastsb.Problem([[1, 0], [0, 1]], noise=noise, constraints="nonnegative")
+    >>> study = fastsb.coverage(problem, [1, 2], [1, -1], methods=["osb", "ssb"], trials=20, rng=0)
+    >>> ax = fastsb.plot.lengths(study, ax=Figure().subplots())
+    >>> osb, ssb = (bar.get_height() for bar in ax.patches)
+    >>> bool(osb < ssb)
+    True
+    """
     ax = axes_or_new(ax)
     for i, found in enumerate(study.values()):
         mean = _pick(found.mean_length, study, functional)

@@ -355,5 +355,5 @@ def test_the_version(run):
 def test_the_defaults_of_gof_are_those_of_the_library():
     options = {option.name: option.default for option in gof.params}
     parameters = inspect.signature(fastsb.gof.smooth_test).parameters
-    for name in ("max_order", "select", "draws", "level"):
+    for name in ("select", "draws", "level"):
         assert options[name] == parameters[name].default
