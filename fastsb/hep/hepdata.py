@@ -14,7 +14,8 @@ from ..common.files.text import TextTable
 
 
 def _header(header: Any) -> str:
-    return str(header["name"]) + (f" [{header['units']}]" if header.get("units") else "")
+    name = str((header or {})["name"])
+    return name + (f" [{header['units']}]" if header.get("units") else "")
 
 
 def _label(entry: Any) -> str:
@@ -71,7 +72,9 @@ def yaml_variables(source: Source) -> list[Table]:
             for table in tables
             for dependent in table.get("dependent_variables", [])
         ]
-    except (yaml.YAMLError, KeyError, TypeError, AttributeError) as error:
+    except KeyError as error:
+        raise ValueError(f"it is not a HEPData table: the key {error} is missing") from None
+    except (yaml.YAMLError, TypeError, AttributeError) as error:
         raise ValueError(f"it is not a HEPData table: {type(error).__name__}: {error}") from None
 
 
@@ -117,11 +120,13 @@ def _csv_axes(columns: list[tuple[str, list[str]]]) -> list[tuple[str, list[str]
 def chosen_variable(variables: list[Table], source: Source) -> Table:
     """The variable that the source names, with numbers for its values and its errors."""
     source.allow("as", "order", "error", "other", "missing")
+    if not variables:
+        raise ValueError("it is not a HEPData table: it holds no dependent variable")
     headers = [one.names[0] for one in variables]
     name = source.name.lower() or ("0" if len(variables) == 1 else "")
     keys = [(str(i), x.lower(), bare_name(x).lower()) for i, x in enumerate(headers)]
     if len(found := [one for one, own in zip(variables, keys, strict=True) if name in own]) != 1:
-        listed = "; ".join(f"{i}: {header}" for i, header in enumerate(headers)) or "none"
+        listed = "; ".join(f"{i}: {header}" for i, header in enumerate(headers))
         raise ValueError(f"pick a variable by its number or name, as FILE:0. There are {listed}")
     (table,) = found
     header, cells, errors = table.names[0], table.values, table.errors

@@ -140,6 +140,8 @@ def test_a_single_column_with_decimal_commas(run, tmp_path):
         (b"2,1\n1,2\n3,1\nTotal,4\n", "line 4 is a row of totals"),
         (b"2;1,500\n1;2\n3;1\n", "may be a decimal mark or group thousands"),
         (b"2;1.500\n1;2,5\n3;1\n", "'1.500' is not a plain number"),
+        (b'"1,800.5",1\n1,2\n3,1\n', "without grouping their thousands"),
+        (b"2;1 800,5\n1;2\n3;1\n", "without grouping their thousands"),
         (b"2,50%\n1,2\n3,1\n", "'50%' is not a plain number"),
         (b"2,nan\n1,2\n3,1\n", "K[0, 1] is nan"),
         (b"0,1\n2,1\n1,2\n", "may number the columns"),
@@ -231,6 +233,19 @@ def test_a_sample_may_have_a_header(run, tmp_path, first):
     (tmp_path / "m.csv").write_text(f"{first}\n{SAMPLE}")
     report = run("gof m.csv --dist norm --parameters 91,1 --select none --json")[1]
     assert json.loads(report)["size"] == 40
+
+
+@pytest.mark.parametrize("line", [2, 9, 42])
+def test_a_missing_number_as_pandas_writes_it_is_not_dropped(tmp_path, line):
+    lines = ["mass", *SAMPLE.split()]
+    lines.insert(line - 1, '""')
+    (path := tmp_path / "m.csv").write_text("\n".join(lines))
+    with pytest.raises(ValueError, match=f"line {line}, column 1: the cell is empty"):
+        read_array(str(path), "sample", None)
+    path.write_text(f'Run 7\n""\nmass\n\n{SAMPLE}')
+    assert read_array(str(path), "sample", None).values.size == 40
+    path.write_text(f'mass\n""\n{SAMPLE}')
+    assert read_array(f"{path}:lines=3..", "sample", None).values.size == 40
 
 
 def test_a_figure_that_cannot_be_written_leaves_nothing_behind(run, tmp_path):

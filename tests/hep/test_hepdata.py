@@ -230,3 +230,16 @@ def test_a_density_in_other_words_must_be_declared(header):
 def test_the_name_of_the_contents_does_not_excuse_a_systematic_error(header, label):
     with pytest.raises(ValueError, match="not plainly one statistical"):
         low_ends(read(Y, BINS, header=header, errors={label: ERRORS}))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "it holds no dependent variable"),
+        ("independent_variables: []\ndependent_variables: [{header: , values: []}]", "'name' is"),
+    ],
+)
+def test_an_incomplete_table_is_refused_with_its_cause(text, cause):
+    Path("t.yaml").write_text(text)
+    with pytest.raises(ValueError, match=cause):
+        hep.read("t.yaml")

@@ -21,6 +21,7 @@ _COMMENT = re.compile(r'\s*"?#(?!N/?[AV]\b|[A-Z/0]+[!?]|#+[,;\t])')  # not a spr
 _LIST = re.compile(r"^\s*(?:array\()?[\[{]+([^\[\]{}]*[\d.]) *[\]}]+\)?[,;]?\s*$")
 _RULE = re.compile(r"```.*|(?=.*(---|===))[\s|:+=-]*+")
 _MAYBE_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED = re.compile(r"\d([ ']\d{3}|[.,]\d{3}[.,]\d)")
 _MISTYPED = re.compile(r"[\W\d]+|\W*[lIO]?\d\S* ?\S*|\S+ \W?[\d.,]+|\w[.,]\d+")
 _WHICH_LINES = "Say which lines hold the numbers, as in FILE:lines={}..{}"
 
@@ -44,14 +45,18 @@ class TextTable:
         self._comments: list[str] = []
         self._lay_out()
 
-    def _lines(self) -> Iterator[tuple[int, str]]:
-        """Those that hold anything, without the brackets of a list or a comment at the end."""
+    def _lines(self, empty_cells: bool = False) -> Iterator[tuple[int, str]]:
+        """Those that hold anything, without the brackets of a list or a comment at the end.
+
+        With `empty_cells`, also those that are `""`: a missing number in a table of one column.
+        """
         with io.TextIOWrapper(self.source.open_text(), self.encoding, "replace") as stream:
             for number, line in enumerate(islice(stream, self.last or None), 1):
                 line = line.strip("\ufeff\n").replace("\N{MINUS SIGN}", "-")
                 if "#" in line or "]" in line or "}" in line:
                     line = _LIST.sub(r"\1", re.sub(r"(?<=\d)\s+#(?![A-Z/0]+[!?]|N/A).*", "", line))
-                if line.strip(' \t;,"|\xa0') and not _RULE.fullmatch(line):
+                is_blank = not line.strip(' \t;,"|\xa0') or _RULE.fullmatch(line)
+                if not is_blank or (empty_cells and line == '""'):
                     yield number, line
 
     def _split(self, line: str, separator: str) -> list[str]:
@@ -75,10 +80,12 @@ class TextTable:
         if not is_number.any():
             raise ValueError("the file holds no row of numbers")
         start = 0 if self.first else _first_row(cells, is_number, list(rows))
-        self.first = list(rows)[start]
+        first = list(rows)[start]
+        above = {number: line for number, line in lines.items() if number < first}
+        self._body_starts = max(self.first, max(above, default=0) + 1)
+        self.first, self.above = first, list(above.values())
         self.head = list(zip_longest(*cells[start:], fillvalue=""))
         self.numeric = set(np.flatnonzero(is_number[start:].any(axis=0)).tolist())
-        self.above = [line for number, line in lines.items() if number < self.first]
         self.headers, self.stray_names = self._headers(len(self.head))
         self.has_headers = any(self.headers)
 
@@ -164,8 +171,8 @@ class TextTable:
 
     def rows(self) -> Iterator[list[str]]:
         """The cells of each row. `line` is the number of the latest."""
-        for number, line in self._lines():
-            if number < self.first:
+        for number, line in self._lines(empty_cells=len(self.head) == 1):
+            if number < self._body_starts:
                 continue
             if _COMMENT.match(line):
                 self._comments = [*self._comments[-_HEAD_ROWS:], line]
@@ -235,6 +242,8 @@ class TextTable:
             cause = f"{cell!r} is not a plain number with the decimal mark {mark!r}"
             if not cell:
                 cause = "the cell is empty"
+            elif _GROUPED.search(cell):
+                cause += ". Save the numbers without grouping their thousands"
             elif self.line == self.first and re.search(r"[^\W\d]", cell):  # it may be a header
                 cause += f". {_WHICH_LINES.format(self.line + 1, '')}"
             raise ValueError(f"line {self.line}, column {j + 1}: {cause}") from None
