@@ -19,6 +19,7 @@ from .common.errors import (
     UnboundedWarning,
 )
 from .common.status import Status
+from .common.version import __version__ as __version__
 from .inference.intervals import interval
 from .inference.results import IntervalResult
 from .inference.samples import sample, vaidya_walk
@@ -29,8 +30,6 @@ from .likelihoods.symmetric import Symmetric
 from .methods import PO, SPS, AdaOSB, Affine
 from .problem import Nuisance, Problem
 from .studies import coverage, coverage_hunt, hunt, pratt_bound
-
-__version__ = "0.1.0"
 
 __all__ = [
     "PO",

@@ -15,8 +15,7 @@ from .common.streams import Seed, Streams
 from .common.validation import as_choice, as_count, as_probability, check_size
 from .likelihoods.base import BergerBoosSet
 from .methods import AdaOSB
-from .problem import Problem
-from .problem.inverse_problem import likelihood_of
+from .problem import Problem, likelihood_of
 from .sampling import CHAINS, draw_points
 
 __all__ = ["Ensemble", "effective_sample_size", "ensemble", "r_hat"]

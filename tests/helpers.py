@@ -30,6 +30,11 @@ def unit_problem(K, constraints="nonnegative"):
     return fastsb.Problem(K, noise=fastsb.Gaussian(sigma=1), constraints=constraints)
 
 
+def counting(K, constraints="nonnegative", background=None, **noise):
+    noise = fastsb.Poisson(**noise)
+    return fastsb.Problem(K, noise=noise, constraints=constraints, background=background)
+
+
 def ends(result):
     return np.stack([result.low, result.high], axis=-1)
 

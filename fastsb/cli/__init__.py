@@ -11,9 +11,9 @@ import click
 from numba.core import event
 from tqdm import tqdm
 
-from .. import __version__
 from ..common.errors import SolverError
 from ..common.reporting import printable
+from ..common.version import __version__
 from . import gof, intervals, studies, unfold
 
 
@@ -21,9 +21,9 @@ from . import gof, intervals, studies, unfold
     commands=[
         intervals.example,
         intervals.interval,
-        studies.coverage,
+        studies.coverage_of_files,
         studies.study,
-        unfold.unfold,
+        unfold.unfold_files,
         gof.gof,
     ]
 )

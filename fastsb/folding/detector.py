@@ -10,8 +10,8 @@ from scipy.special import ndtr
 
 from ..common.arrays import Floats
 from ..common.streams import Seed, Streams
-from ..common.validation import as_count, as_floats, check_size
-from .spectra import as_edges, draw_energies
+from ..common.validation import as_count, as_edges, as_floats, check_size
+from .spectra import draw_energies
 
 _SEEN, _SEEN_SPREAD = 0.5, 0.1
 _RESOLUTION = 0.2

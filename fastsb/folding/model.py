@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..common.arrays import Floats, Ints, pad
-from ..common.validation import as_floats, as_vectors
+from ..common.validation import as_edges, as_floats, as_vectors, check_counts
 from ..problem.nuisances import Parameters
-from .spectra import Spectrum, arguments_of, as_edges, as_spectrum
+from .spectra import Spectrum, arguments_of, as_spectrum
 from .tabulation import as_response, tabulate_response
 
 
@@ -27,11 +27,7 @@ def _as_counts(value: Any) -> Floats:
     counts = as_floats("counts", value, 1)
     if not counts.size:
         raise ValueError("counts is empty")
-    if np.any(wrong := (counts < 0) | (counts % 1 != 0)):
-        i = int(np.argmax(wrong))
-        raise ValueError(
-            f"counts[{i}] is {counts[i]:g}, but a count must be whole and not negative"
-        )
+    check_counts("counts", counts)
     return counts
 
 

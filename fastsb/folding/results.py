@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..common.arrays import Floats
+from ..common.binning import Axis
 from ..common.reporting import Report, Table, format_ends
 from ..common.validation import as_count, as_probability
-from ..hep.binning import Axis
-from ..hep.spectrum import wide_bins
+from ..common.wide_bins import wide_bins
 from .evaluator import Evaluator
 from .model import FoldingModel
 from .posterior import Diagnostics, spaced_out

@@ -95,13 +95,6 @@ class _UserSpectrum(Spectrum):
         return _Quadrature(self._function, edges)
 
 
-def as_edges(name: str, value: Any, *, positive: bool = False, infinite: bool = False) -> Floats:
-    edges = as_floats(name, value, 1, infinite=infinite)
-    if len(edges) < 2 or not np.all(edges[1:] > edges[:-1]) or (positive and edges[0] <= 0):
-        raise ValueError(f"{name} must be two or more {'positive ' * positive}edges that increase")
-    return edges
-
-
 def arguments_of(function: Callable[..., Any], known: Iterable[str], skip: int = 0) -> list[str]:
     """The names that a function needs, and those with a default that are among the known."""
     parameters = list(inspect.signature(function).parameters.values())[skip:]

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..common.arrays import Floats
 from ..common.distributions import quantile_function
-from ..common.validation import as_floats
+from ..common.validation import as_floats, check_counts
 
 # The tails beyond this share join the last point of a discrete law.
 _FAR_TAIL = 1e-12
@@ -185,9 +185,7 @@ def _cuts(dist: Any, edges: Floats) -> tuple[Any, Floats]:
 
 def binned_cells(dist: Any, counts: Floats, edges: Floats | None) -> Cells:
     """Bins, with the law's probabilities given that a point is in one. `dist` may list them."""
-    if np.any(wrong := (counts < 0) | (counts % 1 != 0)):
-        i = int(np.argmax(wrong))
-        raise ValueError(f"sample[{i}] is {counts[i]:g}, but the contents of bins must be counts")
+    check_counts("sample", counts)
     if not counts.any():
         raise ValueError("sample is empty: all its counts are zero")
     if edges is not None and hasattr(dist, "cdf"):

@@ -11,8 +11,7 @@ from ..common.parallel import Pool, run
 from ..common.reporting import Report, Table
 from ..common.streams import Seed, Streams
 from ..common.validation import MAX_ENTRIES, as_count, as_probability
-from ..problem import Problem
-from ..problem.inverse_problem import likelihood_of
+from ..problem import Problem, likelihood_of
 from .calibration import DRAWS, format_pvalue, penalty_of
 from .findings import Test, findings
 from .residuals import Window

@@ -12,6 +12,7 @@ import numpy as np
 from ..common.arrays import Floats, Ints
 from ..common.parallel import run
 from ..common.validation import as_choice, check_unknowns
+from ..common.wide_bins import wide_bins
 from ..likelihoods.base import Noise
 from ..likelihoods.gaussian import Gaussian
 from ..likelihoods.poisson import Poisson
@@ -21,7 +22,7 @@ from .inputs import Measurement, read_inputs
 from .migration import fakes_in
 from .results import Source
 from .shape import Shape, unexplained_misfit
-from .spectrum import constraints_on, wide_bins
+from .spectrum import constraints_on
 from .uncertainties import (
     APPROXIMATE,
     EXACT,

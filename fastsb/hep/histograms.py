@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..common.arrays import Floats, Ints
+from ..common.binning import Axis, is_run
 from ..common.reporting import printable
-from ..common.validation import as_floats, element
-from . import root_objects
-from .binning import Axis, as_edges
+from ..common.validation import are_counts, as_edges, as_floats, element
+from .root_objects import class_of, contents_of
 
 _DIMENSIONS = range(1, 7)
 
@@ -22,16 +22,33 @@ _DIMENSIONS = range(1, 7)
 class Histogram:
     """Plain arrays, with the edges or the variances that a bare array lacks.
 
+    It serves as any histogram of `unfold` or `closure`, and has up to six axes.
+
     Parameters
     ----------
-    values
-        The bin contents, without flow bins.
-    edges
-        The edges of the only axis, or a sequence with those of each axis or None.
-    variances
-        The sums of squared weights. For an unweighted simulation they equal the values.
-    labels
-        A name for each axis.
+    values : array_like, shape (n,) or (n, m, ...)
+        The contents of the bins, without underflow and overflow.
+    edges : array_like, shape (n + 1,), or sequence of array_like, optional
+        The edges of the only axis; or a sequence with those of each axis, where None leaves an axis
+        without any. The outer edges may be infinite.
+    variances : array_like, in the shape of `values`, optional
+        The sum of the squared weights in each bin. For unweighted events they equal the values.
+    labels : sequence of str
+        A name for each axis, which the result's tables and figures show.
+
+    Raises
+    ------
+    ValueError
+        From the function that is given the histogram, if the shapes disagree, the edges do not
+        increase, a value is not finite, or a variance is negative.
+
+    Examples
+    --------
+    >>> import fastsb
+    >>> data = fastsb.hep.Histogram([90.5, 35.2], edges=[0, 10, 30], variances=[120, 50])
+    >>> result = fastsb.hep.unfold(data, [[800, 100], [200, 400]], truth_axis=1, method="osb")
+    >>> result.noise  # since weighted data are no counts
+    'gaussian'
     """
 
     values: ArrayLike
@@ -108,7 +125,34 @@ class Binned:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Reading:
-    """A histogram from a file, as `read` returns it. Printing it says how it was read."""
+    """A histogram from a file, as `read` returns it. Printing it says how the file was read.
+
+    It serves as any histogram of `unfold` or `closure`.
+
+    Attributes
+    ----------
+    values : ndarray, shape (n,) or (n, m, ...)
+        The contents as the file has them. Underflow and overflow are left out here, but `unfold`
+        still sees them.
+    variances : ndarray or None
+        The variance of each value, or None if the file gives no independent errors.
+    edges : ndarray, shape (n + 1,), or tuple of ndarray
+        The edges of the only axis, or a tuple with those of each. None stands where the file has
+        none.
+    labels : tuple of str
+        The name of each axis.
+    categories : tuple of tuple of str
+        For each axis, the names of its bins, if they have any.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import fastsb
+    >>> _ = Path("data.csv").write_text("low,high,counts,error (%)\\n0,2,900,10\\n2,5,500,8\\n")
+    >>> data = fastsb.hep.read("data.csv")
+    >>> data.values, data.edges
+    (array([900., 500.]), array([0., 2., 5.]))
+    """
 
     _binned: Binned
 
@@ -176,7 +220,7 @@ def _from_arrays(name: str, given: Histogram) -> Binned:
     labels = [given.labels] if isinstance(given.labels, str) else list(given.labels)
     axes, labels = [], labels + [""] * values.ndim
     for size, edges, label in zip(values.shape, all_edges, labels, strict=False):
-        edges = None if edges is None else as_edges(f"the edges of {name}", edges)
+        edges = None if edges is None else as_edges(f"the edges of {name}", edges, infinite=True)
         if edges is not None and len(edges) != size + 1:
             raise ValueError(f"{name} has an axis of {size} bins, but {len(edges)} edges for it")
         axes.append(Axis(size, edges, str(label)))
@@ -190,20 +234,18 @@ def _uhi_axis(name: str, axis: Any) -> Axis:
     bins, label = [axis[i] for i in range(len(axis))], str(getattr(axis, "label", "")).strip()
     if np.ndim(bins) == 2:
         edges = np.append(np.array(bins, float)[:, 0], bins[-1][1])
-        return Axis(len(bins), as_edges(f"the edges of {name}", edges), label)
-    counts = all(isinstance(value, int | np.integer) for value in bins) and np.all(
-        np.diff(bins) == 1
-    )
-    known = np.append(bins, bins[-1] + 1.0) if counts and bins else None
+        return Axis(len(bins), as_edges(f"the edges of {name}", edges, infinite=True), label)
+    integers = all(isinstance(value, int | np.integer) for value in bins)
+    known = np.append(bins, bins[-1] + 1.0) if integers and is_run(bins) else None
     return Axis(len(bins), known, label, tuple(map(str, bins)), discrete=True)
 
 
-def _holds_counts(values: Floats, least: int) -> bool:
+def _is_unweighted(values: Floats, least: int) -> bool:
     """Whole numbers, unless `least` or more of them share a factor that chance would not give.
 
     That shows a weight. A factor of 2 may be a histogram added to itself.
     """
-    if np.any((values < 0) | (values % 1 != 0)):
+    if not are_counts(values):
         return False
     distinct = np.unique(values[values > 0]).astype(np.int64)
     factor = float(np.gcd.reduce(distinct))
@@ -224,19 +266,19 @@ def _from_uhi(name: str, given: Any) -> Binned:
     found, values = given.variances(**options), np.pad(values, widths)
     if found is None:  # as after any arithmetic on plain storage, a sum of counts included
         # A weight in the data would shorten every interval, so less evidence of one is enough.
-        if not _holds_counts(values, 4 if name == "data" else 12):
+        if not _is_unweighted(values, 4 if name == "data" else 12):
             return Binned(name, values, None, axes, lost_variances=True)
         note = "a histogram that kept no variances, whose whole numbers are counts"
         return Binned(name, values, values, axes, origin=Origin(note))
     variances = np.pad(as_floats(f"{name}.variances()", found, *_DIMENSIONS), widths)
     storage = getattr(getattr(given, "storage_type", None), "__name__", "Weight")
-    if storage != "Weight" and np.any((values < 0) | (values % 1 != 0)):
+    if storage != "Weight" and not are_counts(values):
         return Binned(name, values, None, axes, lost_variances=True)  # it only repeats its values
     return Binned(name, values, variances, axes)
 
 
 def _from_root(name: str, given: Any) -> Binned:
-    values, variances, axes, header = root_objects.contents_of(name, given)
+    values, variances, axes, header = contents_of(name, given)
     if not axes:
         return _from_arrays(name, Histogram(values))
     values = as_floats(name, values, *_DIMENSIONS)
@@ -253,7 +295,7 @@ def as_binned(name: str, given: Any) -> Binned:
         raise ValueError(f"{name} is None: pass a histogram or an array")
     elif isinstance(given, str | os.PathLike):
         raise ValueError(f"{name} is a file's name: pass fastsb.hep.read({str(given)!r})")
-    elif root_objects.class_of(given):
+    elif class_of(given):
         binned = _from_root(name, given)
     elif hasattr(given, "axes") and hasattr(given, "variances"):
         binned = _from_uhi(name, given)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..common.arrays import Floats
+from ..common.binning import Axis, common_axes
 from ..common.validation import as_floats
-from .binning import Axis, common_axes
 from .covariance import covariance_of
 from .histograms import Binned, as_binned, name_of_bin, unrolled
 from .migration import Migration, read_migration

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import gof
 from ..common.arrays import Floats, read_only
 from ..common.errors import warn_of_poor_fit
 from ..common.status import Status
 from ..common.streams import Seed, Streams
 from ..common.validation import as_count, as_floats, as_probability
+from ..gof import check as check_model
 from ..inference.intervals import interval, solve, with_warnings
 from ..inference.results import IntervalResult
 from ..methods import Method, as_method
@@ -162,7 +162,7 @@ def unfold(
     options: dict[str, Any] = {"rng": rng, "workers": workers, "progress": progress}
     found = interval(built.problem, built.y, built.H, level=each, method=method, **options)
     result = _unfolding(analysis, built, found, level, simultaneous or method.is_simultaneous)
-    check = gof.check(built.problem, built.y, rng=result.seed, workers=workers)
+    check = check_model(built.problem, built.y, rng=result.seed, workers=workers)
     if window := check.window:  # bins that can hold nothing have no row
         first, last = built.rows[[window.first, window.last]].tolist()
         check = replace(check, window=window._replace(first=first, last=last))

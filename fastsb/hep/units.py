@@ -8,8 +8,8 @@ from functools import reduce
 import numpy as np
 
 from ..common.arrays import Floats
+from ..common.binning import Axis, units_differ
 from ..common.files.labels import kind_of, rescaled, unit_of
-from .binning import Axis, units_differ
 from .histograms import Binned
 
 _PER_BIN = re.compile(r"(/|\bper\b)\s*bin\b(?!.?(width|size))", re.I)

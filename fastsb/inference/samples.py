@@ -17,8 +17,7 @@ from ..common.validation import (
     check_unknowns,
 )
 from ..likelihoods.base import BergerBoosSet
-from ..problem import Problem
-from ..problem.inverse_problem import likelihood_of
+from ..problem import Problem, likelihood_of
 from ..sampling import SAMPLERS, draw_points
 from ..sampling.body import meets_a_face, unit_rows
 from ..sampling.vaidya import VaidyaWalk

@@ -11,8 +11,7 @@ from ..common.monte_carlo import check_draws, estimate_quantile
 from ..common.parallel import Pool, run
 from ..common.streams import Seed, Streams
 from ..common.validation import as_count, as_floats, as_probability, check_size
-from ..problem import Problem
-from ..problem.inverse_problem import likelihood_of
+from ..problem import Problem, likelihood_of
 
 
 def llr(

@@ -16,7 +16,7 @@ from scipy.special import gammaln, pdtr, xlogy
 from ..common.arrays import Floats, range_basis, read_only
 from ..common.distributions import chi2_quantile
 from ..common.parallel import Pool, spans
-from ..common.validation import as_floats, element
+from ..common.validation import as_floats, check_counts, check_elements
 from ..constraints.feasible import feasible_set
 from ..kernels.active_set.tableau import DONE
 from ..kernels.counts.inversion import LARGE_MEAN, invert_poisson
@@ -164,20 +164,12 @@ class PoissonLikelihood(Likelihood):
 
     def check_data(self, y: Floats) -> None:
         counts = y[..., : self.bins]
-        faults = {
-            "a count cannot be negative. Pass a background as such, and do not subtract it": (
-                counts < 0
-            ),
-            "a count must be whole. Weighted or scaled data need Gaussian noise": counts % 1 != 0,
-            f"the limit for a count is {MAX_COUNT:g}": counts > MAX_COUNT,
-            "the response, the background and the constraints let no event into that bin": (
-                (counts > 0) & ~self._reachable & (self.mean_variance == 0)
-            ),
-        }
-        for cause, where in faults.items():
-            if where.any():
-                index = tuple(np.argwhere(where)[0])
-                raise ValueError(f"{element('y', index)} is {counts[index]:.15g}, but {cause}")
+        if_negative = ". Pass a background as such, and do not subtract it"
+        check_counts("y", counts, if_negative, ". Weighted or scaled data need Gaussian noise")
+        check_elements("y", counts, counts > MAX_COUNT, f"the limit for a count is {MAX_COUNT:g}")
+        stray = (counts > 0) & ~self._reachable & (self.mean_variance == 0)
+        cause = "the response, the background and the constraints let no event into that bin"
+        check_elements("y", counts, stray, cause)
 
     def observe(self, y: Floats, pool: Pool) -> "PoissonObservation":
         return PoissonObservation(self, self._data_sets(y), pool)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from ..calibration.uniform import simulated_quantiles
 from ..common.arrays import Floats
+from ..common.figures import axes_or_new, draw_boxes
 from ..common.parallel import Pool, run
 from ..common.streams import Seed, Streams
 from ..common.validation import as_count, as_probability, as_vectors
@@ -15,16 +16,18 @@ from ..inference.results import IntervalResult
 from ..inference.statistic import llr
 from ..likelihoods.base import BergerBoosSet
 from ..methods import AdaOSB
-from ..problem import Problem, model_of
-from ..problem.inverse_problem import likelihood_of
+from ..problem import Problem, likelihood_of, model_of
 from ..sampling import draw_points
-from .canvas import axes_or_new
 
 Results = IntervalResult | Sequence[IntervalResult]
 
 
 def _listed(results: Results) -> Sequence[IntervalResult]:
     return [results] if isinstance(results, IntervalResult) else results
+
+
+def _label(result: IntervalResult) -> str:
+    return f"{result.method}, level {result.level:g}"
 
 
 def llr_curve(
@@ -36,12 +39,55 @@ def llr_curve(
     truth: float | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The llr as a function of h'x, with each result's interval and critical values."""
+    """Draw the llr as a function of h'x, with each result's interval and critical values.
+
+    The llr of a value is how much worse the best fit becomes when h'x is held at that value. An
+    interval ends where the curve reaches the method's critical value, which a dot marks.
+
+    Parameters
+    ----------
+    problem : Problem
+        The response, the noise and the constraints.
+    y : array_like, shape (n,)
+        The data.
+    h : array_like, shape (p,)
+        The weights of the functional h'x.
+    results : IntervalResult or sequence of IntervalResult
+        What `interval` gave for these data and this functional. Each is a bar below the curve.
+    truth : float, optional
+        The true value of h'x, which is drawn as a dashed line.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. Without them, pyplot opens a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    ValueError
+        If y or h does not fit the problem, or a result is for several functionals.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> import fastsb
+    >>> noise = fastsb.Gaussian(sigma=1)
+    >>> problem = fastsb.Problem([[1, 0], [0, 1]], noise=noise, constraints="nonnegative")
+    >>> y, h = [3, 1], [1, -1]
+    >>> results = [fastsb.interval(problem, y, h, method=name) for name in ("osb", "ssb")]
+    >>> ax = fastsb.plot.llr_curve(problem, y, h, results, truth=1.5, ax=Figure().subplots())
+    >>> ax.get_legend_handles_labels()[1]
+    ['llr', 'osb, level 0.95', 'ssb, level 0.95', 'truth']
+    """
     results, h = _listed(results), problem._functional(h)
     if any(np.ndim(result.low) for result in results):
         raise ValueError("llr_curve takes results for the one functional h")
     ends = np.array([[result.low, result.high] for result in results])
-    shown = np.append(ends[np.isfinite(ends)], [h @ results[0].fit] + [truth] * (truth is not None))
+    shown = np.append(ends[np.isfinite(ends)], h @ results[0].fit)
+    if truth is not None:
+        shown = np.append(shown, truth)
     margin = 0.15 * (np.ptp(shown) or 4 * model_of(problem).functionals(h[None]).units[0])
     left, right = shown.min() - margin, shown.max() + margin
     mu = np.union1d(np.linspace(left, right, 300), shown)
@@ -51,9 +97,7 @@ def llr_curve(
     ax.plot(mu, np.where(np.isfinite(values), values, np.nan), color="0.15", label="llr")
     top = np.nanmax(np.append([result.critical for result in results], 1.0)) * 1.6
     for i, (result, pair) in enumerate(zip(results, np.clip(ends, left, right), strict=True)):
-        label = f"{result.method}, level {result.level:g}"
-        colour = f"C{i}"
-        height = -0.04 * top * (i + 1)
+        label, colour, height = _label(result), f"C{i}", -0.04 * top * (i + 1)
         ax.plot(pair, [height] * 2, color=colour, linewidth=4, solid_capstyle="butt", label=label)
         ax.plot(pair, result.critical, "o", color=colour)
         ax.vlines(pair, height, np.nan_to_num(result.critical), color=colour, linestyle=":")
@@ -76,45 +120,54 @@ def spectrum(
     truth: ArrayLike | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """One interval for each bin, as a box between its ends. An arrow marks an infinite end."""
+    """Draw one interval for each bin, as a box between its ends.
+
+    An arrow marks an infinite end, and the word "empty" an interval that holds no value.
+
+    Parameters
+    ----------
+    results : IntervalResult or sequence of IntervalResult
+        What `interval` gave for k functionals, one for each bin. Several results stand side by
+        side.
+    edges : array_like, shape (k + 1,), optional
+        The edges of the bins. Without them, the bins are numbered from 0.
+    truth : array_like, shape (k,), optional
+        The true contents of the bins, which are drawn as steps.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. Without them, pyplot opens a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    ValueError
+        If `edges` or `truth` has the wrong length, or is not finite.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from matplotlib.figure import Figure
+    >>> import fastsb
+    >>> noise = fastsb.Gaussian(sigma=1)
+    >>> problem = fastsb.Problem([[1, 0], [0, 1]], noise=noise, constraints="nonnegative")
+    >>> result = fastsb.interval(problem, [9, 0], np.eye(2), method="osb")
+    >>> ax = fastsb.plot.spectrum(result, edges=[0, 10, 30], ax=Figure().subplots())
+    >>> [f"{box.get_height():.2f}" for box in ax.containers[0]]  # the second stops at zero
+    ['3.92', '1.96']
+    """
     results = _listed(results)
     k = np.size(results[0].low)
-    edges = (
-        np.arange(k + 1) - 0.5
-        if edges is None
-        else as_vectors("edges", edges, k + 1, "edges of the bins")
-    )
+    edges = np.arange(k + 1) - 0.5 if edges is None else edges
+    edges = as_vectors("edges", edges, k + 1, "edges of the bins")
     ends = np.array([np.reshape([result.low, result.high], (2, k)) for result in results])
-    ax, shown = axes_or_new(ax), ends[np.isfinite(ends)]
+    ax = axes_or_new(ax)
     if truth is not None:
         truth = as_vectors("truth", truth, k, "bins")
         ax.stairs(truth, edges, baseline=None, color="0.15", label="truth", zorder=3)
-        shown = np.append(shown, truth)
-    margin = 0.08 * (np.ptp(shown) or 1.0) if shown.size else 1.0
-    floor, ceiling = (shown.min() - margin, shown.max() + margin) if shown.size else (-1.0, 1.0)
-    width = 0.9 * np.diff(edges) / len(results)
-    for i, (result, pair) in enumerate(zip(results, ends, strict=True)):
-        centres = edges[:-1] + 0.05 * np.diff(edges) + (i + 0.5) * width
-        (low, high) = np.clip(pair, floor, ceiling)
-        label = f"{result.method}, level {result.level:g}"
-        boxes = ax.bar(
-            centres,
-            high - low,
-            width,
-            low,
-            color=f"C{i}",
-            edgecolor=f"C{i}",
-            alpha=0.55,
-            label=label,
-        )
-        for box in boxes:
-            box.sticky_edges.y.clear()
-        for end, drawn, arrow in zip(pair, (low, high), "v^", strict=True):
-            ax.plot(centres[np.isinf(end)], drawn[np.isinf(end)], arrow, color=f"C{i}")
-        for centre in centres[np.isnan(low)]:
-            ax.text(
-                centre, 0.5, "empty", rotation=90, ha="center", transform=ax.get_xaxis_transform()
-            )
+    draw_boxes(ax, edges, ends, list(map(_label, results)), () if truth is None else truth)
     ax.set(xlabel="bin", ylabel="content")
     ax.legend(fontsize="small")
     return ax
@@ -131,7 +184,52 @@ def berger_boos(
     workers: int | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """adaOSB's set B for two unknowns, with uniform points coloured by their quantile."""
+    """Draw adaOSB's set B for two unknowns, with points coloured by their quantile of the llr.
+
+    B holds the x that meet the constraints and that the data do not rule out: it misses the truth
+    with a small probability eta at most. adaOSB takes its critical values from the largest
+    quantiles of the llr in B, so the colours show which truths make the interval long.
+
+    Parameters
+    ----------
+    problem : Problem
+        The response, the noise and the constraints, for two unknowns.
+    y : array_like, shape (n,)
+        The data.
+    h : array_like, shape (2,)
+        The weights of the functional h'x.
+    level : float
+        The confidence level of the interval, which sets eta and the quantile.
+    size : int
+        The number of points, which are spread evenly over B.
+    rng : int, numpy.random.Generator or None
+        The seed of the points and of the simulations at each.
+    workers : int, optional
+        The number of threads. Without it, all cores are used.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. Without them, pyplot opens a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    ValueError
+        If there are not two unknowns, y or h does not fit the problem, or adaOSB cannot treat it.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> import fastsb
+    >>> noise = fastsb.Gaussian(sigma=1)
+    >>> problem = fastsb.Problem([[1, 0], [0, 1]], noise=noise, constraints="nonnegative")
+    >>> ax = Figure().subplots()
+    >>> ax = fastsb.plot.berger_boos(problem, [1, 0.3], [1, -1], level=0.68, size=20, rng=0, ax=ax)
+    >>> ax.get_legend_handles_labels()[1]
+    ['B, eta = 0.01', 'best fit']
+    """
     model, y = likelihood_of(problem), problem._data(y)
     if model.unknowns != 2:
         raise ValueError(f"berger_boos draws two unknowns, but K has {model.unknowns} columns")
@@ -143,9 +241,11 @@ def berger_boos(
     def job(pool: Pool) -> tuple[Floats, ...]:
         observation = model.observe(y, pool)
         region = observation.berger_boos(eta)
-        points = draw_points(region, size, "auto", streams[0])
+        points = draw_points(region, size, "auto", streams["points"])
         draws = max(4000, round(100 / (1 - level)))
-        quantiles = simulated_quantiles(observation, points, H, level + eta, draws, streams[1])
+        quantiles = simulated_quantiles(
+            observation, points, H, level + eta, draws, streams["quantiles"]
+        )
         outline = _outline(region)
         return *map(model.to_x, (outline, points, observation.fit.x)), quantiles[0, :, 0]
 

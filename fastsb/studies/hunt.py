@@ -19,8 +19,7 @@ from ..common.parallel import Pool, run
 from ..common.streams import Seed, Streams
 from ..common.validation import as_count, as_probability
 from ..likelihoods.base import Observation
-from ..problem import Problem, model_of
-from ..problem.inverse_problem import likelihood_of
+from ..problem import Problem, likelihood_of, model_of
 from ..solvers.linear_programs import farthest_unseen
 from .checkpoint import path_for_truth
 from .coverage import Methods, coverage, named_methods

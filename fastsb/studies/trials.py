@@ -12,8 +12,7 @@ from ..common.parallel import Pool
 from ..common.streams import Streams
 from ..likelihoods.base import DataSet, Functionals
 from ..methods import Method
-from ..problem import Problem
-from ..problem.inverse_problem import likelihood_of
+from ..problem import Problem, likelihood_of
 
 FAILED = "failed"
 # The branches of a study's streams. By these numbers a resumed study meets the same data sets.

@@ -1,5 +1,6 @@
 """The command line, and files as people save them."""
 
+import inspect
 import json
 import pickle
 
@@ -9,8 +10,9 @@ from scipy.optimize import LinearConstraint
 
 import fastsb
 from fastsb.cli import execute
+from fastsb.cli.gof import gof
 from fastsb.common.files.arrays import read_array
-from tests.helpers import unit_problem
+from tests.helpers import run_python, unit_problem
 
 K, Y, H = np.array([[2, 0.5], [1, 1500], [-0.25, 1]]), np.array([3.5, 40, 1]), np.array([1.0, -1])
 REST = "--sigma 1 --constraints nonnegative --seed 0 --json"
@@ -138,6 +140,8 @@ def test_a_single_column_with_decimal_commas(run, tmp_path):
         (b"2,1\n1,2\n3,1\nTotal,4\n", "line 4 is a row of totals"),
         (b"2;1,500\n1;2\n3;1\n", "may be a decimal mark or group thousands"),
         (b"2;1.500\n1;2,5\n3;1\n", "'1.500' is not a plain number"),
+        (b'"1,800.5",1\n1,2\n3,1\n', "without grouping their thousands"),
+        (b"2;1 800,5\n1;2\n3;1\n", "without grouping their thousands"),
         (b"2,50%\n1,2\n3,1\n", "'50%' is not a plain number"),
         (b"2,nan\n1,2\n3,1\n", "K[0, 1] is nan"),
         (b"0,1\n2,1\n1,2\n", "may number the columns"),
@@ -229,6 +233,19 @@ def test_a_sample_may_have_a_header(run, tmp_path, first):
     (tmp_path / "m.csv").write_text(f"{first}\n{SAMPLE}")
     report = run("gof m.csv --dist norm --parameters 91,1 --select none --json")[1]
     assert json.loads(report)["size"] == 40
+
+
+@pytest.mark.parametrize("line", [2, 9, 42])
+def test_a_missing_number_as_pandas_writes_it_is_not_dropped(tmp_path, line):
+    lines = ["mass", *SAMPLE.split()]
+    lines.insert(line - 1, '""')
+    (path := tmp_path / "m.csv").write_text("\n".join(lines))
+    with pytest.raises(ValueError, match=f"line {line}, column 1: the cell is empty"):
+        read_array(str(path), "sample", None)
+    path.write_text(f'Run 7\n""\nmass\n\n{SAMPLE}')
+    assert read_array(str(path), "sample", None).values.size == 40
+    path.write_text(f'mass\n""\n{SAMPLE}')
+    assert read_array(f"{path}:lines=3..", "sample", None).values.size == 40
 
 
 def test_a_figure_that_cannot_be_written_leaves_nothing_behind(run, tmp_path):
@@ -328,3 +345,30 @@ def test_a_study_writes_its_table_and_figures(run, tmp_path):
 def test_half_of_a_number_with_a_decimal_comma_is_no_column(run, tmp_path):
     (tmp_path / "m.csv").write_text(SAMPLE.replace(".", ","))
     assert "--decimal comma" in run("gof m.csv:1 --dist norm --parameters 91,1")[2][0]
+
+
+def test_help_loads_no_companion_package():
+    code = """
+import contextlib, io, sys
+from fastsb.cli import execute, fastsb
+for command in [[], *([name] for name in fastsb.commands)]:
+    with contextlib.redirect_stdout(io.StringIO()) as out:
+        assert execute([*command, "--help"]) == 0
+    assert out.getvalue().startswith(" ".join(["Usage: fastsb", *command]))
+companions = {f"fastsb.{name}" for name in ("gof", "sps", "folding", "hep", "plot")}
+print(*sorted(fastsb.commands), (companions | {"scipy.stats", "matplotlib"}) & set(sys.modules))
+import fastsb.hep
+print("matplotlib" in sys.modules)
+"""
+    assert run_python(code) == "coverage example gof interval study unfold set()\nFalse\n"
+
+
+def test_the_version(run):
+    assert run("--version")[:2] == (0, f"fastsb, version {fastsb.__version__}\n")
+
+
+def test_the_defaults_of_gof_are_those_of_the_library():
+    options = {option.name: option.default for option in gof.params}
+    parameters = inspect.signature(fastsb.gof.smooth_test).parameters
+    for name in ("select", "draws", "level"):
+        assert options[name] == parameters[name].default

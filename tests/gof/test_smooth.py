@@ -195,7 +195,7 @@ def test_the_corrected_model_is_a_distribution_that_fits():
         ([0.5, 2], SimpleNamespace(cdf=lambda x: x), {}, "outside the support"),
         ([0.5, 2], SimpleNamespace(cdf=lambda x: x.clip(0, 1)), {}, "outside the support"),
         ([3, 4], stats.expon, {"edges": [-1, 0, 1]}, "bin 0 has 3 counts, but is outside"),
-        ([3, 0.5], [1, 1], {}, "must be counts"),
+        ([3, 0.5], [1, 1], {}, "must be whole"),
         ([1, 2], stats.norm(0, -1), {}, "parameters are wrong"),
         ([1, 2], stats.gamma, {}, "parameters filled in"),
         ([1, 2], stats.poisson, {}, "parameters filled in"),

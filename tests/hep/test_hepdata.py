@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from fastsb import PoorFitWarning, hep
-from tests.common.test_text_tables import EDGES, ERRORS, OSB, R, Y, folder, low_ends  # noqa: F401
+from tests.common.tables import EDGES, ERRORS, OSB, R, Y, folder, low_ends  # noqa: F401
 
 BINS = [{"low": low, "high": high} for low, high in pairwise(EDGES)]
 CORRELATION = np.array([[1, 0.4, 0.1], [0.4, 1, 0.2], [0.1, 0.2, 1]])
@@ -230,3 +230,16 @@ def test_a_density_in_other_words_must_be_declared(header):
 def test_the_name_of_the_contents_does_not_excuse_a_systematic_error(header, label):
     with pytest.raises(ValueError, match="not plainly one statistical"):
         low_ends(read(Y, BINS, header=header, errors={label: ERRORS}))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "it holds no dependent variable"),
+        ("independent_variables: []\ndependent_variables: [{header: , values: []}]", "'name' is"),
+    ],
+)
+def test_an_incomplete_table_is_refused_with_its_cause(text, cause):
+    Path("t.yaml").write_text(text)
+    with pytest.raises(ValueError, match=cause):
+        hep.read("t.yaml")

@@ -10,8 +10,7 @@ from scipy import stats
 from fastsb import PoorFitWarning
 from fastsb.hep import Histogram, closure, unfold
 from tests.helpers import FALSE_ALARM, ends
-from tests.hep.test_statistics import treatment
-from tests.hep.test_unfold import filled, same
+from tests.hep.histograms import filled, same, treatment
 from tests.simulations import LEVEL, Experiment, equal_bins, falling, peaked
 
 SHAPE = "shape within true bins"

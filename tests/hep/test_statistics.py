@@ -7,14 +7,10 @@ from scipy import linalg, stats
 
 from fastsb.hep import Histogram, read, unfold
 from tests.helpers import FALSE_ALARM, ends
-from tests.hep.test_unfold import COUNTS, TRUTH, Y, by_hand, filled, same
+from tests.hep.histograms import COUNTS, TRUTH, Y, by_hand, filled, same, treatment
 from tests.simulations import LEVEL, Experiment, equal_bins, falling
 
 OPTIONS = {"truth_axis": 1, "method": "osb", "level": LEVEL, "shape_error": False}
-
-
-def treatment(result, name="statistics of the response"):
-    return {source.name: source.treatment for source in result.sources}[name]
 
 
 def added_covariance(result):

@@ -15,32 +15,11 @@ from fastsb.hep import Histogram, closure, unfold
 from fastsb.hep.analysis import Analysis
 from fastsb.hep.inputs import Measurement
 from tests.helpers import FALSE_ALARM, ends, run_python
+from tests.hep.histograms import CONTENTS, COUNTS, EDGES, TRUTH, TWO_AXES, Y, by_hand, filled, same
 
-EDGES = [0.0, 1.0, 2.0, 4.0]
-# [measured, true]
-COUNTS = np.array([[700.0, 100, 0], [100, 600, 150], [0, 100, 450]])
-TRUTH = np.array([1000.0, 1000, 800])
-K, Y = COUNTS / TRUTH, np.array([380.0, 420, 260])
+K = COUNTS / TRUTH
 Z = stats.norm.isf(0.025)
 EXACT = {"method": "osb", "response_error": False}
-
-
-def filled(values, *axes, flow=False, variances=None):
-    axes = [hist.axis.Variable(edges) for edges in axes or [EDGES] * np.ndim(values)]
-    histogram = hist.Hist(*axes, storage=hist.storage.Weight())
-    view = histogram.view(flow=flow)
-    view.value, view.variance = values, values if variances is None else variances
-    return histogram
-
-
-def by_hand(K, y, H, constraints="nonnegative", background=None, **noise):
-    options = {"constraints": constraints, "background": background}
-    problem = fastsb.Problem(K, noise=fastsb.Poisson(**noise), **options)
-    return ends(fastsb.interval(problem, y, H, method="osb"))
-
-
-def same(result, expected):
-    np.testing.assert_allclose(ends(result), expected, rtol=1e-6, atol=1e-6)
 
 
 def test_every_kind_of_histogram_gives_the_same_answer(tmp_path):
@@ -273,10 +252,6 @@ def test_readings_come_first_in_the_notes():
     notes = analysis.build(Measurement(Y, np.diag(Y), "Gaussian", ("cov.csv: a matrix",))).notes
     assert notes[:2] == ("response.csv: a matrix", "cov.csv: a matrix")
     assert "efficiency is 1" in notes[2]
-
-
-TWO_AXES = {"response": 100 * np.eye(6).reshape(2, 3, 2, 3), "truth_axis": 1, "method": "osb"}
-CONTENTS = np.array([[1.0, 2, 3], [4, 5, 6]])
 
 
 def test_a_result_has_one_order_of_bins():

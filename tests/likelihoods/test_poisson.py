@@ -6,8 +6,7 @@ from scipy import stats
 from scipy.special import xlogy
 
 import fastsb
-from tests.helpers import FALSE_ALARM, SIGMAS, ends
-from tests.solvers.test_counts import counting
+from tests.helpers import FALSE_ALARM, SIGMAS, counting, ends
 
 
 def exact_ends(count, background, level):

@@ -10,16 +10,11 @@ from scipy.special import xlogy
 
 import fastsb
 from fastsb.likelihoods.poisson import PoissonToys
-from tests.helpers import FALSE_ALARM, ends
+from tests.helpers import FALSE_ALARM, counting, ends
 from tests.random_counts import box_ends, clarabel_deviance, random_counts
 from tests.random_problems import CONSTRAINTS, RESPONSES, recedes
 
 CRITICAL = stats.chi2.ppf(0.95, 1)
-
-
-def counting(K, constraints="nonnegative", background=None, **noise):
-    noise = fastsb.Poisson(**noise)
-    return fastsb.Problem(K, noise=noise, constraints=constraints, background=background)
 
 
 def deviance(y, mean):

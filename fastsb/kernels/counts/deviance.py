@@ -47,7 +47,8 @@ def deviance(count: float, mean: float, mean_variance: float) -> float:
         return math.inf
     excess = (nu - count) / count
     logarithm = math.log1p(excess) if excess > -0.5 else math.log(nu / count)
-    return 2.0 * count * (excess - logarithm) + mean_variance * ((count - nu) / nu) ** 2
+    slope = (count - nu) / nu
+    return 2.0 * count * (excess - logarithm) + mean_variance * slope * slope
 
 
 @inlined

@@ -5,17 +5,12 @@ import math
 from ..jit import Floats, inlined, kernel
 from .deviance import deviance
 
-# For a much smaller mean, a square within `deviance` overflows. Only the logarithm still varies.
-_TINY = 1e-100
-
 
 @inlined
 def checked_deviance(count: float, mean: float) -> float:
     """Infinite if the mean is negative, infinite or NaN, or is zero under a positive count."""
     if not 0.0 <= mean < math.inf:
         return math.inf
-    if count > 0.0 and mean < _TINY:
-        return deviance(count, _TINY, 0.0) + 2.0 * count * math.log(_TINY / mean)
     return deviance(count, mean, 0.0)
 
 
