@@ -1,7 +1,6 @@
-"""The docs' examples run, and their signatures are the code's."""
+"""The docs' examples run, and the reference lists every public name."""
 
 import doctest
-import inspect
 import re
 from pathlib import Path
 
@@ -49,13 +48,17 @@ def test_command_line_examples(tmp_path, monkeypatch):
     assert {execute(command.split()) for command in commands} == {0}
 
 
-def test_the_reference_has_every_public_name_with_its_signature():
-    page = (ROOT / "docs/api.md").read_text()
-    for name in fastsb.__all__:
-        assert re.search(rf"`(fastsb\.)?{name}\b", page)
-    documented = re.findall(r"^### `(\w+)(\(.*\))`", page, re.M)
-    assert len(documented) == 17
-    for name, written in documented:
-        parameters = inspect.signature(getattr(fastsb, name)).parameters.values()
-        bare = [parameter.replace(annotation=parameter.empty) for parameter in parameters]
-        assert written == str(inspect.Signature(bare))
+@pytest.mark.slow
+def test_the_example_of_forward_folding(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (command,) = re.findall(r"^fastsb (.*)", (ROOT / "docs/folding.md").read_text(), re.M)
+    assert execute(command.split()) == 0
+
+
+def test_the_reference_has_every_public_name_once():
+    pages = [ROOT / "docs/api.md", *(ROOT / "docs/reference").glob("*.md")]
+    listed = re.findall(r"^::: fastsb\.(.*)", "".join(map(Path.read_text, pages)), re.M)
+    # The entry of a sub-package stands for all the names in its `__all__`.
+    packages = {"chains", "examples", "folding", "gof", "hep", "plot", "sps"}
+    results = {f"studies.{name}" for name in set(fastsb.studies.__all__) - set(fastsb.__all__)}
+    assert sorted(listed) == sorted({*fastsb.__all__, *packages, *results})
