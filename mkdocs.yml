@@ -45,6 +45,8 @@ theme:
   font: false # web fonts would come from another host
   features: [navigation.sections, navigation.footer, toc.follow]
 
+extra_css: [style.css]
+
 markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences

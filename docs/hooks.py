@@ -22,14 +22,24 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
     return files
 
 
-class FunctionsBeforeModules(griffe.Extension):
-    """Where a function has the name of its module, a package exports the function.
-
-    Griffe does not run the code, and would take `fastsb.coverage` for the module.
-    """
+class Reference(griffe.Extension):
+    """Adjustments to what Griffe reads from the source for mkdocstrings."""
 
     def on_package(self, *, pkg: griffe.Module, **_: Any) -> None:
+        """Griffe does not run the code, and takes `fastsb.coverage` for the module of that name."""
         for name in map(str, pkg.exports or ()):
             if (member := pkg[name]).is_module and name in member.members:
                 pkg.del_member(name)
                 pkg.set_member(name, griffe.Alias(name, member[name]))
+
+    def on_instance(self, *, obj: griffe.Object, **_: Any) -> None:
+        """Keep a type such as `array, shape (n,)` from being read and reprinted as Python."""
+        if obj.docstring:
+            text = obj.docstring.value
+            obj.docstring.value = text.replace(", shape (", ", shape\N{NO-BREAK SPACE}(")
+
+    def on_class(self, *, cls: griffe.Class, **_: Any) -> None:
+        """Hide the constructor of a result, which only the package calls."""
+        text = cls.docstring.value if cls.docstring else ""
+        if "Attributes\n" in text and "Parameters\n" not in text:
+            cls.members.pop("__init__", None)
