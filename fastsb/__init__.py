@@ -11,22 +11,12 @@ from importlib import import_module
 from types import ModuleType
 
 from . import examples
-from .common.errors import (
-    CheckpointWarning,
-    PoorFitWarning,
-    SamplingWarning,
-    SolverError,
-    UnboundedWarning,
-)
+from .common import SolverError
+from .common.errors import CheckpointWarning, PoorFitWarning, SamplingWarning, UnboundedWarning
 from .common.status import Status
-from .common.version import __version__ as __version__
-from .inference.intervals import interval
-from .inference.results import IntervalResult
-from .inference.samples import sample, vaidya_walk
-from .inference.statistic import llr, null_quantile
-from .likelihoods.gaussian import Gaussian
-from .likelihoods.poisson import Poisson
-from .likelihoods.symmetric import Symmetric
+from .common.version import __version__
+from .inference import IntervalResult, interval, llr, null_quantile, sample, vaidya_walk
+from .likelihoods import Gaussian, Poisson, Symmetric
 from .methods import PO, SPS, AdaOSB, Affine
 from .problem import Nuisance, Problem
 from .studies import coverage, coverage_hunt, hunt, pratt_bound

@@ -6,17 +6,14 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from .calibration.uniform import default_regressor, predicted_quantiles
-from .common.arrays import Floats, read_only
+from .common import Floats, Pool, Seed, Streams, read_only, run
 from .common.errors import warn_of_poor_fit
 from .common.mixing import effective_sample_size, r_hat
-from .common.parallel import Pool, run
-from .common.streams import Seed, Streams
 from .common.validation import as_choice, as_count, as_probability, check_size
-from .likelihoods.base import BergerBoosSet
+from .likelihoods import BergerBoosSet
 from .methods import AdaOSB
 from .problem import Problem, likelihood_of
-from .sampling import CHAINS, draw_points
+from .sampling import CHAINS
 
 __all__ = ["Ensemble", "effective_sample_size", "ensemble", "r_hat"]
 
@@ -116,21 +113,14 @@ def ensemble(
     sampler = as_choice("sampler", sampler, CHAINS)
     shape = CHAINS[sampler], as_count("steps", steps, minimum=4)
     check_size("the ensemble", (*shape, model.unknowns))
-    recipe = AdaOSB(calibration="uniform", regressor=regressor)
+    recipe = AdaOSB(
+        calibration="uniform", sampler=sampler, samples=math.prod(shape), regressor=regressor
+    )
     recipe.check(model, level)
-    eta = recipe.eta_at(level)
 
     def job(pool: Pool) -> tuple[BergerBoosSet, Floats, Floats]:
-        region = model.observe(y, pool).berger_boos(eta)
-        anchors = region.anchors(H, level)
-        training, points = (
-            draw_points(region, math.prod(shape), sampler, streams[name], anchors=anchors)
-            for name in ("training", "points")
-        )
-        fitted = default_regressor() if regressor is None else regressor
-        quantiles = predicted_quantiles(
-            region.observation, training, points, H, level + eta, fitted, streams["quantiles"]
-        )
+        region = model.observe(y, pool).berger_boos(recipe.eta_at(level))
+        points, quantiles, _ = recipe.uniform_quantiles(region, H, level, streams, regress=True)
         return region, model.to_x(points), quantiles[0]
 
     region, points, quantiles = run(job, workers, progress)

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from scipy.special import ndtr
 
-from .common.arrays import Floats
-from .common.streams import Seed, Streams
+from .common import Floats, Seed, Streams
 from .common.validation import as_choice
-from .likelihoods.gaussian import Gaussian
+from .likelihoods import Gaussian
 from .problem import Problem
 
 __all__ = ["EXAMPLES", "Example", "load", "three_d", "two_d", "unfolding"]
@@ -64,7 +64,8 @@ class Example:
         ndarray, shape (n,)
             The data.
         """
-        return self.problem.noise.simulate(self.problem.K @ self.x, Streams.of(rng).generator())
+        sigma = cast(Gaussian, self.problem.noise).sigma
+        return Streams.of(rng).generator().normal(self.problem.K @ self.x, cast(Floats, sigma))
 
 
 def _identity(x: list[float], h: list[float]) -> Example:

@@ -14,10 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..common.arrays import Floats
-from ..common.errors import SolverError
-from ..common.streams import Streams
-from ..likelihoods.base import Optimum
+from ..common import Floats, SolverError, Streams
+from ..likelihoods import Optimum
 from .candidates import Candidate, Effort, Evaluation, Evaluator
 
 _STEPS = 4  # in each round
@@ -78,7 +76,7 @@ class Ascent:
             found = evaluator.evaluate(fit, list(heads), draws, streams[step])
             paths = [heads[one.candidate] for one in found]
             for path, one in zip(paths, found, strict=True):
-                gradient = region.whitened_gradient(one.gradient) / (2 * evaluator.tail)
+                gradient = one.gradient * region.sigma / (2 * evaluator.tail)
                 breadth = np.abs(gradient).sum() / (np.linalg.norm(gradient) or 1.0)
                 path.append(path[-1] + stride * breadth * gradient)
         return [Candidate.near(np.mean(path[2:], axis=0)) for path in paths]

@@ -10,9 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..common.arrays import Floats
+from ..common import Floats, Streams
 from ..common.monte_carlo import Quantile, reaches
-from ..common.streams import Streams
 from .candidates import Candidate, Evaluator
 
 # Of the range of a smooth sample, the largest twentieth of the gaps hold about a quarter.

@@ -11,10 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..common.arrays import Floats
+from ..common import Floats, Streams
 from ..common.monte_carlo import Quantile, estimate_quantile
-from ..common.streams import Streams
-from ..likelihoods.base import BergerBoosSet, Likelihood, Optimum
+from ..likelihoods import BergerBoosSet, Likelihood, Optimum
 from .quantile import draw_blocks, draw_llr
 
 _MOMENTUM = 0.5

@@ -13,9 +13,9 @@ import numpy as np
 import scipy.linalg
 from scipy.special import bdtr
 
-from ..common.arrays import Floats, aligned, binary_scale, range_basis
-from ..common.parallel import Pool, spans, task_size
-from ..common.streams import Streams
+from ..common import Floats, Pool, Streams, spans
+from ..common.arrays import aligned, binary_scale, range_basis
+from ..common.parallel import task_size
 from ..common.validation import as_count, as_floats, check_size
 from ..kernels.algebra.dense import PANEL
 from ..kernels.algebra.lanes import padded

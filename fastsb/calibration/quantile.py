@@ -7,12 +7,10 @@ from itertools import product
 
 import numpy as np
 
-from ..common.arrays import Floats
+from ..common import Floats, Pool, Streams, spans
 from ..common.monte_carlo import Quantile, in_blocks
-from ..common.parallel import Pool, spans
-from ..common.streams import Streams
-from ..likelihoods.base import Likelihood, NullDistribution
-from ..solvers.least_squares import Draws
+from ..likelihoods import Likelihood, NullDistribution
+from ..solvers import Draws
 
 
 @dataclass(frozen=True)

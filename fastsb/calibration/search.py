@@ -18,12 +18,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common.arrays import Floats
+from ..common import Floats, Streams
 from ..common.monte_carlo import Quantile
-from ..common.streams import Streams
-from ..kernels.active_set.tableau import BUDGET, RAY
-from ..likelihoods.base import BergerBoosSet, Optimum
-from ..solvers.least_squares import Move
+from ..likelihoods import BergerBoosSet, Optimum
+from ..solvers import BUDGET, RAY, Move
 from .ascent import Ascent, Maximum
 from .atoms import Sweep, atom_spacing
 from .candidates import Candidate, Effort, Evaluation, Evaluator

@@ -6,18 +6,10 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ..common.arrays import Floats
+from ..common import Floats, Streams, spans
 from ..common.monte_carlo import Quantile, estimate_quantile
-from ..common.parallel import spans
-from ..common.streams import Streams
-from ..likelihoods.base import BergerBoosSet, Observation
+from ..likelihoods import BergerBoosSet, Observation
 from .quantile import NOT_NEEDED, End, draw_llr
-
-
-def default_regressor() -> Any:
-    from sklearn.ensemble import HistGradientBoostingRegressor
-
-    return HistGradientBoostingRegressor(loss="quantile")
 
 
 def quantile_parameters(regressor: Any) -> list[str]:
@@ -46,7 +38,7 @@ def simulated_quantiles(
     pool.begin("drawing", len(points) * len(H) * draws)
 
     def at(z: Floats) -> list[Quantile]:
-        samples = (draw_llr(model, z, h, draws, streams, pool) for h in H)
+        samples = (draw_llr(model, z, h, draws, streams["toys"], pool) for h in H)
         return [estimate_quantile(llr, level) for llr in samples]
 
     return np.moveaxis(np.array(pool.branch(at, points)), -1, 0)
@@ -63,7 +55,10 @@ def predicted_quantiles(
 ) -> Floats:
     """The same by regression on one draw at each training point. The errors are unknown."""
     from sklearn.base import clone
+    from sklearn.ensemble import HistGradientBoostingRegressor
 
+    if regressor is None:
+        regressor = HistGradientBoostingRegressor(loss="quantile")
     model, pool = observation.model, observation.pool
     normals = streams["toys"].generator().standard_normal((len(training), model.normals_per_toy))
     llr = model.llr_at(training, H, normals, pool)

@@ -11,7 +11,7 @@ import click
 from numba.core import event
 from tqdm import tqdm
 
-from ..common.errors import SolverError
+from ..common import SolverError
 from ..common.reporting import printable
 from ..common.version import __version__
 from . import gof, intervals, studies, unfold
@@ -25,7 +25,8 @@ from . import gof, intervals, studies, unfold
         studies.study,
         unfold.unfold_files,
         gof.gof,
-    ]
+    ],
+    context_settings={"show_default": True},
 )
 @click.version_option(__version__, prog_name="fastsb")
 def fastsb() -> None:

@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common.arrays import Floats
-from ..common.reporting import Table, format_ends
-from ..common.streams import Streams
-from ..inference.intervals import interval
-from ..likelihoods.poisson import Poisson
+from ..common import Floats, Streams, Table
+from ..common.reporting import format_ends
+from ..inference import interval
+from ..likelihoods import Poisson
 from ..problem import Problem
 
 _PARTICLES = 5000

@@ -6,7 +6,7 @@ from typing import Any
 import click
 import numpy as np
 
-from ..common.arrays import Floats
+from ..common import Floats
 from .inputs import Reader
 from .options import decimal_option, plot_option, run_options
 from .output import check_figure, save_figure, show
@@ -47,19 +47,15 @@ def _sample(reader: Reader, source: str) -> Floats:
 @click.option("--dist", required=True, metavar="NAME", help="A distribution of scipy.stats.")
 @click.option("--parameters", metavar="NUMBERS", help="Its shapes, loc and scale, such as 0,2.5.")
 @click.option("--fit", is_flag=True, help="Fit them to the sample instead, and allow for that.")
-@click.option("--max-order", type=click.IntRange(1), default=6, show_default=True, metavar="M")
+@click.option("--max-order", type=click.IntRange(1), default=6, metavar="M")
 @click.option(
-    "--select",
-    type=click.Choice(["aic", "bic", "none"], case_sensitive=False),
-    default="aic",
-    show_default=True,
+    "--select", type=click.Choice(["aic", "bic", "none"], case_sensitive=False), default="aic"
 )
 @plot_option("A file for the figure.")
 @click.option(
     "--draws",
     type=click.IntRange(1),
     default=1999,
-    show_default=True,
     metavar="N",
     help="Simulated samples, where they are needed.",
 )

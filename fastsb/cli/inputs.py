@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..common.arrays import Floats
+from ..common import Floats
 from ..common.files.arrays import read_array
 from ..common.files.labels import ranges_of
 from ..common.files.sources import find_member, members_of
-from ..likelihoods.base import Noise
-from ..likelihoods.gaussian import Gaussian
+from ..likelihoods import Gaussian, Noise
 from ..problem import Problem
 from .options import constraint_names
 

@@ -10,9 +10,8 @@ from typing import Any
 
 import click
 
-from ..common.arrays import Floats
-from ..common.reporting import Table, to_plain
-from ..common.streams import Streams
+from ..common import Floats, Streams, Table
+from ..common.reporting import to_plain
 from ..examples import load
 from ..inference import intervals
 from ..inference.results import HEADERS, table_rows

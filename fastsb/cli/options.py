@@ -6,11 +6,10 @@ from typing import Any
 
 import click
 
-from ..common.arrays import Floats
+from ..common import Floats
 from ..constraints.rows import NAMES
 from ..examples import EXAMPLES
-from ..likelihoods.poisson import Poisson
-from ..likelihoods.symmetric import Symmetric
+from ..likelihoods import Poisson, Symmetric
 from ..methods import METHODS, PO, AdaOSB, Affine, Method
 
 Decorator = Callable[[Any], Any]
@@ -58,7 +57,7 @@ def example_name(*others: str) -> Decorator:
 
 def method_option(linear: bool) -> Decorator:
     names = click.Choice(METHOD_NAMES if linear else list(_READY), case_sensitive=False)
-    return click.option("--method", type=names, default="adaosb", show_default=True)
+    return click.option("--method", type=names, default="adaosb")
 
 
 def constraint_names(given: tuple[str, ...], others: bool = False) -> list[str]:
@@ -95,9 +94,7 @@ def stack(*decorators: Decorator) -> Decorator:
 def run_options(level: float | None) -> Decorator:
     """These reach a command as `as_json`, and as the library's own keywords."""
     return stack(
-        click.option(
-            "--level", type=float, default=level, show_default=True, help="The confidence level."
-        ),
+        click.option("--level", type=float, default=level, help="The confidence level."),
         click.option(
             "--seed",
             "rng",

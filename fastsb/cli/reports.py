@@ -11,7 +11,7 @@ from ..chains import ensemble
 from ..common.figures import drawing
 from ..common.files.writing import write_files
 from ..examples import Example
-from ..inference.intervals import interval
+from ..inference import interval
 from ..plot import berger_boos, coverage, largest_quantile, lengths, llr_curve, spectrum, traces
 from ..studies import StudySet
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from ..common.arrays import Floats
+from ..common import Floats
 from ..common.errors import needs_extra
 from ..common.reporting import printable
 from ..common.validation import as_choice
@@ -35,18 +35,14 @@ _study_options = stack(
         help=f"Any of {', '.join(METHOD_NAMES)} and oracle, joined by commas. "
         "By default adaosb, osb, ssb, oracle, and with a pilot the linear methods.",
     ),
-    click.option("--trials", type=click.IntRange(1), default=1000, show_default=True, metavar="N"),
+    click.option("--trials", type=click.IntRange(1), default=1000, metavar="N"),
     click.option(
         "--peak-trials",
         type=click.IntRange(1),
         metavar="N",
         help="Trials at each peak of the hunt, if not as many.",
     ),
-    click.option(
-        "--hunt/--no-hunt",
-        default=True,
-        help="Also study the hardest truths nearby, as is the default.",
-    ),
+    click.option("--hunt/--no-hunt", default=True, help="Also study the hardest truths nearby."),
     click.option(
         "--checkpoint",
         type=click.Path(dir_okay=False),

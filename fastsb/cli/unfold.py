@@ -53,7 +53,6 @@ def _bins(source: str, decimal: str | None) -> Any:
     "--true-flow",
     type=click.Choice(["unknown", "fakes"], case_sensitive=False),
     default="unknown",
-    show_default=True,
     help="What events from the true flow bins are.",
 )
 @click.option("--background", multiple=True, metavar="NAME=SOURCE", help="Repeat for each.")
@@ -62,12 +61,12 @@ def _bins(source: str, decimal: str | None) -> Any:
 @click.option(
     "--response-error/--no-response-error",
     default=True,
-    help="Allow for the simulation's statistics and shape, as is the default.",
+    help="Allow for the simulation's statistics and shape.",
 )
 @click.option(
     "--shape-error/--no-shape-error",
     default=True,
-    help="Allow for the spectrum's shape within a true bin, as is the default.",
+    help="Allow for the spectrum's shape within a true bin.",
 )
 @click.option(
     "--response-variances",
@@ -87,7 +86,6 @@ def _bins(source: str, decimal: str | None) -> Any:
     "--constraints",
     multiple=True,
     default=["nonnegative"],
-    show_default=True,
     metavar="NAMES",
     help="Shapes of the density, joined by commas; or none.",
 )

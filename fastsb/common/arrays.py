@@ -6,9 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from ..kernels.algebra.lanes import LANES, padded
-from ..kernels.jit import Floats, Ints
-
-__all__ = ["Floats", "Ints", "aligned", "binary_scale", "pad", "range_basis", "read_only"]
+from ..kernels.jit import Floats, Ints  # noqa: F401  defined below this layer, for the kernels
 
 Array = TypeVar("Array", bound=np.ndarray)
 

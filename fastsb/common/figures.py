@@ -24,6 +24,14 @@ def axes_or_new(ax: "Axes | None") -> "Axes":
     return pyplot.subplots(layout="constrained")[1]
 
 
+def labelled(ax: "Axes", *, legend_above: bool = False, **properties: Any) -> "Axes":
+    """The axes with their labels, limits and legend."""
+    ax.set(**properties)
+    above: Any = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "frameon": False, "ncols": 3}
+    ax.legend(fontsize="small", **(above if legend_above else {}))
+    return ax
+
+
 def literal(label: str) -> str:
     """A user's label that matplotlib shows as it is, neither as mathematics nor hidden."""
     text = printable(label).replace("$", r"\$")

@@ -4,6 +4,7 @@ Numba's own `prange` is avoided, because it kills forked children or aborts unde
 calls, depending on the threading layer.
 """
 
+import math
 import os
 import threading
 from collections import deque
@@ -44,7 +45,7 @@ def spans(total: int, size: int) -> list[slice]:
 
 def task_size(operations: float) -> int:
     """How many items, of so many operations each, are worth handing to a thread at once."""
-    return 2 ** int(np.log2(np.clip(TASK_OPERATIONS / operations, 1, _MOST_IN_TASK)))
+    return 2 ** int(math.log2(min(max(TASK_OPERATIONS / operations, 1), _MOST_IN_TASK)))
 
 
 @cache

@@ -115,6 +115,20 @@ def as_probability(name: str, value: Any) -> float:
     return number
 
 
+def as_positive(name: str, value: Any) -> float:
+    if (number := float(as_floats(name, value, 0))) <= 0:
+        raise ValueError(f"{name} must be positive, not {number:g}")
+    return number
+
+
+def as_background(value: Any, bins: int, of: str) -> Floats:
+    """One number for each bin, from those, or from one for all, or from None."""
+    offset = as_floats("background", 0.0 if value is None else value, 0, 1)
+    return as_vectors(
+        "background", offset if offset.size != 1 else np.resize(offset, bins), bins, of
+    )
+
+
 def as_count(name: str, value: Any, minimum: int = 1) -> int:
     whole = isinstance(value, numbers.Integral) or (isinstance(value, float) and value.is_integer())
     if not whole or isinstance(value, bool) or value < minimum:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..common.arrays import Floats
+from ..common import Floats
 from ..common.validation import check_size
+from ..solvers import Polyhedron
 from ..solvers.linear_programs import feasible_point
-from ..solvers.polyhedron import Polyhedron
 from .coordinates import Coordinates, MeanCoordinates
 from .rows import NO_X, all_rows, flatten
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..common.reporting import Report, Table, format_ends
-from ..common.streams import Seed, Streams
+from ..common import Report, Seed, Streams, Table
+from ..common.reporting import format_ends
 from ..common.validation import as_count
 from ..gof.calibration import format_pvalue
 from .goodness import TOYS, check_fit, deviance_pvalue

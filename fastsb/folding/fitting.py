@@ -1,17 +1,14 @@
 """The fit of a spectrum through a response."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common.arrays import read_only
+from ..common import Pool, Seed, SolverError, Streams, read_only, run
 from ..common.distributions import chi2_quantile
-from ..common.errors import SamplingWarning, SolverError
-from ..common.parallel import Pool, run
-from ..common.streams import Seed, Streams
+from ..common.errors import SamplingWarning, warn
 from ..common.validation import as_count, as_probability, check_size
 from .evaluator import Evaluator
 from .likelihood import Likelihood, profile_intervals
@@ -152,5 +149,5 @@ def fit(
 
     result = run(job, workers, progress)
     for complaint in result.complaints:
-        warnings.warn(complaint, SamplingWarning, stacklevel=2)
+        warn(complaint, SamplingWarning)
     return result

@@ -7,11 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..common.arrays import Floats
-from ..common.errors import SolverError
-from ..common.parallel import Pool
+from ..common import Floats, Pool, SolverError
 from ..kernels.counts.totals import sum_deviances
-from ..problem.nuisances import Parameters
+from ..problem import Parameters
 from .evaluator import Evaluator
 
 _STEPS = 2000

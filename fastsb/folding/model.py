@@ -7,11 +7,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common.arrays import Floats, Ints, pad
-from ..common.validation import as_edges, as_floats, as_vectors, check_counts
-from ..problem.nuisances import Parameters
+from ..common import Floats, Ints
+from ..common.arrays import pad
+from ..common.validation import (
+    as_background,
+    as_edges,
+    as_floats,
+    as_vectors,
+    check_counts,
+    check_elements,
+)
+from ..problem import Parameters
 from .spectra import Spectrum, arguments_of, as_spectrum
 from .tabulation import as_response, tabulate_response
+
+_UNREACHABLE = (
+    "the response and the background cannot reach that bin, which refutes the model: widen the "
+    "true range, or add a background"
+)
 
 
 def as_pairs(argument: str, given: Any) -> dict[str, Floats]:
@@ -54,12 +67,8 @@ class FoldingModel:
         varying = {name: ranges[name] for name in systematics if np.ptp(ranges[name])}
         self.parameters = _as_parameters([*spectrum.parameters, *varying], ranges, calibrations)
         self.free: Ints = np.flatnonzero(self.parameters.lower < self.parameters.upper)
-        offset = as_floats("background", 0.0 if background is None else background, 0, 1)
-        self.background = as_vectors(
-            "background", offset + np.zeros(shape[0] if offset.size == 1 else 1), shape[0], "counts"
-        )
-        if self.background.min() < 0:
-            raise ValueError(f"background[{np.argmin(self.background)}] is negative")
+        self.background = as_background(background, shape[0], "counts")
+        check_elements("background", self.background, self.background < 0, "cannot be negative")
 
         if callable(K):
             K = partial(
@@ -70,12 +79,8 @@ class FoldingModel:
         else:
             table, intervals = as_response(K() if callable(K) else K, shape)[None], []
         self.table, self.intervals = pad(table), np.array(intervals, np.int64)
-        if np.any(stray := (self.counts > 0) & ~table.any(axis=(0, 2)) & (self.background == 0)):
-            i = int(np.argmax(stray))
-            raise ValueError(
-                f"counts[{i}] is {self.counts[i]:g}, but the response and the background cannot "
-                "reach that bin, which refutes the model: widen the true range, or add a background"
-            )
+        stray = (self.counts > 0) & ~table.any(axis=(0, 2)) & (self.background == 0)
+        check_elements("counts", self.counts, stray, _UNREACHABLE)
 
     @property
     def free_names(self) -> list[str]:

@@ -7,10 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from ..common.arrays import Floats
+from ..common import Floats, Pool, Streams, spans
 from ..common.mixing import effective_sample_size, r_hat
-from ..common.parallel import Pool, spans
-from ..common.streams import Streams
 from ..kernels.folding import hmc
 from .evaluator import Evaluator
 from .likelihood import Optimum

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..common.arrays import Floats
+from ..common import Floats, Report, Table
 from ..common.binning import Axis
-from ..common.reporting import Report, Table, format_ends
+from ..common.reporting import format_ends
 from ..common.validation import as_count, as_probability
 from ..common.wide_bins import wide_bins
 from .evaluator import Evaluator

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..common.arrays import Floats
-from ..common.validation import as_floats, check_size
+from ..common import Floats
+from ..common.validation import as_floats, check_elements, check_size
 
 MAX_SYSTEMATICS = 3
 _FEWEST, _MOST = 4, 256
@@ -25,9 +25,7 @@ def as_response(value: Any, shape: tuple[int, int], where: str = "") -> Floats:
             f"K{where} has shape {K.shape}, but there are {shape[0]} counts and {shape[1]} true "
             f"bins{advice}"
         )
-    if K.min() < 0:
-        i, j = np.argwhere(K < 0)[0]
-        raise ValueError(f"K{where}[{i}, {j}] is {K[i, j]:g}, but a response cannot be negative")
+    check_elements(f"K{where}", K, K < 0, "a response cannot be negative")
     return K
 
 

@@ -5,10 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common import monte_carlo
-from ..common.arrays import Floats
-from ..common.parallel import Pool, spans
-from ..common.streams import Streams
+from ..common import Floats, Pool, Streams, monte_carlo, spans
 from .calibration import limit_is_safe, selected_deviance
 from .laws import Cells
 from .scores import discrete_scores, fourth_moment, legendre_sums

@@ -6,9 +6,8 @@ import numpy as np
 from numpy.polynomial import Legendre
 from numpy.typing import ArrayLike
 
-from ..common.arrays import Floats
+from ..common import Floats, Seed, Streams
 from ..common.distributions import quantile_function
-from ..common.streams import Seed, Streams
 from .laws import Cells, upper_tail
 
 # In a tail of this mass the polynomial is flat, and its integral has lost half its digits.

@@ -7,11 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common import monte_carlo
-from ..common.arrays import Floats, read_only
-from ..common.parallel import Pool, run
-from ..common.reporting import Report, Table
-from ..common.streams import Seed, Streams
+from ..common import Floats, Pool, Report, Seed, Streams, Table, monte_carlo, read_only, run
 from ..common.validation import as_choice, as_probability, check_size
 from .calibration import CALIBRATIONS, DRAWS, Reference, limit_is_safe
 from .chain import as_columns

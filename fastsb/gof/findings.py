@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..common.arrays import Floats
+from ..common import Floats, Streams
 from ..common.monte_carlo import simulate
-from ..common.streams import Streams
 from ..common.validation import check_size
-from ..likelihoods.base import Observation
+from ..likelihoods import Observation
 from .calibration import Reference, selected_deviance
 from .residuals import Residuals
 

@@ -6,10 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..common import monte_carlo
-from ..common.arrays import Floats
-from ..common.parallel import Pool, run
-from ..common.streams import Streams
+from ..common import Floats, Pool, Streams, monte_carlo, run
 from .calibration import Reference, limit_is_safe
 from .scores import (
     TensorSums,

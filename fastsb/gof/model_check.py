@@ -5,11 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common.arrays import Floats, read_only
+from ..common import Floats, Pool, Report, Seed, Streams, Table, read_only, run
 from ..common.monte_carlo import least_draws
-from ..common.parallel import Pool, run
-from ..common.reporting import Report, Table
-from ..common.streams import Seed, Streams
 from ..common.validation import MAX_ENTRIES, as_count, as_probability
 from ..problem import Problem, likelihood_of
 from .calibration import DRAWS, format_pvalue, penalty_of

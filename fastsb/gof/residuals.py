@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common.arrays import Floats
+from ..common import Floats
 from .scores import legendre_scores
 
 # A direction with less than this share of its length outside K's range is inside it.

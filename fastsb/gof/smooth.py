@@ -9,30 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import monte_carlo
-from ..common.arrays import Floats, read_only
-from ..common.parallel import Pool, run
-from ..common.reporting import Report, Table
-from ..common.streams import Seed, Streams
+from ..common import Floats, Pool, Report, Seed, Streams, Table, monte_carlo, read_only, run
 from ..common.validation import as_choice, as_count, as_floats, as_probability
 from . import laws
 from .bands import tube
-from .calibration import (
-    CALIBRATIONS,
-    DRAWS,
-    Reference,
-    format_pvalue,
-    penalty_of,
-    significance,
-)
+from .calibration import CALIBRATIONS, DRAWS, Reference, format_pvalue, penalty_of, significance
 from .coefficients import Coefficients
 from .corrected import SmoothModel, corrected_cells
 from .hypothesis import Hypothesis
-from .scores import (
-    as_order,
-    as_unit_points,
-    legendre_scores,
-)
+from .scores import as_order, as_unit_points, legendre_scores
 
 # Refitting stops early only after so many samples, with so many beyond the bands' quantile.
 _LEAST_REFITS, _LEAST_IN_TAIL = 199, 10

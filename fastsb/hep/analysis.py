@@ -9,13 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common.arrays import Floats, Ints
-from ..common.parallel import run
+from ..common import Floats, Ints, run
 from ..common.validation import as_choice, check_unknowns
 from ..common.wide_bins import wide_bins
-from ..likelihoods.base import Noise
-from ..likelihoods.gaussian import Gaussian
-from ..likelihoods.poisson import Poisson
+from ..likelihoods import Gaussian, Noise, Poisson
 from ..problem import Nuisance, Problem
 from .histograms import Binned, name_of_bin, unrolled
 from .inputs import Measurement, read_inputs
@@ -70,21 +67,14 @@ class Analysis:
         data: Binned | None,
         response: Any,
         *,
-        truth_axis: int,
-        truth: Any = None,
-        measured: Any = None,
         true_flow: str = "unknown",
-        backgrounds: Any = None,
-        background_errors: Any = None,
-        shifts: Any = None,
         response_error: bool = True,
         shape_error: bool = True,
         bins: Any = None,
         constraints: Any = "nonnegative",
+        **histograms: Any,
     ) -> None:
-        self.inputs = read_inputs(
-            data, response, truth_axis, truth, measured, backgrounds, background_errors, shifts
-        )
+        self.inputs = read_inputs(data, response, **histograms)
         migration, simulated = self.inputs.migration, self.inputs.measured
         self.migration = migration
         self.backgrounds, self.shifts = self.inputs.backgrounds, self.inputs.shifts
@@ -95,7 +85,7 @@ class Analysis:
         inside, K = migration.inside, migration.probabilities
         as_fakes = as_choice("true_flow", true_flow, ("unknown", "fakes")) == "fakes"
         flows = np.flatnonzero(~inside & (H.any(axis=0) | (K.any(axis=0) & (not as_fakes))))
-        if truth is not None and np.any(H.any(axis=0) & ~migration.has_misses):
+        if histograms.get("truth") is not None and np.any(H.any(axis=0) & ~migration.has_misses):
             raise ValueError(
                 "bins reaches into a true flow bin, but truth does not say how many events were "
                 "generated there: pass it with its flow bins"

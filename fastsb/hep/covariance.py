@@ -5,10 +5,10 @@ import re
 
 import numpy as np
 
-from ..common.arrays import Floats
+from ..common import Floats
 from ..common.binning import Axis, common_axes
 from ..common.validation import are_counts
-from ..likelihoods.gaussian import Gaussian
+from ..likelihoods import Gaussian
 from .histograms import Binned, unrolled
 from .units import check_scale, density_factors
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..common.figures import axes_or_new, draw_boxes, literal
+from ..common.figures import axes_or_new, draw_boxes, labelled, literal
 from .results import Unfolding
 
 if TYPE_CHECKING:  # matplotlib is optional
@@ -60,6 +60,4 @@ def unfolded(result: Unfolding, *, ax: "Axes | None" = None) -> "Axes":
         ticks = [" ".join(f"[{a:g}, {b:g})" for a, b in ranges) for _, ranges in result.cells()]
         ax.set_xticks(np.arange(len(low)), ticks, rotation=90, fontsize="x-small")
     ax.set_xlabel(literal(", ".join(result.axis_names)))
-    ax.set_ylabel("content / width" if uneven else "content")
-    ax.legend(fontsize="small")
-    return ax
+    return labelled(ax, ylabel="content / width" if uneven else "content")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common.arrays import Floats
+from ..common import Floats
 from ..common.binning import Axis, common_axes
 from ..common.validation import as_floats
 from .covariance import covariance_of
@@ -36,11 +36,11 @@ def read_inputs(
     data: Binned | None,
     response: Any,
     truth_axis: int,
-    truth: Any,
-    measured: Any,
-    backgrounds: Any,
-    background_errors: Any,
-    shifts: Any,
+    truth: Any = None,
+    measured: Any = None,
+    backgrounds: Any = None,
+    background_errors: Any = None,
+    shifts: Any = None,
 ) -> Inputs:
     named = read_backgrounds(backgrounds, background_errors)
     simulated = None if measured is None else as_binned("measured", measured)

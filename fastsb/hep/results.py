@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common.arrays import Floats
-from ..common.reporting import Report, Table, format_ends
+from ..common import Floats, Report, Table
+from ..common.reporting import format_ends
 from ..gof import Check
-from ..inference.results import IntervalResult
+from ..inference import IntervalResult
 from ..problem import Problem
 from ..studies import Study
 from ..studies.results import clopper_pearson

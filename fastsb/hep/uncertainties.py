@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common.arrays import Floats, Ints
+from ..common import Floats, Ints
 from ..problem import Nuisance
 from .histograms import Binned, unrolled
 from .migration import Migration

@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common.arrays import Floats, read_only
+from ..common import Floats, Seed, Streams, read_only
 from ..common.errors import warn_of_poor_fit
 from ..common.status import Status
-from ..common.streams import Seed, Streams
-from ..common.validation import as_count, as_floats, as_probability
+from ..common.validation import as_count, as_floats, as_positive, as_probability
 from ..gof import check as check_model
-from ..inference.intervals import interval, solve, with_warnings
-from ..inference.results import IntervalResult
+from ..inference import IntervalResult, interval
+from ..inference.intervals import solve, with_warnings
 from ..methods import Method, as_method
 from ..problem import model_of
 from ..studies import coverage
@@ -245,9 +244,7 @@ def closure(
     """
     analysis = Analysis(None, response, truth_axis=truth_axis, **options)
     trials = as_count("trials", trials, 0)
-    if (scale := float(as_floats("scale", scale, 0))) <= 0:
-        raise ValueError(f"scale must be positive, not {scale:g}")
-    x = scale * analysis.simulated * _weights(analysis, reweight)
+    x = as_positive("scale", scale) * analysis.simulated * _weights(analysis, reweight)
     expected = analysis.K @ x + analysis.background
     built = analysis.build(
         expected_measurement(analysis.inputs, expected, cov), correct_shape=False

@@ -3,10 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common.arrays import Floats, read_only
+from ..common import Floats, Pool, Seed, Streams, read_only, run
 from ..common.errors import UnboundedWarning, warn, warn_of_poor_fit
-from ..common.parallel import Pool, run
-from ..common.streams import Seed, Streams
 from ..common.validation import as_probability
 from ..methods import Method, as_method
 from ..problem import Problem, model_of

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..common.arrays import Floats
-from ..common.reporting import Report, Table, format_ends
+from ..common import Floats, Report, Table
+from ..common.reporting import format_ends
 
 HEADERS = ["low", "high", "status", "critical low", "critical high"]
 

@@ -3,20 +3,19 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common.arrays import Floats
+from ..common import Floats, Pool, Seed, Streams, run
 from ..common.errors import warn_of_poor_fit
-from ..common.parallel import Pool, run
-from ..common.streams import Seed, Streams
 from ..common.validation import (
     as_choice,
     as_count,
     as_floats,
+    as_positive,
     as_probability,
     as_vectors,
     check_size,
     check_unknowns,
 )
-from ..likelihoods.base import BergerBoosSet
+from ..likelihoods import BergerBoosSet
 from ..problem import Problem, likelihood_of
 from ..sampling import SAMPLERS, draw_points
 from ..sampling.body import meets_a_face, unit_rows
@@ -145,10 +144,8 @@ def vaidya_walk(
     check_unknowns("A", A)
     b = as_vectors("b", b, len(A), "rows in A")
     start = as_vectors("start", start, A.shape[1], "columns in A")
-    steps, radius = as_count("steps", steps), float(as_floats("radius", radius, 0))
+    steps, radius = as_count("steps", steps), as_positive("radius", radius)
     check_size("the chain", (steps, len(start)))
-    if radius <= 0:
-        raise ValueError(f"radius must be positive, not {radius:g}")
     slack, is_face = b - A @ start, A.any(axis=1)
     if (outside := (slack < 0) | ((slack == 0) & is_face)).any():
         i = int(np.argmax(outside))

@@ -10,13 +10,12 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..common.arrays import Floats, binary_scale
-from ..common.parallel import Pool, task_size
-from ..common.streams import Streams
+from ..common import Floats, Pool, Streams
+from ..common.arrays import binary_scale
+from ..common.parallel import task_size
 from ..common.validation import as_completed
 from ..constraints.feasible import FeasibleSet
-from ..solvers.least_squares import Draws, Fit, Move, Solver
-from ..solvers.polyhedron import Polyhedron
+from ..solvers import Draws, Fit, Move, Polyhedron, Solver
 from ..solvers.workspace import Scratch, new_system
 
 
@@ -47,10 +46,6 @@ class Noise(ABC):
     def whiten(self, rows: Floats) -> Floats:
         """Transform rows (..., n) of data so that additive noise is independent and of size one."""
         return rows
-
-    def simulate(self, expected: Floats, rng: np.random.Generator) -> Floats:
-        """One data set (n,)."""
-        raise ValueError(f"{type(self).__name__}() names no law to simulate")
 
     def with_nuisances(self, variance: Floats, effects: Floats, sigma: Floats) -> "Noise":
         """This noise, when the means have errors and measurements follow the bins.
@@ -217,10 +212,6 @@ class DataSet(ABC):
     def s2(self) -> float:
         """The least chi-square, or deviance."""
 
-    def drawn_around(self, signal: Floats) -> "DataSet":
-        """The same data, known to be simulated around this K z. That may save work, no more."""
-        return self
-
 
 class FitResiduals(NamedTuple):
     """The best fit's residuals, whitened, and what a check of the model needs beside them."""
@@ -284,6 +275,7 @@ class BergerBoosSet(ABC):
 
     observation: Observation
     poor_fit: bool
+    sigma: Any  # about the noise of each of the model's rows
     is_polytope: ClassVar[bool]  # apart from the ball of the nuisances' measurements
 
     def anchors(self, H: Floats, level: float) -> Floats | None:
@@ -303,20 +295,17 @@ class BergerBoosSet(ABC):
     def nearest_in_slice(self, fit: Any, target: Floats) -> Floats:
         """The point of the same slice whose `whitened` means lie nearest to `target`."""
 
-    @abstractmethod
     def whitened(self, z: Floats) -> Floats:
         """K z, in standard deviations of the noise."""
+        return self.observation.model.image(z) / self.sigma
 
-    @abstractmethod
-    def whitened_gradient(self, gradient: Floats) -> Floats:
-        """A gradient with respect to K z, as one with respect to `whitened`."""
+    def random_directions(self, count: int, streams: Streams) -> Floats:
+        normals = streams.generator().standard_normal((count, len(self.observation.model.K)))
+        return normals / self.sigma
 
-    @abstractmethod
-    def random_directions(self, count: int, streams: Streams) -> Floats: ...
-
-    @abstractmethod
     def directions_to(self, points: Floats) -> Floats:
         """The directions from the best fit to these points."""
+        return self.whitened(points - self.observation.fit.x) / self.sigma
 
     @abstractmethod
     def extent(self, H: Floats) -> Floats:

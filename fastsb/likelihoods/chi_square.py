@@ -1,16 +1,12 @@
 """Additive noise of a known law, judged by the chi-square, with an ellipsoid as the set B."""
 
-import copy
 from abc import abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..common.arrays import Floats
-from ..common.parallel import Pool, spans
-from ..common.streams import Streams
-from ..kernels.active_set.tableau import DONE
-from ..solvers.least_squares import Draws, Fit, Move
+from ..common import Floats, Pool, Streams, spans
+from ..solvers import DONE, Draws, Fit, Move
 from .additive import AdditiveData, AdditiveModel, check_signal
 from .base import BergerBoosSet, FitResiduals, Likelihood, Noise, Observation, Outline, Statement
 
@@ -54,7 +50,8 @@ class ChiSquareLikelihood(AdditiveModel, Likelihood):
 
     def experiment(self, expected: Floats, rng: np.random.Generator, pool: Pool) -> Observation:
         (noise,) = self.white_noise(rng.standard_normal((1, self.rows)))
-        return ChiSquareObservation(self, self.whiten(expected) + noise, pool)
+        reduced = self.reduce(noise)
+        return ChiSquareObservation(self, self.whiten(expected) + noise, pool, reduced @ reduced)
 
     def noiseless(self, x: Floats, pool: Pool) -> "ChiSquareObservation":
         """For an x outside X, the nearest such data of a point in X."""
@@ -115,7 +112,13 @@ class ChiSquareNull:
 
 class ChiSquareObservation(AdditiveData, Observation):
     model: ChiSquareLikelihood
-    _truth_chi2 = np.inf  # reduced, if the data are simulated
+
+    def __init__(
+        self, model: ChiSquareLikelihood, white: Floats, pool: Pool, truth_chi2: float = np.inf
+    ) -> None:
+        """Simulated data know the truth's own chi-square, in the range of K."""
+        super().__init__(model, white, pool)
+        self._truth_chi2 = truth_chi2
 
     def _best_fit(self) -> Fit:
         return self.model.solver(self.pool).fit(self.y)
@@ -155,11 +158,6 @@ class ChiSquareObservation(AdditiveData, Observation):
         llr = self.simultaneous_llr(level)
         return np.full((2, len(H)), np.nan) if llr < 0 else self.endpoints(H, llr), llr
 
-    def drawn_around(self, signal: Floats) -> "ChiSquareObservation":
-        known, noise = copy.copy(self), self.y - signal
-        known._truth_chi2 = float(noise @ noise)
-        return known
-
     def fits_poorly(self, eta: float) -> bool:
         model = self.model
         limit = min(
@@ -195,7 +193,7 @@ class ChiSquareSet(BergerBoosSet):
     observation: ChiSquareObservation
     radius: float
     poor_fit: bool
-    is_polytope = False
+    sigma, is_polytope = 1.0, False
 
     @property
     def largest_llr(self) -> float:
@@ -226,18 +224,6 @@ class ChiSquareSet(BergerBoosSet):
             return z
         # On B's rim, the nearest point is also the farthest one from the data towards the target.
         return self.farthest_in_slice(fit, target - fit.y, None)
-
-    def whitened(self, z: Floats) -> Floats:
-        return self.observation.model.image(z)
-
-    def whitened_gradient(self, gradient: Floats) -> Floats:
-        return gradient
-
-    def random_directions(self, count: int, streams: Streams) -> Floats:
-        return streams.generator().standard_normal((count, self.observation.model.rank))
-
-    def directions_to(self, points: Floats) -> Floats:
-        return self.observation.model.image(points - self.observation.fit.x)
 
     def extent(self, H: Floats) -> Floats:
         return self.observation.endpoints(H, self.largest_llr)

@@ -6,15 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import gammainccinv, gammaincinv, ndtri
 
-from ..common.arrays import Floats, binary_scale
+from ..common import Floats, SolverError
+from ..common.arrays import binary_scale
 from ..common.distributions import chi2_quantile
-from ..common.errors import SolverError
-from ..common.streams import Streams
-from ..kernels.active_set.tableau import RAY
-from ..solvers.counts import CountFit
-from ..solvers.least_squares import Solver
-from ..solvers.linear_programs import Ball, maximise
-from ..solvers.polyhedron import Polyhedron
+from ..solvers import RAY, CountFit, Polyhedron, Solver, maximise
+from ..solvers.linear_programs import Ball
 from .base import BergerBoosSet, Observation, Outline
 
 # How far beyond the ball a solution may lie.
@@ -121,19 +117,6 @@ class GarwoodSet(BergerBoosSet):
             with suppress(SolverError):  # a truth outside the box costs length, never coverage
                 step = step_within(X.with_rows(K, lower, upper))
         return np.clip(start + step, linear.region.lower, linear.region.upper)
-
-    def whitened(self, z: Floats) -> Floats:
-        return self.observation.model.image(z) / self.sigma
-
-    def whitened_gradient(self, gradient: Floats) -> Floats:
-        return gradient * self.sigma
-
-    def random_directions(self, count: int, streams: Streams) -> Floats:
-        normals = streams.generator().standard_normal((count, self.observation.model.rows))
-        return normals / self.sigma
-
-    def directions_to(self, points: Floats) -> Floats:
-        return self.observation.model.image(points - self._fit.x) / self.sigma**2
 
     def extent(self, H: Floats) -> Floats:
         """NaN if the set is empty."""

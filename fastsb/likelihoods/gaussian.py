@@ -8,10 +8,9 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import ArrayLike
 
-from ..common.arrays import Floats, read_only
+from ..common import Floats, read_only, run
 from ..common.distributions import chi2_quantile
-from ..common.parallel import run
-from ..common.validation import as_floats, element
+from ..common.validation import as_floats, check_elements
 from .base import Noise, Statement
 from .chi_square import ChiSquareLikelihood
 
@@ -91,12 +90,8 @@ class Gaussian(Noise):
             raise ValueError("Gaussian needs either sigma or cov, and not both")
         if sigma is not None:
             sigma = root = read_only(as_floats("sigma", sigma, 0, 1))
-            if np.any(root <= 0):
-                index = tuple(np.argwhere(root <= 0)[0])
-                advice = f". {_EMPTY_BIN}" if root[index] == 0 else ""
-                raise ValueError(
-                    f"{element('sigma', index)} is {root[index]:g}, but must be positive{advice}"
-                )
+            check_elements("sigma", root, root < 0, "must be positive")
+            check_elements("sigma", root, root == 0, f"must be positive. {_EMPTY_BIN}")
         else:
             cov = matrix = read_only(as_floats("cov", cov, 2))
             root = run(lambda pool: _cholesky(matrix), workers=1)
@@ -119,10 +114,6 @@ class Gaussian(Noise):
 
     def describe(self) -> Any:
         return self.sigma, self.cov
-
-    def simulate(self, expected: Floats, rng: np.random.Generator) -> Floats:
-        normals = rng.standard_normal(len(expected))
-        return expected + (self._root * normals if self.cov is None else self._root @ normals)
 
     def whiten(self, rows: Floats) -> Floats:
         n = rows.shape[-1]

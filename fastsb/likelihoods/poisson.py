@@ -13,15 +13,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import gammaln, pdtr, xlogy
 
-from ..common.arrays import Floats, range_basis, read_only
+from ..common import Floats, Pool, read_only, spans
+from ..common.arrays import range_basis
 from ..common.distributions import chi2_quantile
-from ..common.parallel import Pool, spans
 from ..common.validation import as_floats, check_counts, check_elements
 from ..constraints.feasible import feasible_set
-from ..kernels.active_set.tableau import DONE
 from ..kernels.counts.inversion import LARGE_MEAN, invert_poisson
-from ..solvers.counts import CountFit, CountSolver
-from ..solvers.least_squares import Draws, Fit, Move
+from ..solvers import DONE, CountFit, CountSolver, Draws, Fit, Move
 from ..solvers.linear_programs import lift_rows
 from .additive import check_signal
 from .base import FitResiduals, Likelihood, Noise, Observation, Statement
@@ -85,11 +83,8 @@ class Poisson(Noise):
             )
         if response_sigma is not None:
             response_sigma = sigma = read_only(as_floats("response_sigma", response_sigma, 1))
-            if np.any(wrong := (sigma < 0) | (sigma > MAX_COUNT)):
-                i = int(np.argmax(wrong))
-                raise ValueError(
-                    f"response_sigma[{i}] is {sigma[i]:g}, but must lie from 0 to {MAX_COUNT:g}"
-                )
+            wrong = (sigma < 0) | (sigma > MAX_COUNT)
+            check_elements("response_sigma", sigma, wrong, f"must lie from 0 to {MAX_COUNT:g}")
         vars(self).update(auxiliary=auxiliary, response_sigma=response_sigma)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -123,13 +118,6 @@ class Poisson(Noise):
                 "of counts"
             )
         return counted
-
-    def simulate(self, expected: Floats, rng: np.random.Generator) -> Floats:
-        """One data set (n,), with the response taken as exact."""
-        counts, others = np.split(expected, [self.counted(len(expected))])
-        if self.auxiliary:
-            others = self.auxiliary.simulate(others, rng)
-        return np.append(rng.poisson(np.maximum(counts, 0.0)), others)
 
     def whiten(self, rows: Floats) -> Floats:
         if self.auxiliary is None:

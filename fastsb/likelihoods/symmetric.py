@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..common.arrays import Floats
-from ..common.parallel import Pool
-from ..solvers.least_squares import Fit, Solver
+from ..common import Floats, Pool
+from ..solvers import Fit, Solver
 from .additive import AdditiveData, AdditiveModel
 from .base import Noise, Statement
 

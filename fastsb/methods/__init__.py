@@ -7,8 +7,6 @@ from .linear import PO, Affine
 from .sps import SPS
 from .strict_bounds import OSB, SSB
 
-__all__ = ["METHODS", "PO", "SPS", "AdaOSB", "Affine", "Method", "as_method"]
-
 METHODS: dict[str, Method] = {"adaosb": AdaOSB(), "osb": OSB(), "ssb": SSB(), "sps": SPS()}
 
 

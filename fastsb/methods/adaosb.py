@@ -11,13 +11,11 @@ from ..calibration import uniform
 from ..calibration.candidates import Effort
 from ..calibration.quantile import End, check_reach
 from ..calibration.search import SIDES, STARTS, Search, planned_draws
-from ..common.arrays import Floats
+from ..common import Floats, Streams, spans
 from ..common.distributions import chi2_quantile
 from ..common.monte_carlo import check_draws
-from ..common.parallel import spans
-from ..common.streams import Streams
 from ..common.validation import as_choice, as_count, as_probability
-from ..likelihoods.base import BergerBoosSet, Model, Observation
+from ..likelihoods import BergerBoosSet, Model, Observation
 from ..sampling import SAMPLERS, draw_points
 from .base import Method, Outcome, check_eta, default_eta, ends_at
 
@@ -121,11 +119,10 @@ class AdaOSB(Method):
         if observation.model.is_classical:
             critical = chi2_quantile(1, 1 - level)
             return Outcome(ends_at(observation, H, critical), region.poor_fit, 0.0)
-        tail = 1 - level - eta
         if self.calibration == "search":
-            ends = self._search(region, H, tail, streams)
+            ends = self._search(region, H, 1 - level - eta, streams)
         else:
-            ends = self._uniform(region, H, level, tail, streams)
+            ends = self._uniform(region, H, level, streams)
         return Outcome(ends, region.poor_fit, eta)
 
     def eta_at(self, level: float) -> float:
@@ -157,31 +154,34 @@ class AdaOSB(Method):
             return groups
         return [_global_ends(observation, h, group) for h, group in zip(H, groups, strict=True)]
 
+    def uniform_quantiles(
+        self, region: BergerBoosSet, H: Floats, level: float, streams: Streams, regress: bool
+    ) -> tuple[Floats, Floats, int]:
+        """Uniform points (M, p), the quantile and its error (2, M, k) there, and the draws."""
+        observation, anchors = region.observation, region.anchors(H, level)
+        tail = 1 - level - self.eta_at(level)
+
+        def sample(name: str, size: int) -> Floats:
+            return draw_points(region, size, self.sampler, streams[name], "vaidya", anchors)
+
+        if regress:
+            size = self.samples or max(_REGRESSION_POINTS, math.ceil(50 / tail))
+            training, points = sample("training", size), sample("points", size)
+            given = observation, training, points, H, 1 - tail, self.regressor, streams
+            return points, uniform.predicted_quantiles(*given), size
+        draws = self.draws or max(2000, math.ceil(50 / min(tail, 1 - tail)))
+        points = sample("points", self.samples or _SIMULATED_POINTS)
+        quantiles = uniform.simulated_quantiles(observation, points, H, 1 - tail, draws, streams)
+        return points, quantiles, len(points) * draws
+
     def _uniform(
-        self, region: BergerBoosSet, H: Floats, level: float, tail: float, streams: Streams
+        self, region: BergerBoosSet, H: Floats, level: float, streams: Streams
     ) -> list[list[End]]:
         observation = region.observation
-        anchors = region.anchors(H, level)
-
-        def sample(size: int, source: Streams) -> Floats:
-            return draw_points(
-                region, size, self.sampler, source, fallback="vaidya", anchors=anchors
-            )
-
-        if self.draws or (self.regressor is None and observation.model.unknowns <= _SMALL):
-            draws = self.draws or max(2000, math.ceil(50 / min(tail, 1 - tail)))
-            points = sample(self.samples or _SIMULATED_POINTS, streams["points"])
-            quantiles = uniform.simulated_quantiles(
-                observation, points, H, 1 - tail, draws, streams["quantiles"]
-            )
-            spent = len(points) * draws
-        else:
-            spent = self.samples or max(_REGRESSION_POINTS, math.ceil(50 / tail))
-            training, points = sample(spent, streams["training"]), sample(spent, streams["points"])
-            regressor = uniform.default_regressor() if self.regressor is None else self.regressor
-            quantiles = uniform.predicted_quantiles(
-                observation, training, points, H, 1 - tail, regressor, streams["quantiles"]
-            )
+        regress = self.regressor is not None or (
+            not self.draws and observation.model.unknowns > _SMALL
+        )
+        points, quantiles, spent = self.uniform_quantiles(region, H, level, streams, regress)
         invert = uniform.sliced_ends if self.sliced else uniform.global_ends
         pairs = observation.pool.branch(
             lambda i: invert(region, H[i], points, quantiles[..., i]), range(len(H))

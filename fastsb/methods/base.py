@@ -6,12 +6,10 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple
 
 from ..calibration.quantile import End
-from ..common.arrays import Floats
+from ..common import Floats, Pool, Streams
 from ..common.monte_carlo import Quantile
-from ..common.parallel import Pool
 from ..common.status import Status
-from ..common.streams import Streams
-from ..likelihoods.base import Model, Observation
+from ..likelihoods import Model, Observation
 
 _ETA_SHARE = 1 / 32
 

@@ -5,10 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..common.arrays import Floats
-from ..common.errors import SolverError
-from ..kernels.active_set.tableau import BUDGET, RAY
-from ..solvers.least_squares import Fit
+from ..common import Floats, SolverError
+from ..solvers import BUDGET, RAY, Fit
 
 # A dual inequality that misses by less than this share of its terms is off by rounding only.
 _ROUNDING = 1e-9

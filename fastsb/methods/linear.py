@@ -14,13 +14,11 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
 from ..calibration.quantile import NOT_NEEDED, End
-from ..common.arrays import Floats, read_only
-from ..common.parallel import Pool
-from ..common.streams import Streams
+from ..common import Floats, Pool, Streams, read_only
 from ..common.validation import as_floats, as_probability
-from ..likelihoods.base import Model
+from ..likelihoods import Model
 from ..likelihoods.chi_square import ChiSquareObservation
-from ..solvers.least_squares import Fit, Solver
+from ..solvers import Fit, Solver
 from .base import Method, Outcome, check_eta, fits_poorly
 from .duals import upper_bound
 

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..calibration.perturbations import Perturbations, Scheme, check_rank, perturb
-from ..common.arrays import Floats
-from ..common.streams import Streams
+from ..common import Floats, Streams
+from ..likelihoods import Model
 from ..likelihoods.additive import AdditiveData
-from ..likelihoods.base import Model
-from ..solvers.least_squares import Solver
+from ..solvers import Solver
 from .base import Method, Outcome, exact_ends
 
 # An ellipsoid is taken to be at least this wide beside y, so that the solver can resolve it.

@@ -1,9 +1,8 @@
 """The two methods that need no Monte Carlo and no pilot."""
 
-from ..common.arrays import Floats
+from ..common import Floats, Streams
 from ..common.distributions import chi2_quantile
-from ..common.streams import Streams
-from ..likelihoods.base import Observation
+from ..likelihoods import Observation
 from .base import Method, Outcome, ends_at, exact_ends, fits_poorly
 
 

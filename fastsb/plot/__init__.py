@@ -3,7 +3,7 @@
 from ..common.errors import needs_extra
 
 with needs_extra("plot"):
-    import matplotlib  # noqa: F401
+    import matplotlib
 
 from ..hep.figure import unfolded
 from .chains import largest_quantile, traces

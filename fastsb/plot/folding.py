@@ -7,11 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from ..common.figures import axes_or_new, literal
-from ..common.streams import Streams
+from ..common import Streams
+from ..common.figures import axes_or_new, labelled, literal
 from ..common.validation import as_floats, as_vectors
 from ..folding import FoldedFit
-from ..inference.results import IntervalResult
+from ..inference import IntervalResult
 
 
 def corner(result: FoldedFit, *, figure: Figure | None = None) -> Any:
@@ -123,10 +123,13 @@ def predictive(
     )
     ax.stairs(result.expected, edges, baseline=None, color="C0", label="best fit")
     ax.plot((edges[1:] + edges[:-1]) / 2, result.counts, ".", color="0.15", label="counts")
-    ax.set(xlabel="bin" if detected_edges is None else "detected energy", ylabel="counts")
-    ax.set_xscale("log" if edges[0] > 0 and edges[-1] > 30 * edges[0] else "linear")
-    ax.legend(fontsize="small")
-    return ax
+    scale = "log" if edges[0] > 0 and edges[-1] > 30 * edges[0] else "linear"
+    return labelled(
+        ax,
+        xlabel="bin" if detected_edges is None else "detected energy",
+        ylabel="counts",
+        xscale=scale,
+    )
 
 
 def folded_band(
@@ -183,7 +186,12 @@ def folded_band(
         top, edges, baseline=bottom, fill=True, alpha=0.35, label=f"{unfolded.method}, {level}"
     )
     ax.stairs(high, edges, baseline=low, fill=True, color="C1", label=f"posterior, {level}")
-    ax.set(yscale="log", ylim=(floor, ceiling), xlabel="true energy", ylabel="flux in the bin")
-    ax.set_xscale("log" if edges[0] > 0 else "linear")
-    ax.legend(fontsize="small")
-    return ax
+    scale = "log" if edges[0] > 0 else "linear"
+    return labelled(
+        ax,
+        yscale="log",
+        ylim=(floor, ceiling),
+        xlabel="true energy",
+        ylabel="flux in the bin",
+        xscale=scale,
+    )

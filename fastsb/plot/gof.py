@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 
-from ..common.figures import axes_or_new, literal
+from ..common.figures import axes_or_new, labelled, literal
 from ..gof import Check, DependenceGraph, JointTest, SmoothTest
 
 
@@ -67,9 +67,7 @@ def comparison_density(
     ax.fill_between(u, low, high, color="0.85", label=f"a true model, level {test.level:g}")
     ax.axhline(1, color="0.5", linewidth=1)
     ax.plot(u, density, label="estimate" if np.ptp(density) else "estimate: no term is kept")
-    ax.set(xlim=(0, 1), xlabel=literal(label), ylabel="true density / model's density")
-    ax.legend(fontsize="small")
-    return ax
+    return labelled(ax, xlim=(0, 1), xlabel=literal(label), ylabel="true density / model's density")
 
 
 def _surface(test: JointTest, names: list[str], ax: Axes) -> Axes:
@@ -178,6 +176,4 @@ def residuals(check: Check, *, ax: Axes | None = None) -> Axes:
     if check.rejected and check.window:
         ends = check.window.first - 0.5, check.window.last + 0.5
         ax.axvspan(*ends, color="C3", alpha=0.2, label="largest misfit")
-    ax.set(xlabel="bin", ylabel="(data - fit) / sigma")
-    ax.legend(fontsize="small")
-    return ax
+    return labelled(ax, xlabel="bin", ylabel="(data - fit) / sigma")

@@ -6,18 +6,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from ..calibration.uniform import simulated_quantiles
-from ..common.arrays import Floats
-from ..common.figures import axes_or_new, draw_boxes
-from ..common.parallel import Pool, run
-from ..common.streams import Seed, Streams
+from ..common import Floats, Pool, Seed, Streams, run
+from ..common.figures import axes_or_new, draw_boxes, labelled
 from ..common.validation import as_count, as_probability, as_vectors
-from ..inference.results import IntervalResult
-from ..inference.statistic import llr
-from ..likelihoods.base import BergerBoosSet
+from ..inference import IntervalResult, llr
+from ..likelihoods import BergerBoosSet
 from ..methods import AdaOSB
 from ..problem import Problem, likelihood_of, model_of
-from ..sampling import draw_points
 
 Results = IntervalResult | Sequence[IntervalResult]
 
@@ -103,14 +98,13 @@ def llr_curve(
         ax.vlines(pair, height, np.nan_to_num(result.critical), color=colour, linestyle=":")
     if truth is not None:
         ax.axvline(truth, color="0.5", linestyle="--", linewidth=1, label="truth")
-    ax.set(
+    return labelled(
+        ax,
         xlim=(left, right),
         ylim=(-0.04 * top * (len(results) + 1), top),
         xlabel="h'x",
         ylabel="llr, and critical values",
     )
-    ax.legend(fontsize="small")
-    return ax
 
 
 def spectrum(
@@ -168,9 +162,7 @@ def spectrum(
         truth = as_vectors("truth", truth, k, "bins")
         ax.stairs(truth, edges, baseline=None, color="0.15", label="truth", zorder=3)
     draw_boxes(ax, edges, ends, list(map(_label, results)), () if truth is None else truth)
-    ax.set(xlabel="bin", ylabel="content")
-    ax.legend(fontsize="small")
-    return ax
+    return labelled(ax, xlabel="bin", ylabel="content")
 
 
 def berger_boos(
@@ -235,19 +227,16 @@ def berger_boos(
         raise ValueError(f"berger_boos draws two unknowns, but K has {model.unknowns} columns")
     H, _ = model.functionals(problem._functional(h)[None])
     level, size, streams = as_probability("level", level), as_count("size", size), Streams.of(rng)
-    AdaOSB().check(model, level)
-    eta = AdaOSB().eta_at(level)
+    draws = max(4000, round(100 / (1 - level)))
+    recipe = AdaOSB(calibration="uniform", sampler="hit-and-run", samples=size, draws=draws)
+    recipe.check(model, level)
+    eta = recipe.eta_at(level)
 
     def job(pool: Pool) -> tuple[Floats, ...]:
-        observation = model.observe(y, pool)
-        region = observation.berger_boos(eta)
-        points = draw_points(region, size, "auto", streams["points"])
-        draws = max(4000, round(100 / (1 - level)))
-        quantiles = simulated_quantiles(
-            observation, points, H, level + eta, draws, streams["quantiles"]
-        )
-        outline = _outline(region)
-        return *map(model.to_x, (outline, points, observation.fit.x)), quantiles[0, :, 0]
+        region = model.observe(y, pool).berger_boos(eta)
+        points, quantiles, _ = recipe.uniform_quantiles(region, H, level, streams, regress=False)
+        shown = _outline(region), points, region.observation.fit.x
+        return *map(model.to_x, shown), quantiles[0, :, 0]
 
     outline, points, fit, quantiles = run(job, workers)
     ax = axes_or_new(ax)
@@ -255,9 +244,7 @@ def berger_boos(
     dots = ax.scatter(points[:, 0], points[:, 1], c=quantiles, s=14)
     ax.plot(*fit, "*", color="C3", markersize=12, label="best fit")
     ax.figure.colorbar(dots, ax=ax, label=f"{level + eta:.4g} quantile of the llr")
-    ax.set(xlabel="x[0]", ylabel="x[1]")
-    ax.legend(fontsize="small", ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False)
-    return ax
+    return labelled(ax, legend_above=True, xlabel="x[0]", ylabel="x[1]")
 
 
 def _outline(region: BergerBoosSet) -> Floats:

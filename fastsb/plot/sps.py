@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
-from ..common.figures import axes_or_new, literal
+from ..common.figures import axes_or_new, labelled, literal
 from ..common.validation import as_floats, as_vectors
 from ..sps import Region
 
@@ -116,5 +116,4 @@ def band(x: ArrayLike, ends: ArrayLike, *, label: str = "band", ax: Axes | None 
     ax.fill_between(x[order], low, high, alpha=0.35, linewidth=0, label=literal(label))
     if np.isinf(ends).any():
         ax.set_ylim(limits[0] - far / 100, limits[1] + far / 100)
-    ax.legend(fontsize="small")
-    return ax
+    return labelled(ax)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from ..common.figures import axes_or_new, literal, write_upright
+from ..common.figures import axes_or_new, labelled, literal, write_upright
 from ..studies import Study
 
 _MARKERS = "osD^vP*X"
@@ -73,9 +73,7 @@ def coverage(
     for level in {study.level for study in named.values()}:
         ax.axhline(level, color="0.3", linestyle="--", linewidth=1, label=f"level {level:g}")
     _label_methods(ax, methods)
-    ax.set_ylabel("coverage")
-    ax.legend(fontsize="small", ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False)
-    return ax
+    return labelled(ax, legend_above=True, ylabel="coverage")
 
 
 def lengths(study: Study, *, functional: int = 0, ax: Axes | None = None) -> Axes:

@@ -1,6 +1,4 @@
 """The inverse problem, with its nuisance parameters."""
 
 from .inverse_problem import Problem, likelihood_of, model_of
-from .nuisances import Nuisance
-
-__all__ = ["Nuisance", "Problem", "likelihood_of", "model_of"]
+from .nuisances import Nuisance, Parameters

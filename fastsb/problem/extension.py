@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common.arrays import Floats, read_only
+from ..common import Floats, read_only
 from ..common.validation import as_vectors, check_size, check_unknowns
 from ..constraints.rows import with_more_unknowns
-from ..likelihoods.base import Noise, Statement
+from ..likelihoods import Noise, Statement
 from .nuisances import Nuisance, Parameters
 
 

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common.arrays import Floats
-from ..common.parallel import Pool, run
-from ..common.validation import as_completed, as_floats, as_vectors, check_unknowns
-from ..likelihoods.base import Likelihood, Model, Noise, Statement
+from ..common import Floats, Pool, run
+from ..common.validation import as_background, as_completed, as_floats, check_unknowns
+from ..likelihoods import Likelihood, Model, Noise, Statement
 from .extension import Extension, as_nuisances, extend
 from .nuisances import Nuisance
 
@@ -101,10 +100,7 @@ class Problem:
             raise ValueError(
                 f"noise must be a model such as Gaussian(sigma=1) or Poisson(), not {noise!r}"
             )
-        offset = as_floats("background", 0.0 if background is None else background, 0, 1)
-        offset = as_vectors(
-            "background", offset if offset.ndim else np.full(n, offset), n, "rows in K"
-        )
+        offset = as_background(background, n, "rows in K")
         nuisances = as_nuisances({} if nuisances is None else nuisances, n)
 
         def build(_: Pool) -> tuple[Extension, Model]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common.arrays import Floats, read_only
+from ..common import Floats, read_only
 from ..common.validation import as_floats
 
 

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from ..common.arrays import Floats
-from ..common.streams import Streams
-from ..likelihoods.base import BergerBoosSet
+from ..common import Floats, Streams
+from ..likelihoods import BergerBoosSet
 from . import hit_and_run, polytope
 from .body import body_of
 from .vgs import EFFICIENT, Ellipsoid
@@ -18,7 +17,6 @@ def draw_points(
     size: int,
     sampler: str,
     streams: Streams,
-    *,
     fallback: str = "hit-and-run",
     anchors: Floats | None = None,
 ) -> Floats:

@@ -6,11 +6,9 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import NDArray
 
-from ..common.arrays import Floats
-from ..common.parallel import Pool
-from ..likelihoods.base import BergerBoosSet
-from ..solvers.linear_programs import maximise
-from ..solvers.polyhedron import Polyhedron
+from ..common import Floats, Pool
+from ..likelihoods import BergerBoosSet
+from ..solvers import Polyhedron, maximise
 
 _NEWTON_STEPS = 200
 _UNBOUNDED = (

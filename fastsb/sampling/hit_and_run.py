@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from ..common.arrays import Floats, pad
-from ..common.parallel import Pool, spans
-from ..common.streams import Streams
+from ..common import Floats, Pool, Streams, spans
+from ..common.arrays import pad
 from ..kernels.samplers.hit_and_run import Chords, sweep
 from .body import Body
 

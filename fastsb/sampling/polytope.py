@@ -2,12 +2,9 @@
 
 import numpy as np
 
-from ..common.arrays import Floats
-from ..common.errors import SolverError
-from ..common.streams import Streams
-from ..likelihoods.base import BergerBoosSet
-from ..solvers.linear_programs import maximise
-from ..solvers.polyhedron import Polyhedron
+from ..common import Floats, SolverError, Streams
+from ..likelihoods import BergerBoosSet
+from ..solvers import Polyhedron, maximise
 from .body import Body
 from .vaidya import VaidyaWalk
 

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..common.arrays import Floats, pad
-from ..common.parallel import Pool
-from ..common.streams import Streams
+from ..common import Floats, Pool, Streams
+from ..common.arrays import pad
 from ..kernels.samplers.vgs import accept_in_ellipsoid
 from .body import Body
 

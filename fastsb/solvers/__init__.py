@@ -1,1 +1,7 @@
 """Least squares, fits of counts and linear programs. Padding for the kernels ends here."""
+
+from ..kernels.active_set.tableau import BUDGET, DONE, RAY
+from .counts import CountFit, CountSolver
+from .least_squares import Draws, Fit, Move, Solver
+from .linear_programs import maximise
+from .polyhedron import Polyhedron

@@ -10,9 +10,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..common.arrays import Floats, Ints, pad
-from ..common.errors import SolverError
-from ..common.parallel import Pool
+from ..common import Floats, Ints, Pool, SolverError
+from ..common.arrays import pad
 from ..kernels.active_set import solve
 from ..kernels.active_set.tableau import (
     BUDGET,

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..common.arrays import Floats, binary_scale
+from ..common import Floats
+from ..common.arrays import binary_scale
 
 HARMLESS = 1e-6  # standard deviations
 

@@ -4,7 +4,6 @@ Kernel ridge regression is ridge regression on the features `k(x, X) G^(-1/2)`, 
 G. In those coordinates the function's squared norm is |theta|^2, however ill-conditioned G is.
 """
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -13,13 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..calibration.perturbations import Perturbations, Scheme
-from ..common.arrays import Floats
-from ..common.errors import UnboundedWarning
-from ..common.parallel import spans
-from ..common.reporting import Report, Table
+from ..common import Floats, Report, Seed, Table, spans
+from ..common.errors import UnboundedWarning, warn
 from ..common.status import Status
-from ..common.streams import Seed
-from ..common.validation import as_floats, as_vectors, check_size
+from ..common.validation import as_floats, as_positive, as_vectors, check_size
 from .regions import Region, build_region
 
 Kernel: TypeAlias = Callable[[Floats, Floats], ArrayLike]
@@ -66,14 +62,8 @@ def gaussian_kernel(width: float) -> Kernel:
     """
     from scipy.spatial.distance import cdist
 
-    width = _as_positive("width", width)
+    width = as_positive("width", width)
     return lambda a, b: np.exp(-cdist(a / width, b / width, "sqeuclidean") / 2)
-
-
-def _as_positive(name: str, value: float) -> float:
-    if (number := float(as_floats(name, value, 0))) <= 0:
-        raise ValueError(f"{name} must be positive, not {number:g}")
-    return number
 
 
 def _as_inputs(name: str, value: ArrayLike, like: Floats | None = None) -> Floats:
@@ -324,7 +314,7 @@ def kernel_region(
     """
     x = _as_inputs("x", x)
     knots = x if centres is None else _as_inputs("centres", centres, x)
-    norm_bound = None if norm_bound is None else _as_positive("norm_bound", norm_bound)
+    norm_bound = None if norm_bound is None else as_positive("norm_bound", norm_bound)
     gram = _evaluate(kernel, knots, knots)
     strengths, axes = np.linalg.eigh(gram)
     if strengths[0] <= -1e-9 * strengths[-1] or np.abs(gram - gram.T).max() > 1e-9 * strengths[-1]:
@@ -338,7 +328,7 @@ def kernel_region(
     found = build_region(design, y, level, scheme, rng, workers)
     message = None if norm_bound is not None else _NO_BAND if centres is None else found.message
     if message and centres is not None:
-        warnings.warn(message, UnboundedWarning, stacklevel=2)
+        warn(message, UnboundedWarning)
     status = Status.UNBOUNDED if message else Status.OK
     if norm_bound is not None:
         low, high = _ends_in_ball(found._sums, design[:_POINTS_PER_PART], norm_bound)

@@ -1,7 +1,6 @@
 """The confidence region of a linear regression."""
 
 import math
-import warnings
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,12 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..calibration.perturbations import Perturbations, Scheme, perturb
-from ..common.arrays import Floats, read_only
-from ..common.errors import UnboundedWarning
-from ..common.parallel import Pool, run
-from ..common.reporting import Report, Table, format_ends
+from ..common import Floats, Pool, Report, Seed, Streams, Table, read_only, run
+from ..common.errors import UnboundedWarning, warn
+from ..common.reporting import format_ends
 from ..common.status import Status
-from ..common.streams import Seed, Streams
 from ..common.validation import as_choice, as_floats, as_probability, as_vectors, check_unknowns
 
 
@@ -251,5 +248,5 @@ def region(
     scheme = Scheme(block, ridge, perturbations)
     found = build_region(as_floats("Phi", Phi, 2), y, level, scheme, rng, workers)
     if found.message:
-        warnings.warn(found.message, UnboundedWarning, stacklevel=2)
+        warn(found.message, UnboundedWarning)
     return found

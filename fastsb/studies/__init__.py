@@ -3,14 +3,3 @@
 from .coverage import coverage
 from .hunt import Truth, coverage_hunt, hunt, pratt_bound
 from .results import MethodCoverage, Study, StudySet
-
-__all__ = [
-    "MethodCoverage",
-    "Study",
-    "StudySet",
-    "Truth",
-    "coverage",
-    "coverage_hunt",
-    "hunt",
-    "pratt_bound",
-]

@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common.arrays import Floats
+from ..common import Floats
 from ..common.distributions import draw_from, quantile_function
 from ..common.errors import CheckpointWarning, warn
 from ..common.files.writing import write_files

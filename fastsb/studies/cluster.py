@@ -5,7 +5,7 @@ from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
-from ..common.parallel import Pool, run
+from ..common import Pool, run
 from .trials import Plan, Trial
 
 # Enough to keep a large cluster busy, and few enough to spare the scheduler.

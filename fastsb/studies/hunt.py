@@ -13,12 +13,10 @@ from numpy.typing import ArrayLike
 from ..calibration.candidates import Effort
 from ..calibration.quantile import within_reach
 from ..calibration.search import SIDES, Search, planned_draws
-from ..common.arrays import Floats, range_basis, read_only
-from ..common.errors import SolverError
-from ..common.parallel import Pool, run
-from ..common.streams import Seed, Streams
+from ..common import Floats, Pool, Seed, SolverError, Streams, read_only, run
+from ..common.arrays import range_basis
 from ..common.validation import as_count, as_probability
-from ..likelihoods.base import Observation
+from ..likelihoods import Observation
 from ..problem import Problem, likelihood_of, model_of
 from ..solvers.linear_programs import farthest_unseen
 from .checkpoint import path_for_truth

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common.arrays import Floats, read_only
+from ..common import Floats, read_only
 from .results import MethodCoverage, Study, by_functional
 from .trials import Trial
 

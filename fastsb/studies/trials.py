@@ -6,11 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common.arrays import Floats
+from ..common import Floats, Pool, Streams
 from ..common.distributions import draw_from
-from ..common.parallel import Pool
-from ..common.streams import Streams
-from ..likelihoods.base import DataSet, Functionals
+from ..likelihoods import DataSet, Functionals
 from ..methods import Method
 from ..problem import Problem, likelihood_of
 
@@ -60,17 +58,12 @@ class Plan:
     def _expected(self) -> Floats:
         return self.problem.K @ self.x + self.problem.background
 
-    @cached_property
-    def _signal(self) -> Floats:
-        model = self.problem._model
-        return model.image(model.feasible.locate(self.x))
-
     def run(self, numbers: list[int], parent: Pool) -> dict[int, Trial]:
         """Run some trials on this thread."""
         pool, trials = Pool(1, parent.stop), {}
         for number in numbers:
             rng = self.streams[DATA][number].generator()
-            observation = self._experiment(rng, pool).drawn_around(self._signal)
+            observation = self._experiment(rng, pool)
             trials[number] = {
                 name: self._apply(method, observation, number)
                 for name, method in self.methods.items()

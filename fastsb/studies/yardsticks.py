@@ -7,12 +7,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from ..calibration.quantile import check_reach, draw_llr
-from ..common.arrays import Floats
+from ..common import Floats, Pool, Streams
 from ..common.distributions import chi2_quantile
 from ..common.monte_carlo import estimate_quantile
-from ..common.parallel import Pool
-from ..common.streams import Streams
-from ..likelihoods.base import Functionals, Likelihood, Model, Observation
+from ..likelihoods import Functionals, Likelihood, Model, Observation
 from ..methods.base import Method, Outcome, ends_at, fits_poorly
 
 _DRAWS = 40_000

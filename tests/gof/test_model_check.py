@@ -27,12 +27,21 @@ NOISES = {
 }
 
 
+def simulate(noise, expected, rng):
+    if isinstance(noise, fastsb.Poisson):
+        return rng.poisson(expected)
+    normals = rng.standard_normal(len(expected))
+    return expected + (
+        noise.sigma * normals if noise.cov is None else np.linalg.cholesky(noise.cov) @ normals
+    )
+
+
 @pytest.mark.parametrize("name", ["independent", "correlated", "counts"])
 def test_a_bump_is_found_and_located(name):
     noise, scale = NOISES[name]
     problem = fastsb.Problem(K, noise=noise, constraints="nonnegative")
-    y = noise.simulate(
-        scale * K @ X + (35 if name == "counts" else 14) * BUMP, np.random.default_rng(0)
+    y = simulate(
+        noise, scale * K @ X + (35 if name == "counts" else 14) * BUMP, np.random.default_rng(0)
     )
     check = gof.check(problem, y, rng=0)
     assert check.rejected
@@ -50,7 +59,7 @@ def test_a_true_model_is_rejected_no_more_than_the_level_allows(name):
     (noise, scale), rng = NOISES[name], np.random.default_rng(0)
     problem = fastsb.Problem(K, noise=noise, constraints="nonnegative")
     checks = [
-        gof.check(problem, noise.simulate(scale * K @ X, rng), draws=99, rng=i) for i in range(300)
+        gof.check(problem, simulate(noise, scale * K @ X, rng), draws=99, rng=i) for i in range(300)
     ]
     assert holds_its_size([check.rejected for check in checks])
     for test in ("overall", "smooth"):
