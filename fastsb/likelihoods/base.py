@@ -141,6 +141,10 @@ class Model(ABC):
     @abstractmethod
     def observe(self, y: Floats, pool: Pool) -> "DataSet": ...
 
+    def observe_toy(self, expected: Floats, noise: Floats, pool: Pool) -> "DataSet":
+        """`observe` for their sum. Knowing the noise may save work, no more."""
+        return self.observe(expected + noise, pool)
+
 
 class Likelihood(Model):
     """A model whose noise has a known law: it has an llr, toys and a set B."""

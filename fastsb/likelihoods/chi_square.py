@@ -50,8 +50,14 @@ class ChiSquareLikelihood(AdditiveModel, Likelihood):
 
     def experiment(self, expected: Floats, rng: np.random.Generator, pool: Pool) -> Observation:
         (noise,) = self.white_noise(rng.standard_normal((1, self.rows)))
-        reduced = self.reduce(noise)
-        return ChiSquareObservation(self, self.whiten(expected) + noise, pool, reduced @ reduced)
+        return self._with_noise(expected, noise, pool)
+
+    def observe_toy(self, expected: Floats, noise: Floats, pool: Pool) -> Observation:
+        return self._with_noise(expected, self.noise.whiten(noise), pool)
+
+    def _with_noise(self, expected: Floats, white: Floats, pool: Pool) -> Observation:
+        check_signal(data := self.whiten(expected) + white)
+        return ChiSquareObservation(self, data, pool, float(np.sum(self.reduce(white) ** 2)))
 
     def noiseless(self, x: Floats, pool: Pool) -> "ChiSquareObservation":
         """For an x outside X, the nearest such data of a point in X."""

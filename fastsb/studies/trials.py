@@ -74,7 +74,7 @@ class Plan:
         if self.noise is None:
             return likelihood_of(self.problem).experiment(self._expected, rng, pool)
         noise = draw_from(self.noise, len(self._expected), rng)
-        return self.problem._model.observe(self._expected + noise, pool)
+        return self.problem._model.observe_toy(self._expected, noise, pool)
 
     def _apply(self, method: Method, observation: DataSet, number: int) -> Record:
         rows, units = self._functionals
