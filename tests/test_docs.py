@@ -60,5 +60,7 @@ def test_the_reference_has_every_public_name_once():
     listed = re.findall(r"^::: fastsb\.(.*)", "".join(map(Path.read_text, pages)), re.M)
     # The entry of a sub-package stands for all the names in its `__all__`.
     packages = {"chains", "examples", "folding", "gof", "hep", "plot", "sps"}
-    results = {f"studies.{name}" for name in set(fastsb.studies.__all__) - set(fastsb.__all__)}
+    results = {
+        f"studies.{name}" for name, item in vars(fastsb.studies).items() if isinstance(item, type)
+    }
     assert sorted(listed) == sorted({*fastsb.__all__, *packages, *results})

@@ -2,9 +2,10 @@
 
 import doctest
 import inspect
+from collections import defaultdict
 
 import pytest
-from numpydoc.docscrape import NumpyDocString
+from griffe import Docstring
 
 import fastsb
 from fastsb.methods import Method
@@ -20,8 +21,18 @@ PUBLIC = {
     for module in MODULES
     for name in module.__all__
     if inspect.isfunction(item := getattr(module, name)) or inspect.isclass(item)
+} | {
+    f"fastsb.studies.{name}": item
+    for name, item in vars(fastsb.studies).items()
+    if inspect.isclass(item)
 }
 every_public_name = pytest.mark.parametrize("name", PUBLIC)
+
+
+def sections_of(item):
+    """The entries of each section, as the site's builder reads them."""
+    parsed = Docstring(inspect.getdoc(item) or "").parse("numpy", warnings=False)
+    return defaultdict(list, {section.kind.value: section.value for section in parsed})
 
 
 def listed(entries):
@@ -37,13 +48,13 @@ def methods_of(cls):
 
 
 def assert_complete(function):
-    sections = NumpyDocString(inspect.getdoc(function) or "")
+    sections = sections_of(function)
     signature = inspect.signature(function)
-    arguments = [name for name in signature.parameters if name != "self"]
-    assert listed(sections["Parameters"]) == arguments, function.__qualname__
-    assert all(entry.type and entry.desc for entry in sections["Parameters"])
+    arguments = [name for name in signature.parameters if name != "self" and name[0] != "_"]
+    assert listed(sections["parameters"]) == arguments, function.__qualname__
+    assert all(entry.annotation and entry.description for entry in sections["parameters"])
     if inspect.isfunction(function) and signature.return_annotation is not None:
-        assert sections["Returns"] or sections["Yields"], function.__qualname__
+        assert sections["returns"] or sections["yields"], function.__qualname__
     return sections
 
 
@@ -51,14 +62,14 @@ def assert_complete(function):
 def test_the_docstring_is_complete(name):
     item = PUBLIC[name]
     if inspect.isclass(item):
-        sections = NumpyDocString(inspect.getdoc(item))
-        if issubclass(item, BaseException) or sections["Attributes"]:
+        sections = sections_of(item)
+        if issubclass(item, BaseException) or sections["attributes"]:
             # A result is made by the package, so its fields matter and its constructor does not.
             fields = getattr(item, "__dataclass_fields__", getattr(item, "_fields", ()))
-            assert {f for f in fields if f[0] != "_"} <= set(listed(sections["Attributes"]))
+            assert {f for f in fields if f[0] != "_"} <= set(listed(sections["attributes"]))
             return
     sections = assert_complete(item)
-    assert sections["Raises"] or not sections["Parameters"]
+    assert sections["raises"] or not sections["parameters"]
 
 
 @every_public_name

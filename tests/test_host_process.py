@@ -29,24 +29,40 @@ PACKAGE = Path(fastsb.__file__).parent
 TINY_KERNEL = "fastsb.vaidya_walk([[1], [-1]], [1, 1], [0], 5, rng=0)"
 
 
-def test_the_answer_does_not_depend_on_the_workers(unfolding):
+def test_the_answer_depends_neither_on_the_workers_nor_on_the_size_of_a_task(
+    unfolding, monkeypatch
+):
     problem, y, h = unfolding.problem, unfolding.simulate(0), unfolding.h
     small, data = fastsb.examples.three_d(), np.array([unfolding.simulate(i) for i in range(500)])
     uniform = fastsb.AdaOSB(calibration="uniform", samples=300)
+    nuisances = {"a": fastsb.Nuisance([9, 6, 3]), "b": fastsb.Nuisance([2, 2, 1], per_bin=True)}
+    K, counts = [[0.8, 0.3], [0.2, 0.6], [0, 0.1]], [150, 110, 12]
+    poisson = fastsb.Problem(K, noise=fastsb.Poisson(), constraints=None, nuisances=nuisances)
+    few_draws = fastsb.AdaOSB(samples=2, draws=300)
 
-    def everything(**options):
-        return [
-            fastsb.llr(problem, data, h, 3000, workers=options["workers"]).tolist(),
-            fastsb.interval(problem, y, h, level=0.68, **options).to_json(),
-            fastsb.interval(problem, y, h, level=0.68, method=uniform, **options).to_json(),
-            fastsb.interval(small.problem, [0, 0, 1], small.h, method=uniform, **options).to_json(),
-            fastsb.null_quantile(problem, unfolding.x, h, level=0.9, draws=500, **options),
+    def everything(workers, task_operations):
+        monkeypatch.setattr(parallel, "TASK_OPERATIONS", task_operations)
+        options = {"rng": 0, "workers": workers}
+        results = [
+            fastsb.interval(problem, y, h, level=0.68, **options),
+            fastsb.interval(problem, y, h, level=0.68, method=uniform, **options),
+            fastsb.interval(problem, y, unfolding.H, method="osb", **options),
+            fastsb.interval(small.problem, [0, 0, 1], small.h, method=uniform, **options),
+            fastsb.interval(poisson, counts, [1, 1], level=0.68, method=few_draws, **options),
+            fastsb.coverage(poisson, [99, 99], [1, 1], methods="osb", trials=20, **options),
+            fastsb.gof.check(poisson, counts, **options),
+        ]
+        return problem._model.fits_per_task, [
+            *(result.to_json() for result in results),
+            fastsb.llr(problem, data, h, 3000, workers=workers).tolist(),
+            fastsb.llr(problem, data, h, np.linspace(2000, 4000, 500), workers=workers).tolist(),
+            fastsb.null_quantile(problem, unfolding.x, h, level=0.9, draws=4000, **options),
             fastsb.sample(problem, y, 50, **options).tolist(),
         ]
 
-    assert (
-        everything(rng=0, workers=1) == everything(rng=0, workers=2) == everything(rng=0, workers=7)
-    )
+    sizes, answers = zip(everything(1, 2e7), everything(2, 2e6), everything(7, 1e9), strict=True)
+    assert len(set(sizes)) == 3
+    assert answers[0] == answers[1] == answers[2]
 
 
 def blas_threads():
@@ -171,7 +187,8 @@ def test_the_default_workers_respect_omp_num_threads(monkeypatch):
 )
 def test_ctrl_c_ends_the_process_within_a_second(work):
     code = f"""
-import sys, fastsb, numpy as np
+import signal, sys, fastsb, numpy as np
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores it
 e = fastsb.examples.unfolding()
 y = e.simulate(0)
 work, COMMAND = {work!r}, ["example", "unfolding", "--level=0.9999"]
@@ -211,7 +228,8 @@ print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0
 
 def test_importing_loads_nothing_heavy():
     heavy = "{'sklearn', 'highspy', 'scipy.stats', 'scipy.optimize', 'cvxpy', 'click'}"
-    heavy += " | {'matplotlib', 'dask'}"
+    heavy += " | {'matplotlib', 'dask', 'arviz_stats'}"
+    heavy += " | {f'fastsb.{name}' for name in ('folding', 'gof', 'hep', 'plot', 'sps')}"
     assert run_python(f"import sys, fastsb; print(({heavy}) & set(sys.modules))") == "set()\n"
 
 
@@ -224,7 +242,8 @@ def install(tmp_path):
 
 def test_it_runs_with_nowhere_to_write(install):
     # Files where the folders should be stop even root, which permissions would not.
-    (install / "kernels" / "__pycache__").touch()
+    for folder in (install / "kernels").glob("**/"):
+        (folder / "__pycache__").touch()
     (nowhere := install.parent / "nowhere").touch()
     places = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(nowhere / "x"))
     code = f"import fastsb; print({TINY_KERNEL}.shape, fastsb.__file__)"

@@ -1,5 +1,7 @@
 """Unfolding from histograms. Only ROOT and HEPData files, and figures, need `fastsb[hep]`.
 
+Examples
+--------
 >>> import fastsb
 >>> result = fastsb.hep.unfold([90, 35], [[80, 10], [20, 40]], truth_axis=1, method="ssb")
 >>> result.noise, result.low.shape

@@ -236,7 +236,7 @@ class Closure(Report):
     _separator = "\n\n"
 
     @classmethod
-    def of(cls, asimov: Unfolding, truth: Floats, study: Study | None) -> "Closure":
+    def _of(cls, asimov: Unfolding, truth: Floats, study: Study | None) -> "Closure":
         """From the truth and the study of the bins in one row."""
         shape = asimov.low.shape
         truth = truth.reshape(shape)

@@ -270,7 +270,7 @@ def closure(
         study = coverage(
             built.problem, x, built.H, methods=[method], trials=trials, level=each, **run
         )
-    return Closure.of(asimov, built.H @ x, study)
+    return Closure._of(asimov, built.H @ x, study)
 
 
 def _simplest(built: UnfoldingProblem, workers: int | None) -> UnfoldingProblem:

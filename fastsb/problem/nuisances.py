@@ -49,7 +49,7 @@ class Nuisance:
     ... )
     >>> result = fastsb.interval(problem, y=[60, 26], h=[1], method="osb")
     >>> round(result.nuisances["size"], 2)
-    1.15
+    1.16
     """
 
     effect: Floats

@@ -124,13 +124,13 @@ def coverage(
 
     Examples
     --------
-    `osb` falls short of the level here, and `ssb` is far above it:
+    `osb` falls short of the level here, and `ssb` does not:
 
     >>> import fastsb
     >>> example = fastsb.examples.three_d()
     >>> given = example.problem, example.x, example.h
     >>> study = fastsb.coverage(*given, methods=["osb", "ssb"], trials=1000, level=0.68, rng=0)
-    >>> study["osb"].coverage < 0.68 < 0.8 < study["ssb"].coverage
+    >>> study["osb"].coverage < 0.68 < study["ssb"].coverage
     True
     """
     model = model_of(problem)

@@ -55,7 +55,7 @@ class Truth:
     >>> noise = fastsb.Gaussian(sigma=1)
     >>> problem = fastsb.Problem([[1, 1]], noise=noise, constraints="nonnegative")
     >>> twin = fastsb.hunt(problem, x=[5, 5], h=[1, 0], rng=0)["high twin"]
-    >>> twin.x, twin.value, twin.is_twin
+    >>> twin.x.round(6), round(twin.value, 6), twin.is_twin
     (array([10.,  0.]), 10.0, True)
     """
 

@@ -1,12 +1,14 @@
 """Studies that are stopped, in every way, and resumed."""
 
 import errno
+import json
 import os
 import shutil
 import subprocess
 import sys
 import time
 import warnings
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +19,7 @@ import fastsb
 from fastsb.studies import checkpoint
 from fastsb.studies.trials import Plan
 from tests.helpers import run_python, unit_problem
+from tests.studies.released import STUDIES
 
 STUDY = {
     "problem": unit_problem([[1, 0, 0], [0, 1, 0]]),
@@ -154,6 +157,29 @@ def test_a_checkpoint_of_format_version_1_opens_whole(path, trials_run):
     stored = fastsb.coverage(**STUDY | {"trials": 3, "methods": methods}, checkpoint=path)
     assert not trials_run
     np.testing.assert_allclose(stored["osb"].high, fastsb.coverage(**STUDY)["osb"].high[:3])
+
+
+@pytest.mark.filterwarnings("ignore::fastsb.UnboundedWarning")
+@pytest.mark.parametrize("name", STUDIES)
+def test_a_checkpoint_of_the_release_opens_whole(path, trials_run, name):
+    stored = (Path(__file__).with_name("stored") / f"{name}.txt").read_bytes()
+    path.write_bytes(stored)
+    opened = STUDIES[name](path)
+    assert not trials_run
+    assert path.read_bytes() == stored
+    for entry in (json.loads(line[9:]) for line in stored.splitlines()[1:]):
+        for method, (_, high, *_) in entry["results"].items():
+            found = np.ravel(opened[method].high[entry["trial"]])
+            np.testing.assert_array_equal(found, np.array(high, float))
+
+
+def test_a_new_option_leaves_stored_checkpoints_valid():
+    @dataclass(frozen=True, kw_only=True)
+    class Later(fastsb.AdaOSB):
+        patience: int = 3
+
+    assert Later(draws=500).settings() == fastsb.AdaOSB(draws=500).settings()
+    assert Later(draws=500, patience=4).settings() != Later(draws=500).settings()
 
 
 @pytest.mark.slow
