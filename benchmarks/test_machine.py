@@ -26,7 +26,7 @@ def test_share_of_the_peak(table, unfolding):
     rows, p = walk.slabs.rows.shape
 
     def draw():
-        return null.draw(Streams(0).generator().standard_normal((1000, model.normals_per_toy)))
+        return null(Streams(0).generator().standard_normal((1000, model.normals_per_toy)))
 
     # Each piece of work, with the operations that its algorithm needs.
     work = {

@@ -147,7 +147,7 @@ def test_iterations(table, unfolding):
     worst = unfolding.interval(unfolding.data(1)[0]).worst_x[1]
     for name, x in (("the smooth truth", unfolding.x), ("a worst truth", worst)):
         normals = Streams(0).generator().standard_normal((BATCH, len(unfolding.K)))
-        draws = model.null(model.feasible.locate(x), h, Pool(1)).draw(normals)
+        draws = model.null(model.feasible.locate(x), h, Pool(1))(normals)
         table.note(f"Iterations for one llr at {name}: {draws.iterations / BATCH:.1f}")
         data = unfolding.K @ x + normals
         assert draws.llr == pytest.approx(

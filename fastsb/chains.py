@@ -6,7 +6,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from .common import Floats, Pool, Seed, Streams, read_only, run
+from .common import Pool, Seed, Streams, read_only, run
+from .common.arrays import Floats
 from .common.errors import warn_of_poor_fit
 from .common.mixing import effective_sample_size, r_hat
 from .common.validation import as_choice, as_count, as_probability, check_size

@@ -7,7 +7,8 @@ from typing import cast
 import numpy as np
 from scipy.special import ndtr
 
-from .common import Floats, Seed, Streams
+from .common import Seed, Streams
+from .common.arrays import Floats
 from .common.validation import as_choice
 from .likelihoods import Gaussian
 from .problem import Problem

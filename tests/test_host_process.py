@@ -35,7 +35,10 @@ def test_the_answer_depends_neither_on_the_workers_nor_on_the_size_of_a_task(
     problem, y, h = unfolding.problem, unfolding.simulate(0), unfolding.h
     small, data = fastsb.examples.three_d(), np.array([unfolding.simulate(i) for i in range(500)])
     uniform = fastsb.AdaOSB(calibration="uniform", samples=300)
-    nuisances = {"a": fastsb.Nuisance([9, 6, 3]), "b": fastsb.Nuisance([2, 2, 1], per_bin=True)}
+    nuisances = {
+        "a": fastsb.Nuisance([9, 6, 3], value=0, sigma=1),
+        "b": fastsb.Nuisance([2, 2, 1], value=0, sigma=1, per_bin=True),
+    }
     K, counts = [[0.8, 0.3], [0.2, 0.6], [0, 0.1]], [150, 110, 12]
     poisson = fastsb.Problem(K, noise=fastsb.Poisson(), constraints=None, nuisances=nuisances)
     few_draws = fastsb.AdaOSB(samples=2, draws=300)

@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..common import Floats, SolverError, Streams
+from ..common import SolverError, Streams
+from ..common.arrays import Floats
 from ..likelihoods import Optimum
 from .candidates import Candidate, Effort, Evaluation, Evaluator
 
@@ -52,9 +53,8 @@ class Ascent:
         for round_ in range(_MOST_ROUNDS):
             stepped = self._round(fit, starts, round_, streams[round_]["steps"])
             draws = effort.comparison if round_ else 4 * effort.screening
-            found = evaluator.evaluate(
-                fit, [incumbent, *stepped, *rivals], draws, streams[round_]["comparison"]
-            )
+            candidates = [incumbent, *stepped, *rivals]
+            found = evaluator.evaluate(fit, candidates, draws, streams[round_]["comparison"])
             best = found[0]
             gain = best.score - next(one.score for one in found if one.candidate is incumbent)
             if gain <= best.quantile.error * math.sqrt(draws / effort.final):

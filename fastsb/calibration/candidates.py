@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..common import Floats, Streams
+from ..common import Streams
+from ..common.arrays import Floats
 from ..common.monte_carlo import Quantile, estimate_quantile
 from ..likelihoods import BergerBoosSet, Likelihood, Optimum
 from .quantile import draw_blocks, draw_llr

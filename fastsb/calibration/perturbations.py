@@ -13,8 +13,8 @@ import numpy as np
 import scipy.linalg
 from scipy.special import bdtr
 
-from ..common import Floats, Pool, Streams, spans
-from ..common.arrays import aligned, binary_scale, range_basis
+from ..common import Pool, Streams, spans
+from ..common.arrays import Floats, aligned, binary_scale, range_basis
 from ..common.parallel import task_size
 from ..common.validation import as_count, as_floats, check_size
 from ..kernels.algebra.dense import PANEL

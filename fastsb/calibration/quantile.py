@@ -7,7 +7,8 @@ from itertools import product
 
 import numpy as np
 
-from ..common import Floats, Pool, Streams, spans
+from ..common import Pool, Streams, spans
+from ..common.arrays import Floats
 from ..common.monte_carlo import Quantile, in_blocks
 from ..likelihoods import Likelihood, NullDistribution
 from ..solvers import Draws
@@ -49,9 +50,8 @@ def draw_blocks(
 
     def task(pair: tuple[NullDistribution, Floats]) -> Draws:
         null, normals = pair
-        found = null.draw(normals)
         pool.advance(len(normals))
-        return found
+        return null(normals)
 
     def toys(generator: np.random.Generator, count: int) -> list[tuple[Floats, Floats]]:
         normals = generator.standard_normal((count, model.normals_per_toy))

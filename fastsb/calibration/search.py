@@ -18,7 +18,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common import Floats, Streams
+from ..common import Streams
+from ..common.arrays import Floats
 from ..common.monte_carlo import Quantile
 from ..likelihoods import BergerBoosSet, Optimum
 from ..solvers import BUDGET, RAY, Move

@@ -1,13 +1,15 @@
 """The published calibration: quantiles at uniform points of B. It can undercover badly."""
 
 import math
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ..common import Floats, Streams, spans
-from ..common.monte_carlo import Quantile, estimate_quantile
+from ..common import Streams, spans
+from ..common.arrays import Floats
+from ..common.monte_carlo import Quantile, estimate_quantile, simulate
 from ..likelihoods import BergerBoosSet, Observation
 from .quantile import NOT_NEEDED, End, draw_llr
 
@@ -60,8 +62,15 @@ def predicted_quantiles(
     if regressor is None:
         regressor = HistGradientBoostingRegressor(loss="quantile")
     model, pool = observation.model, observation.pool
-    normals = streams["toys"].generator().standard_normal((len(training), model.normals_per_toy))
-    llr = model.llr_at(training, H, normals, pool)
+    waiting, width = iter(training), model.normals_per_toy
+
+    def toys(generator: np.random.Generator, count: int) -> Floats:
+        pool.advance(count)
+        truths = np.array(list(islice(waiting, count)))
+        return model.llr_at(truths, H, generator.standard_normal((count, width)), pool)
+
+    pool.begin("fitting", len(training))
+    llr = simulate(toys, len(training), width, streams["toys"], pool, threads=False)
 
     features, queries = model.to_x(training), model.to_x(points)
     settings: dict[str, Any] = dict.fromkeys(quantile_parameters(regressor), level)

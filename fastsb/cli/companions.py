@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common import Floats, Streams, Table
+from ..common import Streams, Table
+from ..common.arrays import Floats
 from ..common.reporting import format_ends
 from ..inference import interval
 from ..likelihoods import Poisson

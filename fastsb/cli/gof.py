@@ -6,7 +6,7 @@ from typing import Any
 import click
 import numpy as np
 
-from ..common import Floats
+from ..common.arrays import Floats
 from .inputs import Reader
 from .options import decimal_option, plot_option, run_options
 from .output import check_figure, save_figure, show

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common import Floats
+from ..common.arrays import Floats
 from ..common.files.arrays import read_array
 from ..common.files.labels import ranges_of
 from ..common.files.sources import find_member, members_of

@@ -10,7 +10,8 @@ from typing import Any
 
 import click
 
-from ..common import Floats, Streams, Table
+from ..common import Streams, Table
+from ..common.arrays import Floats
 from ..common.reporting import to_plain
 from ..examples import load
 from ..inference import intervals

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from ..common import Floats
+from ..common.arrays import Floats
 from ..constraints.rows import NAMES
 from ..examples import EXAMPLES
 from ..likelihoods import Poisson, Symmetric

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from ..common import Floats
+from ..common.arrays import Floats
 from ..common.errors import needs_extra
 from ..common.reporting import printable
 from ..common.validation import as_choice

@@ -32,9 +32,8 @@ def pad(array: Floats) -> Floats:
 
 def binary_scale(rows: Floats) -> Floats:
     """For each row, a power of two near its largest entry. Dividing by it loses no digit."""
-    return np.ldexp(1.0, np.frexp(np.abs(rows).max(axis=-1, initial=0.0))[1] - 1) * rows.any(
-        axis=-1
-    )
+    largest = np.abs(rows).max(axis=-1, initial=0.0)
+    return np.where(largest > 0, np.ldexp(1.0, np.frexp(largest)[1] - 1), 0.0)
 
 
 def range_basis(K: Floats) -> tuple[Floats | None, Floats]:

@@ -87,7 +87,7 @@ def warn(message: str, category: type[Warning]) -> None:
 def warn_of_poor_fit(statistic: str, s2: float, bins: int) -> None:
     warn(
         f"the data reject the model: the best fit has {statistic} {s2:.4g} for {bins} bins. "
-        "Check K, the noise and the constraints",
+        "Check K, the noise, the constraints and any nuisance parameters",
         PoorFitWarning,
     )
 

@@ -70,17 +70,6 @@ def as_vectors(name: str, value: Any, length: int, of: str, *, batch: bool = Fal
     return array
 
 
-def as_completed(
-    name: str, value: Any, length: int, of: str, rest: Floats, *, batch: bool = False
-) -> Floats:
-    """`as_vectors`, followed by `rest` unless they are long enough to have their own."""
-    array = as_floats(name, value, *((1, 2) if batch else (1,)))
-    if array.size and array.shape[-1] == length + len(rest):
-        return array
-    array = as_vectors(name, array, length, of, batch=batch)
-    return np.concatenate([array, np.broadcast_to(rest, (*array.shape[:-1], len(rest)))], axis=-1)
-
-
 def as_edges(name: str, value: Any, *, positive: bool = False, infinite: bool = False) -> Floats:
     """The edges of bins. With `infinite`, the first and the last bin may be endless."""
     edges = as_floats(name, value, 1, infinite=infinite)
@@ -124,9 +113,8 @@ def as_positive(name: str, value: Any) -> float:
 def as_background(value: Any, bins: int, of: str) -> Floats:
     """One number for each bin, from those, or from one for all, or from None."""
     offset = as_floats("background", 0.0 if value is None else value, 0, 1)
-    return as_vectors(
-        "background", offset if offset.size != 1 else np.resize(offset, bins), bins, of
-    )
+    offset = np.resize(offset, bins) if offset.size == 1 else offset
+    return as_vectors("background", offset, bins, of)
 
 
 def as_count(name: str, value: Any, minimum: int = 1) -> int:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common import Floats
+from ..common.arrays import Floats
 from ..common.validation import check_size
 from ..solvers import Polyhedron
 from ..solvers.linear_programs import feasible_point

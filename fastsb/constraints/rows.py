@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common import Floats
+from ..common.arrays import Floats
 from ..common.validation import as_choice, as_floats
 
 NAMES = ("nonnegative", "decreasing", "increasing", "convex")

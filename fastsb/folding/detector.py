@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
-from ..common import Floats, Seed, Streams
+from ..common import Seed, Streams
+from ..common.arrays import Floats
 from ..common.validation import as_count, as_edges, as_floats, check_size
 from .spectra import draw_energies
 

@@ -4,8 +4,7 @@ import ctypes
 
 import numpy as np
 
-from ..common import Floats, Ints
-from ..common.arrays import aligned
+from ..common.arrays import Floats, Ints, aligned
 from ..common.validation import check_size
 from ..kernels.algebra.lanes import padded
 from ..kernels.folding.fold import Folding, fold_each

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..common import Floats, Pool, Report, Seed, Streams, Table, monte_carlo, read_only, run
+from ..common import Pool, Report, Seed, Streams, Table, monte_carlo, read_only, run
+from ..common.arrays import Floats
 from ..common.validation import as_count
 from ..gof import SmoothTest, smooth_test
 from ..gof.calibration import format_pvalue

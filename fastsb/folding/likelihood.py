@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..common import Floats, Pool, SolverError
+from ..common import Pool, SolverError
+from ..common.arrays import Floats
 from ..kernels.counts.totals import sum_deviances
 from ..problem import Parameters
 from .evaluator import Evaluator

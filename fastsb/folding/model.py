@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import Floats, Ints
-from ..common.arrays import pad
+from ..common.arrays import Floats, Ints, pad
 from ..common.validation import (
     as_background,
     as_edges,

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from ..common import Floats, Pool, Streams, spans
+from ..common import Pool, Streams, spans
+from ..common.arrays import Floats
 from ..common.mixing import effective_sample_size, r_hat
 from ..kernels.folding import hmc
 from .evaluator import Evaluator

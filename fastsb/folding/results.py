@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..common import Floats, Report, Table
+from ..common import Report, Table
+from ..common.arrays import Floats
 from ..common.binning import Axis
 from ..common.reporting import format_ends
 from ..common.validation import as_count, as_probability
@@ -121,10 +122,9 @@ class FoldedFit(Report):
 
     def _parts(self) -> list[str | Table]:
         chains, draws = next(iter(self.draws.values())).shape
-        caption = (
-            f"deviance {self.deviance:.5g} for {len(self.expected)} bins; profile intervals at "
-        )
-        caption += f"level {self.level:.10g}; {chains} chains of {draws:,} draws, seed {self.seed}"
+        caption = f"deviance {self.deviance:.5g} for {len(self.expected)} bins; profile intervals "
+        caption += f"at level {self.level:.10g}; {chains} chains of {draws:,} draws, "
+        caption += f"seed {self.seed}"
         body = [
             [
                 name,

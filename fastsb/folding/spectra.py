@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from ..common import Floats
+from ..common.arrays import Floats
 from ..common.validation import as_floats
 from ..kernels.folding.spectra import BROKEN_POWER_LAW, POWER_LAW, fill_spectrum
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common import Floats
+from ..common.arrays import Floats
 from ..common.validation import as_floats, check_elements, check_size
 
 MAX_SYSTEMATICS = 3

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common import Floats
+from ..common.arrays import Floats
 from ..common.validation import as_floats
 from .laws import as_sample
 

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common import Floats, Pool, Streams, monte_carlo, spans
+from ..common import Pool, Streams, monte_carlo, spans
+from ..common.arrays import Floats
 from .calibration import limit_is_safe, selected_deviance
 from .laws import Cells
 from .scores import discrete_scores, fourth_moment, legendre_sums

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.polynomial import Legendre
 from numpy.typing import ArrayLike
 
-from ..common import Floats, Seed, Streams
+from ..common import Seed, Streams
+from ..common.arrays import Floats
 from ..common.distributions import quantile_function
 from .laws import Cells, upper_tail
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..common import Floats, Pool, Report, Seed, Streams, Table, monte_carlo, read_only, run
+from ..common import Pool, Report, Seed, Streams, Table, monte_carlo, read_only, run
+from ..common.arrays import Floats
 from ..common.validation import as_choice, as_probability, check_size
 from .calibration import CALIBRATIONS, DRAWS, Reference, limit_is_safe
 from .chain import as_columns

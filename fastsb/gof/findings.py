@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..common import Floats, Streams
+from ..common import Streams
+from ..common.arrays import Floats
 from ..common.monte_carlo import simulate
 from ..common.validation import check_size
 from ..likelihoods import Observation
@@ -41,9 +42,11 @@ def findings(
 
     def statistics(residuals: Floats, totals: Floats) -> Floats:
         overall = np.sum(geometry.outside(residuals.T) ** 2, axis=0)
-        return np.column_stack(
-            [overall, selected_deviance(residuals @ directions, penalty), totals]
-        )
+        smooth = selected_deviance(residuals @ directions, penalty)
+        return np.column_stack([overall, smooth, totals])
+
+    def toys(generator: np.random.Generator, count: int) -> Floats:
+        return statistics(*fitted.toys(generator, count))
 
     (observed,) = statistics(fitted.values[None], np.array([observation.s2]))
     dofs = {"overall": spare, "smooth": directions.shape[1], "constraints": model.rows}
@@ -58,13 +61,7 @@ def findings(
         # Toys at the best fit are not refitted. The fit lies deeper in X than the truth, since it
         # absorbs upward fluctuations, so refitted toys would fit too well.
         check_size("the table of toys", (draws, len(dofs)))
-        simulated = simulate(
-            lambda generator, count: statistics(*fitted.toys(generator, count)),
-            draws,
-            model.normals_per_toy,
-            streams,
-            observation.pool,
-        )
+        simulated = simulate(toys, draws, model.normals_per_toy, streams, observation.pool)
         references = dict(zip(dofs, map(Reference, dofs.values(), simulated.T), strict=True))
     tests = {
         name: Test(value, dofs[name], references[name].pvalue(value), draws)

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..common import Floats, Pool
+from ..common import Pool
+from ..common.arrays import Floats
 from ..common.distributions import draw_from
 from ..common.validation import as_floats
 from .coefficients import Coefficients

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import Floats, Pool, Report, Seed, Streams, Table, read_only, run, spans
+from ..common import Pool, Report, Seed, Streams, Table, read_only, run, spans
+from ..common.arrays import Floats
 from ..common.validation import as_choice, as_count, as_probability, check_size
 from .calibration import CALIBRATIONS, DRAWS, format_pvalue, penalty_of
 from .chain import as_columns, as_conditional, closed, known, usual_rows

@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..common import Floats, Pool, Streams, monte_carlo, run
+from ..common import Pool, Streams, monte_carlo, run
+from ..common.arrays import Floats
 from .calibration import Reference, limit_is_safe
 from .scores import (
     TensorSums,

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common import Floats
+from ..common.arrays import Floats
 from ..common.distributions import quantile_function
 from ..common.validation import as_floats, check_counts
 

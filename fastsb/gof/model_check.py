@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import Floats, Pool, Report, Seed, Streams, Table, read_only, run
+from ..common import Pool, Report, Seed, Streams, Table, read_only, run
+from ..common.arrays import Floats
 from ..common.monte_carlo import least_draws
 from ..common.validation import MAX_ENTRIES, as_count, as_probability
 from ..problem import Problem, likelihood_of
@@ -40,7 +41,8 @@ class Check(Report):
     seed : int
         The `rng` that gives the same toys again.
     pulls : ndarray, shape (n,)
-        The residuals of the best fit, in standard deviations of each bin.
+        The residuals of the best fit, in standard deviations of each bin. With correlated noise,
+        which a nuisance parameter may add, they can all lie to one side of a good fit.
     smoothed, band : ndarray, shape (n,)
         The selected smooth part of the residuals, and the limit on its size in a true model.
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common import Floats
+from ..common.arrays import Floats
 from .scores import legendre_scores
 
 # A direction with less than this share of its length outside K's range is inside it.
@@ -62,11 +62,8 @@ class Residuals:
         columns = np.column_stack(
             [residuals, self.basis] if projected and self.basis is not None else [residuals]
         )
-        columns = (
-            columns[: self.bins]
-            if self.whitener is None
-            else self.whitener.T @ columns[: self.bins]
-        )
+        columns = columns[: self.bins]
+        columns = columns if self.whitener is None else self.whitener.T @ columns
         totals = np.pad(np.cumsum(columns, axis=0), ((1, 0), (0, 0)))
         if self.whitener is not None:
             gram = np.pad((self.whitener.T @ self.whitener).cumsum(0).cumsum(1), (1, 0))

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.polynomial import legendre
 from numpy.typing import ArrayLike
 
-from ..common import Floats, Ints, Pool, spans
-from ..common.arrays import aligned
+from ..common import Pool, spans
+from ..common.arrays import Floats, Ints, aligned
 from ..common.parallel import task_size
 from ..common.validation import as_count, as_floats
 from ..kernels.algebra.dense import PANEL

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common import Floats, Ints, run
+from ..common import run
+from ..common.arrays import Floats, Ints
 from ..common.validation import as_choice, check_unknowns
 from ..common.wide_bins import wide_bins
-from ..likelihoods import Gaussian, Noise, Poisson
+from ..likelihoods import Noise, Poisson
 from ..problem import Nuisance, Problem
 from .histograms import Binned, name_of_bin, unrolled
 from .inputs import Measurement, read_inputs
@@ -48,7 +49,6 @@ _UNEXPLAINED = (
 class UnfoldingProblem(NamedTuple):
     problem: Problem
     y: Floats
-    H: Floats
     scale: float  # from the simulation to the data
     sources: tuple[Source, ...]
     rows: Ints  # the measured bin of each of the first rows
@@ -143,44 +143,24 @@ class Analysis:
         if misfit is not None:
             notes += (_UNEXPLAINED.format(misfit),)
 
-        def with_errors(
-            noise: Noise, nuisances: dict[str, Nuisance], *more: str
-        ) -> UnfoldingProblem:
-            problem = self._problem(K, rows, noise, terms.nuisances | nuisances)
-            data = np.pad(
-                y[rows], (0, len(problem.K) - len(rows))
-            )  # each nuisance is measured as 0
-            H = problem._functional(self.H, batch=True)
-            return UnfoldingProblem(problem, data, H, scale, sources, rows, notes + more, misfit)
+        def stated(noise: Noise, nuisances: dict[str, Nuisance], *more: str) -> UnfoldingProblem:
+            has_more = cov is None and not all(one.per_bin for one in nuisances.values())
+            axes = self.migration.true_axes
+            allowed = constraints_on(self.constraints, axes, self.flows, has_more)
+            known: Any = {"background": self.background[rows], "nuisances": nuisances}
+            problem = Problem(K[rows], noise=noise, constraints=allowed, **known)
+            return UnfoldingProblem(problem, y[rows], scale, sources, rows, notes + more, misfit)
 
         if cov is not None:
-            total = (np.diag(cov) if cov.ndim == 1 else cov) + terms.simulation_cov
-            return with_errors(Gaussian(cov=total[np.ix_(rows, rows)]), {})
+            return stated(*terms.with_gaussian(np.diag(cov) if cov.ndim == 1 else cov, rows))
         means = self.K @ pilot + self.background
-        plain = terms.simulation_nuisances(means, correlated=False)
+        plain = terms.with_counts(means, correlated=False)
         if terms.multinomial.is_too_large:
-            return with_errors(Poisson(), plain, _INDEPENDENT)
-        full = terms.simulation_nuisances(means, correlated=True)
-        simpler = None
-        if len(full) - len(plain) >= _MANY:
-            simpler = with_errors(Poisson(), plain, _INDEPENDENT)
-        return with_errors(Poisson(), full)._replace(simpler=simpler)
-
-    def _problem(
-        self, K: Floats, rows: Ints, noise: Noise, nuisances: dict[str, Nuisance]
-    ) -> Problem:
-        if noise.absorbs_nuisances:  # a bound would cost an unknown, and only counts need one
-            nuisances = {name: Nuisance(one.effect[rows]) for name, one in nuisances.items()}
-        more = not noise.absorbs_nuisances and not all(one.per_bin for one in nuisances.values())
-        return Problem(
-            K[rows],
-            noise=noise,
-            constraints=constraints_on(
-                self.constraints, self.migration.true_axes, self.flows, more
-            ),
-            background=self.background[rows],
-            nuisances=nuisances,
-        )
+            return stated(Poisson(), plain, _INDEPENDENT)
+        full = terms.with_counts(means, correlated=True)
+        if len(full) - len(plain) < _MANY:
+            return stated(Poisson(), full)
+        return stated(Poisson(), full)._replace(simpler=stated(Poisson(), plain, _INDEPENDENT))
 
     def _uncertainties(self, pilot: Pilot) -> Uncertainties:
         terms = Uncertainties(len(self.K))

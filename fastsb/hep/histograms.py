@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..common import Floats, Ints
+from ..common.arrays import Floats, Ints
 from ..common.binning import Axis, is_run
 from ..common.reporting import printable
 from ..common.validation import are_counts, as_edges, as_floats, element

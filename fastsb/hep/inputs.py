@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common import Floats
+from ..common.arrays import Floats
 from ..common.binning import Axis, common_axes
 from ..common.validation import as_floats
 from .covariance import covariance_of

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common import Floats, Report, Table
+from ..common import Report, Table
+from ..common.arrays import Floats
 from ..common.reporting import format_ends
 from ..gof import Check
 from ..inference import IntervalResult

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common import Floats
+from ..common.arrays import Floats
 from ..common.binning import Axis, are_words
 from ..common.validation import are_counts, as_edges, check_size
 

@@ -17,7 +17,7 @@ import numpy as np
 import scipy.linalg
 from scipy.ndimage import maximum_filter1d
 
-from ..common import Floats, Ints
+from ..common.arrays import Floats, Ints
 from ..common.distributions import chi2_quantile
 from .inputs import Measurement
 from .migration import Migration

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import Bounds, LinearConstraint
 
-from ..common import Floats
+from ..common.arrays import Floats
 from ..common.binning import Axis
 from ..common.validation import as_choice
 from ..common.wide_bins import along_each

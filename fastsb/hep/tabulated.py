@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import gammainccinv
 
-from ..common import Floats, Ints
+from ..common.arrays import Floats, Ints
 from ..common.binning import Axis, labelled_axis
 from ..common.files.labels import SIDES, cause_of, strange_words, words_of
 from ..common.files.roles import Errors, Table

@@ -1,10 +1,12 @@
 """Backgrounds, shifted responses and the simulation's own errors, as terms of the means."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common import Floats, Ints
+from ..common.arrays import Floats, Ints
+from ..likelihoods import Gaussian
 from ..problem import Nuisance
 from .histograms import Binned, unrolled
 from .migration import Migration
@@ -19,6 +21,10 @@ _PILOT_STEPS = 20
 OFF = "response_error is off"
 # A direction that adds less than this share to the variance gets no parameter of its own.
 _SMALL = 0.03
+
+
+# A parameter in units of its own standard deviation, as all are here.
+standard = partial(Nuisance, value=0.0, sigma=1.0)
 
 
 class Pilot(NamedTuple):
@@ -61,13 +67,16 @@ class Uncertainties:
 
     def covariance(self) -> Floats:
         """That of all the terms."""
-        effects = np.reshape(
-            [one.effect for one in self.nuisances.values()], (-1, len(self.variance))
-        )
-        return self.simulation_cov + effects.T @ effects
+        named = sum(np.outer(one.effect, one.effect) for one in self.nuisances.values())
+        return self.simulation_cov + named
 
-    def simulation_nuisances(self, means: Floats, correlated: bool) -> dict[str, Nuisance]:
-        """The simulation's errors for counts: few parameters, since each slows every fit.
+    def with_gaussian(self, cov: Floats, rows: Ints) -> tuple[Gaussian, dict[str, Nuisance]]:
+        """The noise and the nuisances of Gaussian data. Only the means of counts need bounds."""
+        noise = Gaussian(cov=(cov + self.simulation_cov)[np.ix_(rows, rows)])
+        return noise, {name: standard(one.effect[rows]) for name, one in self.nuisances.items()}
+
+    def with_counts(self, means: Floats, correlated: bool) -> dict[str, Nuisance]:
+        """The nuisances of counts. The simulation's errors get few, since each slows every fit.
 
         Unless `correlated`, the multinomial part is overstated by independent variances alone.
         """
@@ -76,8 +85,8 @@ class Uncertainties:
             own, shared = self.multinomial.split(means + self.variance)
             variance, directions = self.variance + own, [*directions, shared]
         rest, effects = _principal(np.column_stack(directions), means + variance)
-        together = {f"simulation {i}": Nuisance(effect) for i, effect in enumerate(effects.T)}
-        return together | {"simulation": Nuisance(np.sqrt(variance + rest), per_bin=True)}
+        found = self.nuisances | {f"simulation {i}": standard(e) for i, e in enumerate(effects.T)}
+        return found | {"simulation": standard(np.sqrt(variance + rest), per_bin=True)}
 
     def add(self, variance: Floats | float, multinomial: Multinomial, directions: Floats) -> None:
         self.variance += variance
@@ -87,9 +96,8 @@ class Uncertainties:
     def add_background(self, name: str, binned: Binned, error: float, statistics: bool) -> None:
         values = unrolled(binned.values)
         if error:
-            self.nuisances[f"background {name}"] = Nuisance(
-                error * values, bounds=(-1 / error, np.inf)
-            )
+            size = standard(error * values, bounds=(-1 / error, None))
+            self.nuisances[f"background {name}"] = size
         detail = f"normalisation +- {100 * error:g}%" if error else "normalisation fixed"
         self.sources.append(Source(f"background {name}", EXACT, detail))
         # Fractions cannot be their own variances: such a histogram is a prediction. So are whole
@@ -141,7 +149,7 @@ class Uncertainties:
         # A mean that x cannot raise would forbid the parameter one of its signs.
         unreached = ~nominal.counts.any(axis=1)
         self.variance += np.where(unreached, effect**2, 0.0)
-        self.nuisances[f"shift {name}"] = Nuisance(np.where(unreached, 0.0, effect))
+        self.nuisances[f"shift {name}"] = standard(np.where(unreached, 0.0, effect))
         self.sources.append(Source(f"shift {name}", APPROXIMATE, "linear in its parameter"))
 
 

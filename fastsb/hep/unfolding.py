@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import Floats, Seed, Streams, read_only
+from ..common import Seed, Streams, read_only
+from ..common.arrays import Floats
 from ..common.errors import warn_of_poor_fit
 from ..common.status import Status
 from ..common.validation import as_count, as_floats, as_positive, as_probability
@@ -156,10 +157,10 @@ def unfold(
     )
     built = analysis.build(read_measurement(analysis.inputs, cov))
     built.problem._data(built.y)  # before any fit
-    built = _simplest(built, workers)
-    each, method = _level_of_each(level, method, simultaneous, len(built.H))
+    built = _simplest(built, analysis.H, workers)
+    each, method = _level_of_each(level, method, simultaneous, len(analysis.H))
     options: dict[str, Any] = {"rng": rng, "workers": workers, "progress": progress}
-    found = interval(built.problem, built.y, built.H, level=each, method=method, **options)
+    found = interval(built.problem, built.y, analysis.H, level=each, method=method, **options)
     result = _unfolding(analysis, built, found, level, simultaneous or method.is_simultaneous)
     check = check_model(built.problem, built.y, rng=result.seed, workers=workers)
     if window := check.window:  # bins that can hold nothing have no row
@@ -246,10 +247,9 @@ def closure(
     trials = as_count("trials", trials, 0)
     x = as_positive("scale", scale) * analysis.simulated * _weights(analysis, reweight)
     expected = analysis.K @ x + analysis.background
-    built = analysis.build(
-        expected_measurement(analysis.inputs, expected, cov), correct_shape=False
-    )
-    built = _simplest(built, workers)
+    measurement = expected_measurement(analysis.inputs, expected, cov)
+    built = analysis.build(measurement, correct_shape=False)
+    built = _simplest(built, analysis.H, workers)
     x = model_of(built.problem).truth("x", x)
     try:
         model_of(built.problem).feasible.locate(x)
@@ -261,24 +261,31 @@ def closure(
     if rng is None and checkpoint is not None:
         raise ValueError("a checkpoint needs an rng, so that the call can be repeated")
     seed, study = Streams.of(rng).seed, None
-    each, method = _level_of_each(level, method, simultaneous, len(built.H))
-    found = solve(built.problem, built.y, built.H, each, method, seed, workers, progress)
+    each, method = _level_of_each(level, method, simultaneous, len(analysis.H))
+    y, H = _extended(built, analysis.H)
+    found = solve(built.problem, y, H, each, method, seed, workers, progress)
     found = with_warnings(built.problem, found)
     asimov = _unfolding(analysis, built, found, level, simultaneous or method.is_simultaneous)
     if trials:
         run = {"rng": seed, "workers": workers, "progress": progress, "checkpoint": checkpoint}
         study = coverage(
-            built.problem, x, built.H, methods=[method], trials=trials, level=each, **run
+            built.problem, x, analysis.H, methods=[method], trials=trials, level=each, **run
         )
-    return Closure._of(asimov, built.H @ x, study)
+    return Closure._of(asimov, H @ x, study)
 
 
-def _simplest(built: UnfoldingProblem, workers: int | None) -> UnfoldingProblem:
+def _extended(built: UnfoldingProblem, H: Floats) -> tuple[Floats, Floats]:
+    """y and H for the problem with its nuisance parameters, each of which is measured as zero."""
+    n, p = built.problem.extended.K.shape
+    return np.pad(built.y, (0, n - len(built.y))), np.pad(H, ((0, 0), (0, p - H.shape[1])))
+
+
+def _simplest(built: UnfoldingProblem, H: Floats, workers: int | None) -> UnfoldingProblem:
     """The simpler problem, if it leaves every interval about as short, as fine true bins do."""
     if built.simpler is None:
         return built
     full, simpler = (
-        solve(one.problem, one.y, one.H, 0.68, "osb", 0, workers, False)
+        solve(one.problem, *_extended(one, H), 0.68, "osb", 0, workers, False)
         for one in (built, built.simpler)
     )
     longer = simpler.high - simpler.low > (1 + _SLACK) * (full.high - full.low)
@@ -319,6 +326,7 @@ def _unfolding(
         status = [one if one is Status.EMPTY else Status.POOR_FIT for one in found.status]
         found = replace(found, status=read_only(np.array(status, dtype=object)), poor_fit=True)
     edges, axes = [read_only(one) for one in analysis.edges], analysis.migration.true_axes
+    y, H = _extended(built, analysis.H)
 
     def shaped(values: Any) -> Any:
         return read_only(np.reshape(values, [len(one) - 1 for one in edges]))
@@ -341,7 +349,7 @@ def _unfolding(
         notes=built.notes,
         check=None,
         intervals=found,
-        problem=built.problem,
-        y=read_only(built.y),
-        H=read_only(built.H),
+        problem=built.problem.extended,
+        y=read_only(y),
+        H=read_only(H),
     )

@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import Floats, Pool, Seed, Streams, read_only, run
+from ..common import Pool, Seed, Streams, read_only, run
+from ..common.arrays import Floats
 from ..common.errors import UnboundedWarning, warn, warn_of_poor_fit
 from ..common.validation import as_probability
 from ..methods import Method, as_method

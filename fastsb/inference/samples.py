@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import Floats, Pool, Seed, Streams, run
+from ..common import Pool, Seed, Streams, run
+from ..common.arrays import Floats
 from ..common.errors import warn_of_poor_fit
 from ..common.validation import (
     as_choice,
@@ -60,7 +61,7 @@ def sample(
     Returns
     -------
     ndarray, shape (size, p)
-        The points.
+        The points. The problem's `unknown_nuisances`, if it has any, are further columns.
 
     Raises
     ------

@@ -5,18 +5,21 @@ Points z and functionals h are in the solver's coordinates.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..common import Floats, Pool, Streams
-from ..common.arrays import binary_scale
+from ..common import Pool, Streams
+from ..common.arrays import Floats, binary_scale
 from ..common.parallel import task_size
-from ..common.validation import as_completed
+from ..common.validation import as_floats, as_vectors
 from ..constraints.feasible import FeasibleSet
 from ..solvers import Draws, Fit, Move, Polyhedron, Solver
 from ..solvers.workspace import Scratch, new_system
+
+# The llr of h'x at one truth, for one toy from each row of standard normal numbers.
+NullDistribution: TypeAlias = Callable[[Floats], Draws]
 
 
 class Statement(NamedTuple):
@@ -33,8 +36,6 @@ class Noise(ABC):
     """What the user states about the noise."""
 
     name: ClassVar[str]
-    # Whether an effect with a Gaussian size is just more of this noise, and so needs no unknown.
-    absorbs_nuisances: ClassVar[bool] = False
 
     @abstractmethod
     def model(self, statement: Statement) -> "Model": ...
@@ -46,6 +47,10 @@ class Noise(ABC):
     def whiten(self, rows: Floats) -> Floats:
         """Transform rows (..., n) of data so that additive noise is independent and of size one."""
         return rows
+
+    def absorbs(self, effect: Floats) -> bool:
+        """Whether an effect (n,) of standard normal size can be added to this noise."""
+        return False
 
     def with_nuisances(self, variance: Floats, effects: Floats, sigma: Floats) -> "Noise":
         """This noise, when the means have errors and measurements follow the bins.
@@ -125,8 +130,10 @@ class Model(ABC):
 
     def truth(self, name: str, x: ArrayLike) -> Floats:
         """A user's x, with the nuisance parameters that it leaves out."""
-        rest = self.statement.nuisance_values
-        return as_completed(name, x, self.unknowns - len(rest), "columns in K", rest)
+        x, rest = as_floats(name, x, 1), self.statement.nuisance_values
+        if len(x) == self.unknowns:
+            return x
+        return np.append(as_vectors(name, x, self.unknowns - len(rest), "columns in K"), rest)
 
     def to_x(self, z: Floats) -> Floats:
         return self.feasible.coordinates.to_x(z)
@@ -180,18 +187,11 @@ class Likelihood(Model):
         """One draw (N, k) of each functional's llr at each of N truths, each with its normals."""
 
     @abstractmethod
-    def null(self, z: Floats, h: Floats, pool: Pool) -> "NullDistribution": ...
+    def null(self, z: Floats, h: Floats, pool: Pool) -> NullDistribution: ...
 
     @abstractmethod
     def largest_quantile(self, tail: float) -> float:
         """A proved bound on the llr's quantile at any truth."""
-
-
-class NullDistribution(Protocol):
-    """The law of the llr of h'x at one truth x."""
-
-    def draw(self, normals: Floats) -> Draws:
-        """The llr of one toy for each row of normals."""
 
 
 class DataSet(ABC):

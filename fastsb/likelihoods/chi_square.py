@@ -5,10 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..common import Floats, Pool, Streams, spans
-from ..solvers import DONE, Draws, Fit, Move
+from ..common import Pool, Streams, spans
+from ..common.arrays import Floats
+from ..solvers import DONE, Fit, Move
 from .additive import AdditiveData, AdditiveModel, check_signal
-from .base import BergerBoosSet, FitResiduals, Likelihood, Noise, Observation, Outline, Statement
+from .base import (
+    BergerBoosSet,
+    FitResiduals,
+    Likelihood,
+    Noise,
+    NullDistribution,
+    Observation,
+    Outline,
+    Statement,
+)
 
 # A batch of data sets is fitted in runs of about so many operations, each started by its first.
 # That decides the last digits, so it is not the size of a task.
@@ -83,37 +93,24 @@ class ChiSquareLikelihood(AdditiveModel, Likelihood):
     def largest_quantile(self, tail: float) -> float:
         return self.chi2_limit(self.rank, tail)  # the llr is at most |noise|^2
 
-    def null(self, z: Floats, h: Floats, pool: Pool) -> "ChiSquareNull":
-        expected = self.image(z)
-        return ChiSquareNull(self, self._start_for(expected, z, h, pool), expected)
+    def null(self, z: Floats, h: Floats, pool: Pool) -> NullDistribution:
+        start = self._start_for(expected := self.image(z), z, h, pool)
+        return lambda normals: start.pinned_llr(expected + self.reduced_noise(normals))
 
     def _batch_llr(self, data: Floats, H: Floats, targets: Floats, pool: Pool) -> Floats:
         """The llr (N, k) of reduced data sets (N, n), each at its own values of k functionals."""
-        pool.begin("fitting", len(data))
         solver, size = self.solver(pool), np.clip(_OPERATIONS_PER_RUN / self.fit_cost, 8, 8192)
 
         def task(span: slice) -> Floats:
             # Neighbours in a batch tend to be alike, so the first one starts the others.
             first = solver.fit(data[span.start], reusable=True)
-            llr = first.batch_llr(data[span], H, targets[span])
-            pool.advance(len(llr))
-            return llr
+            return first.batch_llr(data[span], H, targets[span])
 
         return np.concatenate(pool.map(task, spans(len(data), int(size))))
 
     def _start_for(self, centre: Floats, z: Floats, h: Floats, pool: Pool) -> Fit:
         """A fit with h pinned as at z, from which to fit data that scatter around `centre`."""
         return self.solver(pool).fit(centre + self._typical_noise, z, (h,), reusable=True)
-
-
-@dataclass(frozen=True)
-class ChiSquareNull:
-    model: ChiSquareLikelihood
-    start: Fit
-    expected: Floats
-
-    def draw(self, normals: Floats) -> Draws:
-        return self.start.pinned_llr(self.expected + self.model.reduced_noise(normals))
 
 
 class ChiSquareObservation(AdditiveData, Observation):
@@ -166,9 +163,8 @@ class ChiSquareObservation(AdditiveData, Observation):
 
     def fits_poorly(self, eta: float) -> bool:
         model = self.model
-        limit = min(
-            model.chi2_limit(model.rank, eta), model.chi2_limit(model.rows, eta) - self.outside
-        )
+        inside, overall = (model.chi2_limit(dof, eta) for dof in (model.rank, model.rows))
+        limit = min(inside, overall - self.outside)
         # The best fit is no worse than the truth, which spares a study nearly all of these fits.
         return self._truth_chi2 > limit and self.fit.chi2 > limit
 
@@ -185,11 +181,10 @@ class ChiSquareObservation(AdditiveData, Observation):
             noise = model.white_noise(generator.standard_normal((count, model.rows)))
             return noise, np.sum(noise**2, axis=1)
 
-        values, informative = (
-            self.unexplained + model.expand(self.fit.misfit),
-            np.full(model.rows, True),
+        values = self.unexplained + model.expand(self.fit.misfit)
+        return FitResiduals(
+            values, model.basis, np.full(model.rows, True), model.pull_whitener(), toys
         )
-        return FitResiduals(values, model.basis, informative, model.pull_whitener(), toys)
 
 
 @dataclass(frozen=True)

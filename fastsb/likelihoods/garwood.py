@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import gammainccinv, gammaincinv, ndtri
 
-from ..common import Floats, SolverError
-from ..common.arrays import binary_scale
+from ..common import SolverError
+from ..common.arrays import Floats, binary_scale
 from ..common.distributions import chi2_quantile
 from ..solvers import RAY, CountFit, Polyhedron, Solver, maximise
 from ..solvers.linear_programs import Ball
@@ -62,9 +62,8 @@ class GarwoodSet(BergerBoosSet):
         scale[scale == 0] = scale.max() or 1.0
         radius = chi2_quantile(others, others * share)
         reach = np.full(others, -ndtri(share / 2))
-        return cls(
-            observation, garwood_limits(counts, mean_variance, share), radius, reach, sigma, scale
-        )
+        limits = garwood_limits(counts, mean_variance, share)
+        return cls(observation, limits, radius, reach, sigma, scale)
 
     def widened(self, tail: float) -> "GarwoodSet":
         """A set that also holds what would be plausible if the data were the best fit's."""

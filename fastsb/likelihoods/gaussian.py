@@ -8,12 +8,15 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import ArrayLike
 
-from ..common import Floats, read_only, run
+from ..common import read_only, run
+from ..common.arrays import Floats
 from ..common.distributions import chi2_quantile
 from ..common.validation import as_floats, check_elements
 from .base import Noise, Statement
 from .chi_square import ChiSquareLikelihood
 
+# An effect is added to the covariance unless that makes a large matrix, or costs digits.
+_MOST_BINS_TO_CORRELATE, _LARGEST_ABSORBED = 500, 1e4
 _EMPTY_BIN = (
     "An empty bin does not have zero variance: counts need Poisson() noise, or variances taken "
     "from the expected counts"
@@ -79,7 +82,6 @@ class Gaussian(Noise):
     """
 
     name = "gaussian"
-    absorbs_nuisances = True
 
     sigma: Floats | None
     cov: Floats | None
@@ -103,14 +105,17 @@ class Gaussian(Noise):
     def model(self, statement: Statement) -> "GaussianLikelihood":
         return GaussianLikelihood(statement, self)
 
+    def absorbs(self, effect: Floats) -> bool:
+        is_cheap = self.cov is not None or len(effect) <= _MOST_BINS_TO_CORRELATE
+        return is_cheap and bool(np.linalg.norm(self.whiten(effect)) <= _LARGEST_ABSORBED)
+
     def with_nuisances(self, variance: Floats, effects: Floats, sigma: Floats) -> "Gaussian":
         self.whiten(variance)  # refuses another number of bins
-        if self.cov is None and not effects.size:
+        if self.cov is None and not effects.any():
             return Gaussian(sigma=np.append(np.hypot(self._root, np.sqrt(variance)), sigma))
-        own = (
-            np.diag(self._root**2 + variance) if self.cov is None else self.cov + np.diag(variance)
-        )
-        return Gaussian(cov=scipy.linalg.block_diag(own + effects @ effects.T, np.diag(sigma**2)))
+        own = np.eye(len(variance)) * self._root**2 if self.cov is None else self.cov
+        total = own + np.diag(variance) + effects @ effects.T
+        return Gaussian(cov=scipy.linalg.block_diag(total, np.diag(sigma**2)))
 
     def describe(self) -> Any:
         return self.sigma, self.cov

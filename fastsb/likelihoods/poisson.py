@@ -13,16 +13,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import gammaln, pdtr, xlogy
 
-from ..common import Floats, Pool, read_only, spans
-from ..common.arrays import range_basis
+from ..common import Pool, read_only, spans
+from ..common.arrays import Floats, range_basis
 from ..common.distributions import chi2_quantile
 from ..common.validation import as_floats, check_counts, check_elements
 from ..constraints.feasible import feasible_set
 from ..kernels.counts.inversion import LARGE_MEAN, invert_poisson
-from ..solvers import DONE, CountFit, CountSolver, Draws, Fit, Move
+from ..solvers import DONE, CountFit, CountSolver, Fit, Move
 from ..solvers.linear_programs import lift_rows
 from .additive import check_signal
-from .base import FitResiduals, Likelihood, Noise, Observation, Statement
+from .base import FitResiduals, Likelihood, Noise, NullDistribution, Observation, Statement
 from .garwood import GarwoodSet
 from .gaussian import Gaussian
 
@@ -187,13 +187,8 @@ class PoissonLikelihood(Likelihood):
         return np.concatenate(pool.map(task, spans(len(data), self.fits_per_task)))
 
     def llr_at(self, truths: Floats, H: Floats, normals: Floats, pool: Pool) -> Floats:
-        solver = self.count_solver(pool)
-        pool.begin("fitting", len(truths))
-
         def task(i: int) -> list[float]:
-            data = self._toys(truths[i]).draw(normals[i, None])
-            pool.advance(1)
-            return [solver.pinned_llr(data, truths[i], h).llr[0] for h in H]
+            return [self.null(truths[i], h, pool)(normals[i, None]).llr[0] for h in H]
 
         return np.array(pool.map(task, range(len(truths))))
 
@@ -203,8 +198,9 @@ class PoissonLikelihood(Likelihood):
         dof = self.rows + self.bins + np.count_nonzero(self.mean_variance)
         return self.bins * math.log(4) + chi2_quantile(int(dof), tail)
 
-    def null(self, z: Floats, h: Floats, pool: Pool) -> "PoissonNull":
-        return PoissonNull(self.count_solver(pool), self._toys(z), z, h)
+    def null(self, z: Floats, h: Floats, pool: Pool) -> NullDistribution:
+        solver, toys = self.count_solver(pool), self._toys(z)
+        return lambda normals: solver.pinned_llr(toys.draw(normals), z, h)
 
     def _toys(self, z: Floats) -> "PoissonToys":
         return PoissonToys(self, self.image(z) + self.background)
@@ -242,17 +238,6 @@ class PoissonToys:
         if normals.shape[1] > rows:
             data[:, 1, :bins] += np.sqrt(self.model.mean_variance) * normals[:, rows:]
         return data
-
-
-@dataclass(frozen=True)
-class PoissonNull:
-    solver: CountSolver
-    toys: PoissonToys
-    truth: Floats
-    h: Floats
-
-    def draw(self, normals: Floats) -> Draws:
-        return self.solver.pinned_llr(self.toys.draw(normals), self.truth, self.h)
 
 
 @dataclass

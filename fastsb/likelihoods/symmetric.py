@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..common import Floats, Pool
+from ..common import Pool
+from ..common.arrays import Floats
 from ..solvers import Fit, Solver
 from .additive import AdditiveData, AdditiveModel
 from .base import Noise, Statement

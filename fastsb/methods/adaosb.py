@@ -11,7 +11,8 @@ from ..calibration import uniform
 from ..calibration.candidates import Effort
 from ..calibration.quantile import End, check_reach
 from ..calibration.search import SIDES, STARTS, Search, planned_draws
-from ..common import Floats, Streams, spans
+from ..common import Streams, spans
+from ..common.arrays import Floats
 from ..common.distributions import chi2_quantile
 from ..common.monte_carlo import check_draws
 from ..common.validation import as_choice, as_count, as_probability
@@ -46,9 +47,10 @@ class AdaOSB(Method):
         "vaidya". The search samples its starts only if a sampler is named.
     samples : int
         The number of the search's starts, or of points in each sample of the uniform recipe.
+        None stands for 10 starts, or for 21,000 points, or 1,000 with direct Monte Carlo.
     draws : int
-        The fresh Monte Carlo draws behind each critical value. For the uniform recipe, giving them
-        selects direct Monte Carlo at each point.
+        The fresh Monte Carlo draws behind each critical value. None stands for 2,000 or more,
+        as the level needs. For the uniform recipe, giving them selects direct Monte Carlo.
     regressor : scikit-learn estimator
         A quantile regressor, which selects regression in the uniform recipe. A clone is fitted,
         with its quantile set as the level requires.
@@ -178,9 +180,8 @@ class AdaOSB(Method):
         self, region: BergerBoosSet, H: Floats, level: float, streams: Streams
     ) -> list[list[End]]:
         observation = region.observation
-        regress = self.regressor is not None or (
-            not self.draws and observation.model.unknowns > _SMALL
-        )
+        is_small = observation.model.unknowns <= _SMALL
+        regress = self.regressor is not None or not (self.draws or is_small)
         points, quantiles, spent = self.uniform_quantiles(region, H, level, streams, regress)
         invert = uniform.sliced_ends if self.sliced else uniform.global_ends
         pairs = observation.pool.branch(

@@ -6,7 +6,8 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple
 
 from ..calibration.quantile import End
-from ..common import Floats, Pool, Streams
+from ..common import Pool, Streams
+from ..common.arrays import Floats
 from ..common.monte_carlo import Quantile
 from ..common.status import Status
 from ..likelihoods import Model, Observation
@@ -20,7 +21,7 @@ class Outcome(NamedTuple):
     ends: list[list[End]]
     poor_fit: bool = False
     eta: float | None = None
-    message: str | None = None  # why an end is infinite, where the user can mend that
+    message: str | None = None  # why an end is infinite, where the user can change that
 
     def intervals(self, units: Floats) -> tuple[list[float], list[float], list[Status]]:
         """The lower ends, the upper ends and the statuses, in the user's units."""

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..common import Floats, SolverError
+from ..common import SolverError
+from ..common.arrays import Floats
 from ..solvers import BUDGET, RAY, Fit
 
 # A dual inequality that misses by less than this share of its terms is off by rounding only.
@@ -39,11 +40,8 @@ def _certify(h: Floats, fit: Fit, margins: Floats) -> tuple[LinearBound, float] 
 
     constant, misses = _support(h - weights @ K - multipliers @ X.rows, X.lower, X.upper)
     constant += _support(multipliers, X.row_lower, X.row_upper)[0]
-    terms = (
-        np.abs(h)
-        + fit.solver.norms * np.linalg.norm(weights)
-        + np.abs(multipliers) @ np.abs(X.rows)
-    )
+    terms = np.abs(h) + fit.solver.norms * np.linalg.norm(weights)
+    terms += np.abs(multipliers) @ np.abs(X.rows)
     if not np.all(misses <= _ROUNDING * terms + 1e-15 * np.abs(h).max()):
         return None
     return LinearBound(weights, constant), float(misses.max())

@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
 from ..calibration.quantile import NOT_NEEDED, End
-from ..common import Floats, Pool, Streams, read_only
+from ..common import Pool, Streams, read_only
+from ..common.arrays import Floats
 from ..common.validation import as_floats, as_probability
 from ..likelihoods import Model
 from ..likelihoods.chi_square import ChiSquareObservation

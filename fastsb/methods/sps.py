@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..calibration.perturbations import Perturbations, Scheme, check_rank, perturb
-from ..common import Floats, Streams
+from ..common import Streams
+from ..common.arrays import Floats
 from ..likelihoods import Model
 from ..likelihoods.additive import AdditiveData
 from ..solvers import Solver

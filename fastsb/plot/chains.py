@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from ..chains import Ensemble
-from ..common import Floats
+from ..common.arrays import Floats
 from ..common.figures import axes_or_new
 from ..common.mixing import effective_sample_size, r_hat
 from ..common.validation import as_floats

@@ -124,12 +124,8 @@ def predictive(
     ax.stairs(result.expected, edges, baseline=None, color="C0", label="best fit")
     ax.plot((edges[1:] + edges[:-1]) / 2, result.counts, ".", color="0.15", label="counts")
     scale = "log" if edges[0] > 0 and edges[-1] > 30 * edges[0] else "linear"
-    return labelled(
-        ax,
-        xlabel="bin" if detected_edges is None else "detected energy",
-        ylabel="counts",
-        xscale=scale,
-    )
+    xlabel = "bin" if detected_edges is None else "detected energy"
+    return labelled(ax, xlabel=xlabel, ylabel="counts", xscale=scale)
 
 
 def folded_band(
@@ -187,11 +183,5 @@ def folded_band(
     )
     ax.stairs(high, edges, baseline=low, fill=True, color="C1", label=f"posterior, {level}")
     scale = "log" if edges[0] > 0 else "linear"
-    return labelled(
-        ax,
-        yscale="log",
-        ylim=(floor, ceiling),
-        xlabel="true energy",
-        ylabel="flux in the bin",
-        xscale=scale,
-    )
+    ax.set(xscale=scale, yscale="log", ylim=(floor, ceiling))
+    return labelled(ax, xlabel="true energy", ylabel="flux in the bin")

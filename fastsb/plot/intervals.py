@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from ..common import Floats, Pool, Seed, Streams, run
+from ..common import Pool, Seed, Streams, run
+from ..common.arrays import Floats
 from ..common.figures import axes_or_new, draw_boxes, labelled
 from ..common.validation import as_count, as_probability, as_vectors
 from ..inference import IntervalResult, llr
@@ -76,14 +77,14 @@ def llr_curve(
     >>> ax.get_legend_handles_labels()[1]
     ['llr', 'osb, level 0.95', 'ssb, level 0.95', 'truth']
     """
-    results, h = _listed(results), problem._functional(h)
+    results, row = _listed(results), problem._functional(h)
     if any(np.ndim(result.low) for result in results):
         raise ValueError("llr_curve takes results for the one functional h")
     ends = np.array([[result.low, result.high] for result in results])
-    shown = np.append(ends[np.isfinite(ends)], h @ results[0].fit)
+    shown = np.append(ends[np.isfinite(ends)], row @ results[0].fit)
     if truth is not None:
         shown = np.append(shown, truth)
-    margin = 0.15 * (np.ptp(shown) or 4 * model_of(problem).functionals(h[None]).units[0])
+    margin = 0.15 * (np.ptp(shown) or 4 * model_of(problem).functionals(row[None]).units[0])
     left, right = shown.min() - margin, shown.max() + margin
     mu = np.union1d(np.linspace(left, right, 300), shown)
     values = np.asarray(llr(problem, y, h, mu))
@@ -98,13 +99,8 @@ def llr_curve(
         ax.vlines(pair, height, np.nan_to_num(result.critical), color=colour, linestyle=":")
     if truth is not None:
         ax.axvline(truth, color="0.5", linestyle="--", linewidth=1, label="truth")
-    return labelled(
-        ax,
-        xlim=(left, right),
-        ylim=(-0.04 * top * (len(results) + 1), top),
-        xlabel="h'x",
-        ylabel="llr, and critical values",
-    )
+    ax.set(xlim=(left, right), ylim=(-0.04 * top * (len(results) + 1), top))
+    return labelled(ax, xlabel="h'x", ylabel="llr, and critical values")
 
 
 def spectrum(
@@ -224,7 +220,7 @@ def berger_boos(
     """
     model, y = likelihood_of(problem), problem._data(y)
     if model.unknowns != 2:
-        raise ValueError(f"berger_boos draws two unknowns, but K has {model.unknowns} columns")
+        raise ValueError(f"berger_boos draws two unknowns, but the problem has {model.unknowns}")
     H, _ = model.functionals(problem._functional(h)[None])
     level, size, streams = as_probability("level", level), as_count("size", size), Streams.of(rng)
     draws = max(4000, round(100 / (1 - level)))

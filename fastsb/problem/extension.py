@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common import Floats, read_only
+from ..common import read_only
+from ..common.arrays import Floats
 from ..common.validation import as_vectors, check_size, check_unknowns
 from ..constraints.rows import with_more_unknowns
 from ..likelihoods import Noise, Statement
@@ -22,18 +23,17 @@ class Extension(NamedTuple):
     statement: Statement
     noise: Noise
     unknown: Parameters
-    absorbed: dict[str, Nuisance]
+    absorbed: dict[str, Nuisance]  # into the noise or, if they are fixed, the background
 
     def fitted(self, y: Floats, fit: Floats) -> dict[str, float]:
         """The value of each parameter at the best fit to y."""
-        (K, background, *_), names = self.statement, self.unknown.names
+        (K, background, _, bins, _), names = self.statement, self.unknown.names
         values = dict(zip(names, fit[len(fit) - len(names) :].tolist(), strict=True))
         if self.absorbed:
-            misfit = self.noise.whiten(y - K @ fit - background)
-            effects = _effects(self.absorbed, self.statement.bins).T
-            shares = self.noise.whiten(np.pad(effects, ((0, 0), (0, len(y) - effects.shape[1]))))
-            for (name, one), pull in zip(self.absorbed.items(), shares @ misfit, strict=True):
-                values[name] = one.value + one.sigma**2 * float(pull)
+            effects = np.pad(_effects(self.absorbed, bins).T, ((0, 0), (0, len(y) - bins)))
+            pulls = self.noise.whiten(effects) @ self.noise.whiten(y - K @ fit - background)
+            for (name, one), pull in zip(self.absorbed.items(), pulls.tolist(), strict=True):
+                values[name] = one.value + one.sigma**2 * pull
         return values
 
 
@@ -54,7 +54,7 @@ def extend(given: Statement, noise: Noise, nuisances: dict[str, Nuisance]) -> Ex
         is_gaussian = one.sigma < np.inf and np.isinf(one.bounds).all()
         if one.per_bin:
             variance += (one.sigma * one.effect) ** 2
-        elif is_gaussian and noise.absorbs_nuisances:
+        elif not one.sigma or (is_gaussian and noise.absorbs(one.sigma * one.effect)):
             absorbed[name] = one
         else:
             unknown[name] = one

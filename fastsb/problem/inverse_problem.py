@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from types import MappingProxyType
@@ -10,8 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import Floats, Pool, run
-from ..common.validation import as_background, as_completed, as_floats, check_unknowns
+from ..common import Pool, read_only, run
+from ..common.arrays import Floats
+from ..common.validation import as_background, as_floats, as_vectors, check_unknowns
 from ..likelihoods import Likelihood, Model, Noise, Statement
 from .extension import Extension, as_nuisances, extend
 from .nuisances import Nuisance
@@ -47,15 +49,12 @@ class Problem:
 
     Attributes
     ----------
-    K, noise, constraints, background
-        The problem with its nuisance parameters written in. Each of those is one more unknown
-        after x, and its measurement is one more row after the bins. The exceptions go into the
-        noise: those with `per_bin`, and for Gaussian noise the measured ones without bounds.
-        A `y`, `h`, `x` or pilot may have the extended length, but need not.
-    nuisances : mapping from str to Nuisance
+    K, noise, constraints, background, nuisances
         As given.
     unknown_nuisances : tuple of str
-        The names of the unknowns that follow x, in a result's `fit` for example.
+        The nuisance parameters that the fits treat as further unknowns. They follow x in a result's
+        `fit` and `worst_x`, in samples and in hunted truths, and may follow it in an `x` of your
+        own. The others have a closed form.
 
     Raises
     ------
@@ -80,7 +79,6 @@ class Problem:
     background: Floats
     nuisances: Mapping[str, Nuisance]
     unknown_nuisances: tuple[str, ...]
-    _given: dict[str, Any]
     _extension: Extension
     _model: Model
 
@@ -93,64 +91,91 @@ class Problem:
         background: ArrayLike | None = None,
         nuisances: Mapping[str, Nuisance] | None = None,
     ) -> None:
-        K = as_floats("K", K, 2)
+        K = read_only(as_floats("K", K, 2))
         check_unknowns("K", K)
-        n = len(K)
         if not isinstance(noise, Noise):
             raise ValueError(
                 f"noise must be a model such as Gaussian(sigma=1) or Poisson(), not {noise!r}"
             )
-        offset = as_background(background, n, "rows in K")
-        nuisances = as_nuisances({} if nuisances is None else nuisances, n)
+        background = read_only(as_background(background, len(K), "rows in K"))
+        nuisances = as_nuisances({} if nuisances is None else nuisances, len(K))
+        given = Statement(K, background, _own_copy(constraints), len(K), np.empty(0))
 
         def build(_: Pool) -> tuple[Extension, Model]:
-            extension = extend(Statement(K, offset, constraints, n, np.empty(0)), noise, nuisances)
+            extension = extend(given, noise, nuisances)
             return extension, extension.noise.model(extension.statement)
 
-        extension, model = run(build, workers=1)
-        constraints, extended = copy.deepcopy((constraints, extension.statement.constraints))
-        given = {"K": K, "noise": noise, "constraints": constraints, "background": offset}
+        built = run(build, workers=1)
+        self._fill(given, noise, nuisances, *built)
+
+    def _fill(
+        self,
+        given: Statement,
+        noise: Noise,
+        nuisances: dict[str, Nuisance],
+        extension: Extension,
+        model: Model,
+    ) -> None:
         vars(self).update(
-            K=extension.statement.K,
-            noise=extension.noise,
-            constraints=extended,
-            background=extension.statement.background,
+            K=given.K,
+            noise=noise,
+            constraints=given.constraints,
+            background=given.background,
             nuisances=MappingProxyType(nuisances),
             unknown_nuisances=tuple(extension.unknown.names),
-            _given=given | {"nuisances": nuisances},
             _extension=extension,
             _model=model,
         )
 
+    @property
+    def extended(self) -> "Problem":
+        """The same problem, with its nuisance parameters written into K and the noise.
+
+        The `unknown_nuisances` follow x, and their measurements follow the bins, so its `h` and `y`
+        are longer. With it you can ask for an interval on such a parameter.
+        """
+        if not self.nuisances:
+            return self
+        (statement, noise, *_), plain = self._extension, object.__new__(Problem)
+        plain._fill(statement, noise, {}, extend(statement, noise, {}), self._model)
+        return plain
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Problem, **self._given), ()
+        options = {name: getattr(self, name) for name in ("noise", "constraints", "background")}
+        return partial(Problem, **options, nuisances=dict(self.nuisances)), (self.K,)
 
     def __repr__(self) -> str:
-        (n, p), kind = self._given["K"].shape, type(self.noise).__name__
-        text = f"{n} x {p}, {kind} noise, constraints={self._given['constraints']!r}"
-        if self.nuisances:
-            text += f", nuisances={list(self.nuisances)}"
-        return f"<Problem: {text}>"
+        (n, p), kind = self.K.shape, type(self.noise).__name__
+        names = f", nuisances={list(self.nuisances)}" if self.nuisances else ""
+        return f"<Problem: {n} x {p}, {kind} noise, constraints={self.constraints!r}{names}>"
 
     def _data(self, y: ArrayLike, *, batch: bool = False) -> Floats:
-        """A user's y, with the measurements of nuisance parameters that it leaves out."""
-        unknown, bins = self._extension.unknown, self._extension.statement.bins
-        data = as_completed(
-            "y", y, bins, "rows in K", unknown.value[unknown.is_measured], batch=batch
-        )
-        self._model.check_data(data)
-        return data
+        """A user's y, followed by the measurements of nuisance parameters."""
+        y = as_vectors("y", y, len(self.K), "rows in K", batch=batch)
+        unknown = self._extension.unknown
+        self._model.check_data(y)
+        return _followed_by(y, unknown.value[unknown.is_measured])
 
     def _functional(self, h: ArrayLike, *, batch: bool = False) -> Floats:
-        """A user's h, with zeros for the nuisance parameters that it leaves out."""
-        zeros = np.zeros(len(self.unknown_nuisances))
-        return as_completed(
-            "h", h, self.K.shape[1] - len(zeros), "columns in K", zeros, batch=batch
-        )
+        """A user's h, followed by zeros for the nuisance parameters."""
+        h = as_vectors("h", h, self.K.shape[1], "columns in K", batch=batch)
+        return _followed_by(h, np.zeros(len(self.unknown_nuisances)))
 
     def _fitted_nuisances(self, y: Floats, fit: Floats) -> dict[str, float]:
         values = self._extension.fitted(y, fit)
         return {name: values[name] for name in self.nuisances if name in values}
+
+
+def _own_copy(constraints: Any) -> Any:
+    with suppress(
+        TypeError
+    ):  # what cannot be copied is no constraint, and is refused by name later
+        return copy.deepcopy(constraints)
+    return constraints
+
+
+def _followed_by(vectors: Floats, rest: Floats) -> Floats:
+    return np.hstack([vectors, np.tile(rest, (*vectors.shape[:-1], 1))]) if rest.size else vectors
 
 
 def model_of(problem: Problem) -> Model:

@@ -1,6 +1,5 @@
 """Nuisance parameters, as users state them."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import Floats, read_only
+from ..common import read_only
+from ..common.arrays import Floats
 from ..common.validation import as_floats
 
 
@@ -24,14 +24,18 @@ class Nuisance:
     effect : array_like, shape (n,)
         The change in each bin's expected content when the parameter grows by one.
     value : float
-        The parameter's measured value.
+        The parameter's measured value. It is also the true value in a coverage study, or the
+        nearer bound is, if the measurement lies outside the bounds.
     sigma : float
-        The standard deviation of that measurement. With infinity, the data alone decide.
-    bounds : pair of float
-        The least and the greatest value that the parameter can have. Either may be infinite.
+        The standard deviation of that measurement. Zero fixes the parameter at `value`. Infinity
+        stands for no measurement, so that the data alone decide.
+    bounds : pair of float or None
+        The least and the greatest value that the parameter can have. None stands for no limit.
+        Equal bounds fix the parameter, and leave out its measurement.
     per_bin : bool
         Whether each bin has an independent parameter of its own, as for the statistical error
-        of a simulation. Those have no bounds, and cost almost no time.
+        of a simulation. Then `effect` holds each bin's error, with `value=0` and `sigma=1`.
+        Such parameters have no bounds, and cost almost no time.
 
     Raises
     ------
@@ -42,8 +46,8 @@ class Nuisance:
     --------
     A background of 20 events in each of two bins, whose size is known to 25%:
 
-    >>> import fastsb, numpy as np
-    >>> size = fastsb.Nuisance([20, 20], value=1.0, sigma=0.25, bounds=(0, np.inf))
+    >>> import fastsb
+    >>> size = fastsb.Nuisance([20, 20], value=1.0, sigma=0.25, bounds=(0, None))
     >>> problem = fastsb.Problem(
     ...     [[1], [0]], noise=fastsb.Poisson(), constraints="nonnegative", nuisances={"size": size}
     ... )
@@ -62,28 +66,34 @@ class Nuisance:
         self,
         effect: ArrayLike,
         *,
-        value: float = 0.0,
-        sigma: float = 1.0,
-        bounds: tuple[float, float] = (-math.inf, math.inf),
+        value: float,
+        sigma: float,
+        bounds: tuple[float | None, float | None] = (None, None),
         per_bin: bool = False,
     ) -> None:
+        value = float(as_floats("value", value, 0))
         sigma = float(as_floats("sigma", sigma, 0, infinite=True))
-        limits = as_floats("bounds", bounds, 1, infinite=True).tolist()
-        if sigma <= 0:
-            raise ValueError(
-                f"sigma must be positive, not {sigma:g}: to fix a parameter, give it equal bounds"
-            )
-        if len(limits) != 2 or limits[0] > limits[1] or math.inf in (limits[0], -limits[1]):
-            raise ValueError(f"bounds must be two numbers that run from low to high, not {bounds}")
-        if per_bin and (sigma == math.inf or np.isfinite(limits).any()):
-            raise ValueError("with per_bin, sigma must be finite, and there can be no bounds")
+        low, high = _as_bounds(bounds)
+        if sigma < 0 or (per_bin and not (sigma < np.inf and np.isinf([low, high]).all())):
+            raise ValueError("sigma cannot be negative; per_bin needs a finite one, and no bounds")
+        if sigma in (0, np.inf) and not low <= value <= high:
+            raise ValueError(f"value is {value:g}, but without an error it must lie within bounds")
+        if low == high:
+            value, sigma = low, 0.0
+        effect = read_only(as_floats("effect", effect, 1))
         vars(self).update(
-            effect=read_only(as_floats("effect", effect, 1)),
-            value=float(as_floats("value", value, 0)),
-            sigma=sigma,
-            bounds=tuple(limits),
-            per_bin=bool(per_bin),
+            effect=effect, value=value, sigma=sigma, bounds=(low, high), per_bin=per_bin
         )
+
+
+def _as_bounds(bounds: Any) -> list[float]:
+    if np.shape(bounds) == (2,):
+        low = -np.inf if bounds[0] is None else bounds[0]
+        high = np.inf if bounds[1] is None else bounds[1]
+        low, high = as_floats("bounds", [low, high], 1, infinite=True).tolist()
+        if low <= high and low < np.inf and high > -np.inf:
+            return [low, high]
+    raise ValueError(f"bounds must be two numbers that run from low to high, not {bounds}")
 
 
 class Parameters(NamedTuple):

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..common import Floats, Streams
+from ..common import Streams
+from ..common.arrays import Floats
 from ..likelihoods import BergerBoosSet
 from . import hit_and_run, polytope
 from .body import body_of
@@ -30,10 +31,8 @@ def draw_points(
         return np.tile(body.origin, (size, 1))
     ellipsoid = Ellipsoid.around(body) if sampler in ("auto", "vgs") else None
     if sampler == "auto":
-        efficient = (
-            ellipsoid is not None and ellipsoid.acceptance(streams["acceptance"]) >= EFFICIENT
-        )
-        sampler = "vgs" if efficient else fallback
+        share = ellipsoid.acceptance(streams["acceptance"]) if ellipsoid else 0.0
+        sampler = "vgs" if share >= EFFICIENT else fallback
 
     if sampler == "hit-and-run":
         points = hit_and_run.hit_and_run_points(body, size, streams["points"], pool)

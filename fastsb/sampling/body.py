@@ -6,7 +6,8 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import NDArray
 
-from ..common import Floats, Pool
+from ..common import Pool
+from ..common.arrays import Floats
 from ..likelihoods import BergerBoosSet
 from ..solvers import Polyhedron, maximise
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..common import Floats, Pool, Streams, spans
-from ..common.arrays import pad
+from ..common import Pool, Streams, spans
+from ..common.arrays import Floats, pad
 from ..kernels.samplers.hit_and_run import Chords, sweep
 from .body import Body
 

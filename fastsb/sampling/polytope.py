@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..common import Floats, SolverError, Streams
+from ..common import SolverError, Streams
+from ..common.arrays import Floats
 from ..likelihoods import BergerBoosSet
 from ..solvers import Polyhedron, maximise
 from .body import Body

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 
-from ..common import Floats, Pool, Streams, spans
-from ..common.arrays import aligned
+from ..common import Pool, Streams, spans
+from ..common.arrays import Floats, aligned
 from ..kernels.algebra.dense import PANEL
 from ..kernels.algebra.lanes import padded
 from ..kernels.samplers.vaidya import Scratch, Slabs, walk

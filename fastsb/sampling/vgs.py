@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..common import Floats, Pool, Streams
-from ..common.arrays import pad
+from ..common import Pool, Streams
+from ..common.arrays import Floats, pad
 from ..kernels.samplers.vgs import accept_in_ellipsoid
 from .body import Body
 

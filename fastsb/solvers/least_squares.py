@@ -10,8 +10,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..common import Floats, Ints, Pool, SolverError
-from ..common.arrays import pad
+from ..common import Pool, SolverError
+from ..common.arrays import Floats, Ints, pad
 from ..kernels.active_set import solve
 from ..kernels.active_set.tableau import (
     BUDGET,
@@ -217,9 +217,8 @@ class Fit:
     def _move_directly(self, h: Floats, target: float, budget: float) -> Move["Fit"]:
         base, tableau = self, self.solver.tableau()
         for _ in range(_ATTEMPTS):
-            (value,), (increase,), (status,) = base._move(
-                tableau, h[None], np.array([target]), budget
-            )
+            outcome = base._move(tableau, h[None], np.array([target]), budget)
+            (value,), (increase,), (status,) = outcome
             if status != FAILED:
                 fit = Fit(self.solver, tableau, self._y, (*self.pinned, h))
                 return Move(float(value), float(increase), int(status), fit)
@@ -282,9 +281,8 @@ class Fit:
         given = self._y, pad(data), pad(H), np.array(targets, order="C")
         solve.batch_llr(solver.system, *tableaus, *given, values, increases, statuses)
         for i in np.flatnonzero(np.any(statuses == FAILED, axis=1)):
-            values[i], increases[i], statuses[i] = solver.fit(data[i]).move_each(
-                H, targets[i], np.inf
-            )
+            again = solver.fit(data[i]).move_each(H, targets[i], np.inf)
+            values[i], increases[i], statuses[i] = again
         return np.where(statuses == DONE, increases, np.inf)
 
     def _move(

@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from ..common import Floats, SolverError
-from ..common.arrays import binary_scale
+from ..common import SolverError
+from ..common.arrays import Floats, binary_scale
 from .polyhedron import HARMLESS, Polyhedron
 
 _TOLERANCE = 1e-9

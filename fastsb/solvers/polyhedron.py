@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..common import Floats
-from ..common.arrays import binary_scale
+from ..common.arrays import Floats, binary_scale
 
 HARMLESS = 1e-6  # standard deviations
 

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..calibration.perturbations import Perturbations, Scheme
-from ..common import Floats, Report, Seed, Table, spans
+from ..common import Report, Seed, Table, spans
+from ..common.arrays import Floats
 from ..common.errors import UnboundedWarning, warn
 from ..common.status import Status
 from ..common.validation import as_floats, as_positive, as_vectors, check_size

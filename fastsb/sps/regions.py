@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..calibration.perturbations import Perturbations, Scheme, perturb
-from ..common import Floats, Pool, Report, Seed, Streams, Table, read_only, run
+from ..common import Pool, Report, Seed, Streams, Table, read_only, run
+from ..common.arrays import Floats
 from ..common.errors import UnboundedWarning, warn
 from ..common.reporting import format_ends
 from ..common.status import Status

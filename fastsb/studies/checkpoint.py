@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common import Floats
+from ..common.arrays import Floats
 from ..common.distributions import draw_from, quantile_function
 from ..common.errors import CheckpointWarning, warn
 from ..common.files.writing import write_files
@@ -138,7 +138,7 @@ class Checkpoint:
         self._lock, self._synced = threading.Lock(), time.monotonic()
 
     def resume(self) -> dict[int, Trial]:
-        """The trials so far. Creates or mends the file, and refuses one of another study."""
+        """The trials so far. Creates or repairs the file, and refuses one of another study."""
         first, trials = _first_line(self.path), {}
         damaged = int(self._check_header(first))
         if whole := first.endswith(b"\n"):
@@ -213,5 +213,5 @@ class Checkpoint:
             raise OSError(
                 error.errno,
                 f"cannot write checkpoint {self.path}: {error.strerror}. The trials already in it "
-                "are safe: mend that, and run the study again to resume",
+                "are safe: remove the cause, and run the study again to resume",
             ) from None

@@ -103,7 +103,8 @@ def coverage(
         A Dask client, to run the trials on its workers. The numbers are the same.
     noise : distribution or callable
         The law to simulate the noise from, in place of the problem's: one of SciPy's distributions,
-        or a function `f(generator, n)`. A problem with `Symmetric()` noise needs it.
+        or a function `f(generator, n)`. A problem with `Symmetric()` noise needs it, and one with
+        counts or nuisance parameters refuses it.
 
     Returns
     -------
@@ -148,7 +149,7 @@ def coverage(
         raise ValueError(f"client must be a Dask Client, not {client!r}")
     if checkpoint is not None and rng is None:
         rng = stored_seed(Path(checkpoint))
-    plan = Plan(problem, x, H, named, level, Streams.of(rng), noise)
+    plan = Plan(problem.extended, x, H, named, level, Streams.of(rng), noise)
 
     ledger = Ledger(list(named), trials, len(H))
     journal = None if checkpoint is None else Checkpoint(Path(checkpoint), plan)

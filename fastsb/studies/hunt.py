@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike
 from ..calibration.candidates import Effort
 from ..calibration.quantile import within_reach
 from ..calibration.search import SIDES, Search, planned_draws
-from ..common import Floats, Pool, Seed, SolverError, Streams, read_only, run
-from ..common.arrays import range_basis
-from ..common.validation import as_count, as_probability
+from ..common import Pool, Seed, SolverError, Streams, read_only, run
+from ..common.arrays import Floats, range_basis
+from ..common.validation import as_count, as_floats, as_probability
 from ..likelihoods import Observation
 from ..problem import Problem, likelihood_of, model_of
 from ..solvers.linear_programs import farthest_unseen
@@ -41,7 +41,7 @@ class Truth:
     Attributes
     ----------
     x : ndarray, shape (p,)
-        The truth.
+        The truth, followed by any of the problem's `unknown_nuisances`.
     value : float
         h'x.
     quantile : float
@@ -309,9 +309,9 @@ def coverage_hunt(
     named = named_methods(methods)
     peak_trials = trials if peak_trials is None else as_count("peak_trials", peak_trials)
     shared: dict[str, Any] = {"level": level, "workers": workers, "progress": progress}
-    study: Callable[..., Study] = partial(coverage, problem, trials=trials, **shared)
-    given = study(x, h, methods=named, rng=rng, checkpoint=checkpoint, client=client)
-    h = problem._functional(h, batch=True)
+    study: Callable[..., Study] = partial(coverage, problem, trials=trials, client=client, **shared)
+    given = study(x, h, methods=named, rng=rng, checkpoint=checkpoint)
+    h = as_floats("h", h, 1, 2)
     oracles = {name: method for name, method in named.items() if method.uses_truth}
 
     studies = {"given": given}
@@ -320,11 +320,7 @@ def coverage_hunt(
             label = f"{name} of h[{i}]" if h.ndim == 2 else name
             if truth.is_twin:
                 # Only the oracle knows which twin is the truth.
-                own = (
-                    study(truth.x, row, methods=oracles, rng=given.seed, client=client)
-                    if oracles
-                    else {}
-                )
+                own = study(truth.x, row, methods=oracles, rng=given.seed) if oracles else {}
                 studies[label] = at_twin(given, i, truth.x, truth.value, own)
             else:
                 path = None
@@ -332,13 +328,6 @@ def coverage_hunt(
                     suffix = "-".join(re.findall("[a-z0-9]+", label))
                     snapped = model_of(problem).feasible.snap(truth.x)
                     path = path_for_truth(f"{os.fspath(checkpoint)}.{suffix}", snapped)
-                studies[label] = study(
-                    truth.x,
-                    row,
-                    methods=named,
-                    rng=given.seed,
-                    checkpoint=path,
-                    trials=peak_trials,
-                    client=client,
-                )
+                options = {"methods": named, "checkpoint": path, "trials": peak_trials}
+                studies[label] = study(truth.x, row, rng=given.seed, **options)
     return StudySet(studies)

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..common import Floats, read_only
+from ..common import read_only
+from ..common.arrays import Floats
 from .results import MethodCoverage, Study, by_functional
 from .trials import Trial
 

@@ -6,7 +6,8 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from ..common import Floats, Report, Table
+from ..common import Report, Table
+from ..common.arrays import Floats
 from ..common.reporting import to_plain
 from ..common.status import Status
 from .trials import FAILED

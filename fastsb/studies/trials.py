@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common import Floats, Pool, Streams
+from ..common import Pool, Streams
+from ..common.arrays import Floats
 from ..common.distributions import draw_from
 from ..likelihoods import DataSet, Functionals
 from ..methods import Method

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from ..calibration.quantile import check_reach, draw_llr
-from ..common import Floats, Pool, Streams
+from ..common import Pool, Streams
+from ..common.arrays import Floats
 from ..common.distributions import chi2_quantile
 from ..common.monte_carlo import estimate_quantile
 from ..likelihoods import Functionals, Likelihood, Model, Observation

@@ -393,3 +393,12 @@ print(state() == before, extras & set(sys.modules) - loaded)
 """
     assert run_python(code) == "True set()\n"
     assert run_python("import sys, fastsb; print('matplotlib' in sys.modules)") == "False\n"
+
+
+@pytest.mark.parametrize("cov", [None, np.diag([380.0, 420, 260, 90])], ids=["counts", "gaussian"])
+def test_a_backgrounds_parameter_is_reported_in_standard_deviations(cov):
+    given = {"backgrounds": {"top": [0, 0, 0, 80]}, "background_errors": 0.25, "truth": TRUTH}
+    response = np.vstack([COUNTS, np.zeros(3)])
+    result = unfold([*Y, 90], response, truth_axis=1, cov=cov, **given, **EXACT)
+    # Ten events too many, shared between a variance of 90 and one of 400.
+    assert result.intervals.nuisances == {"background top": pytest.approx(200 / 490, abs=2e-3)}

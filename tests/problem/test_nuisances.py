@@ -1,6 +1,7 @@
 """Nuisance parameters, against profiles that know nothing of how a problem is extended."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,12 +12,13 @@ import fastsb
 from fastsb import Gaussian, Nuisance, Poisson, Problem
 from tests.helpers import FALSE_ALARM, ends, holds_its_size
 
+standard = partial(Nuisance, value=0, sigma=1)
 K = np.array([[0.8, 0.3], [0.2, 0.6], [0.0, 0.1], [0.1, 0.0]])
 Y, H, SIGMA = np.array([150.0, 110, 52, 31]), np.array([1.0, 1]), np.array([12.0, 10, 7, 6])
 NUISANCES = {
     "size": Nuisance([30, 30, 30, 20], value=1, sigma=0.25, bounds=(0, 1.1)),
     "tilt": Nuisance([8, 2, -3, -1], value=0.5, sigma=2),
-    "free": Nuisance([0, 5, 5, 0], sigma=np.inf, bounds=(-1, np.inf)),
+    "free": Nuisance([0, 5, 5, 0], value=0, sigma=np.inf, bounds=(-1, None)),
     "statistics": Nuisance([2, 2, 1, 1], value=1, sigma=1.5, per_bin=True),
 }
 NOISES = {
@@ -79,11 +81,12 @@ def test_named_shapes_speak_of_x_alone(name):
 def test_only_what_has_no_closed_form_is_an_unknown():
     assert problem_with("independent").unknown_nuisances == ("size", "free")
     assert problem_with("counts").unknown_nuisances == ("size", "tilt", "free")
-    assert problem_with("counts").K.shape == (6, 5)
+    assert problem_with("counts").extended.K.shape == (6, 5)
+    assert problem_with("counts").K.shape == K.shape
 
 
 def test_the_options_of_poisson_state_the_same_problem():
-    nuisances = {"a": Nuisance([9, 6, 3, 0], sigma=0.5), "b": Nuisance([2, 2, 1, 1], per_bin=True)}
+    nuisances = {"a": standard([9, 6, 3, 0], sigma=0.5), "b": standard([2, 2, 1, 1], per_bin=True)}
     noise = Poisson(auxiliary=Gaussian(sigma=[0.5]), response_sigma=[2, 2, 1, 1])
     by_hand = Problem(
         np.block([[K, np.c_[[9, 6, 3, 0]]], [0, 0, 1]]),
@@ -97,13 +100,52 @@ def test_the_options_of_poisson_state_the_same_problem():
     assert ends(named).tolist() == ends(expected).tolist()
 
 
-def test_inputs_may_have_the_extended_length():
+def test_only_the_extended_problem_takes_longer_inputs():
     problem = problem_with("counts", {"size": NUISANCES["size"]})
-    short, long = (fastsb.llr(problem, *one, 170) for one in [(Y, H), ([*Y, 1], [*H, 0])])
-    assert short == long != fastsb.llr(problem, [*Y, 0.5], H, 170)
-    assert fastsb.interval(problem, Y, [0, 0, 1], method="osb").high == pytest.approx(1.1)
-    with pytest.raises(ValueError, match="2 columns in K"):
-        fastsb.interval(problem, Y, [1, 1, 1, 1])
+    long = [fastsb.llr(problem.extended, [*Y, measured], [*H, 0], 170) for measured in (1, 0.5)]
+    assert fastsb.llr(problem, Y, H, 170) == long[0] != long[1]
+    own = fastsb.interval(problem.extended, [*Y, 1], [0, 0, 1], method="osb")
+    assert own.high == pytest.approx(1.1)
+    for y, h, message in [([*Y, 0], H, "4 rows in K"), (Y, [*H, 1], "2 columns in K")]:
+        with pytest.raises(ValueError, match=message):
+            fastsb.interval(problem, y, h)
+
+
+@every_noise
+@pytest.mark.parametrize("fixing", [{"value": 2, "sigma": 0}, {"bounds": (2, 2)}])
+def test_a_fixed_parameter_is_a_background(name, fixing):
+    fixed = problem_with(name, {"a": standard([12, 12, 16, 9], **fixing)})
+    known = Problem(K, noise=NOISES[name], constraints="nonnegative", background=[27, 27, 35, 21])
+    found, expected = (fastsb.interval(one, Y, H, method="ssb") for one in (fixed, known))
+    np.testing.assert_allclose(ends(found), ends(expected), rtol=1e-9)
+    assert found.nuisances == {"a": 2}
+
+
+def test_a_loose_measurement_tends_to_none():
+    loose, free = (
+        fastsb.interval(problem_with("independent", {"a": one}), Y, H, method="osb")
+        for one in (standard([30, 30, 30, 20], sigma=sigma) for sigma in (1e7, np.inf))
+    )
+    np.testing.assert_allclose(ends(loose), ends(free), rtol=1e-9)
+
+
+def test_many_independent_bins_need_no_covariance():
+    ones = np.ones(8000)
+    nuisances = {"a": standard(ones, sigma=0.1)}
+    problem = Problem(np.c_[ones], noise=Gaussian(sigma=10), constraints=None, nuisances=nuisances)
+    high = fastsb.interval(problem, 0 * ones, [1]).high
+    assert high == pytest.approx(stats.norm.isf(0.025) * np.sqrt(100 / 8000 + 0.01))
+
+
+def test_the_hunt_takes_the_usual_shapes():
+    size = Nuisance([3.0], value=1, sigma=0.3, bounds=(0, None))
+    problem = Problem(
+        [[1, 1]], noise=Gaussian(sigma=1), constraints="nonnegative", nuisances={"size": size}
+    )
+    found = fastsb.coverage_hunt(
+        problem, [5, 5], [1, 0], methods="osb", trials=5, level=0.68, rng=0
+    )
+    assert found["high twin"].x == pytest.approx([10, 0, 1])
 
 
 @pytest.mark.parametrize("name", ["independent", "counts"])
@@ -129,20 +171,18 @@ def test_every_function_takes_the_usual_shapes():
 
 def test_the_model_check_holds_its_size():
     t, rng = np.linspace(0, 1, 30), np.random.default_rng(0)
-    wave = Nuisance(3 * np.sin(9 * t), bounds=(-10, 10))
+    wave = standard(3 * np.sin(9 * t), bounds=(-10, 10))
     noise = Gaussian(cov=np.eye(30) + 0.3)
     problem = Problem(np.c_[t], noise=noise, constraints=None, nuisances={"wave": wave})
     data = rng.multivariate_normal(t, noise.cov + np.outer(wave.effect, wave.effect), 300)
     assert holds_its_size([fastsb.gof.check(problem, y).rejected for y in data])
 
 
-def test_a_problem_survives_a_pickle_and_its_attributes_state_it_again():
+def test_a_problem_survives_a_pickle_and_its_extension_states_it_again():
     problem = problem_with("counts")
+    given = vars(problem.extended)
     again = Problem(
-        problem.K,
-        noise=problem.noise,
-        constraints=problem.constraints,
-        background=problem.background,
+        given["K"], **{key: given[key] for key in ("noise", "constraints", "background")}
     )
     copied, expected = pickle.loads(pickle.dumps(problem)), fastsb.llr(problem, Y, H, 170)
     assert repr(copied) == repr(problem)
@@ -152,7 +192,7 @@ def test_a_problem_survives_a_pickle_and_its_attributes_state_it_again():
 
 def test_a_checkpoint_tells_problems_apart_by_their_nuisances(tmp_path):
     def study(**changes):
-        problem = problem_with("counts", {"a": Nuisance([1, 1, 1, 1], **changes)})
+        problem = problem_with("counts", {"a": standard([1, 1, 1, 1], **changes)})
         fastsb.coverage(problem, [9, 9], H, methods="osb", trials=1, checkpoint=tmp_path / "c")
 
     study()
@@ -164,13 +204,14 @@ def test_a_checkpoint_tells_problems_apart_by_their_nuisances(tmp_path):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: Nuisance([1], sigma=0), "equal bounds"),
-        (lambda: Nuisance([1], bounds=(1, 0)), "from low to high"),
-        (lambda: Nuisance([1], bounds=(0, 1), per_bin=True), "no bounds"),
-        (lambda: Nuisance([np.nan]), r"effect\[0\] is nan"),
-        (lambda: problem_with("counts", [Nuisance(Y)]), "must be a dict"),
+        (lambda: standard([1], sigma=-1), "cannot be negative"),
+        (lambda: standard([1], sigma=np.inf, bounds=(1, 2)), "must lie within bounds"),
+        (lambda: standard([1], bounds=(1, 0)), "from low to high"),
+        (lambda: standard([1], bounds=(0, 1), per_bin=True), "no bounds"),
+        (lambda: standard([np.nan]), r"effect\[0\] is nan"),
+        (lambda: problem_with("counts", [standard(Y)]), "must be a dict"),
         (lambda: problem_with("counts", {"a": Y}), "must be a fastsb.Nuisance"),
-        (lambda: problem_with("counts", {"a": Nuisance([1])}), r"nuisances\['a'\].*4 rows"),
+        (lambda: problem_with("counts", {"a": standard([1])}), r"nuisances\['a'\].*4 rows"),
         (
             lambda: Problem(K, noise=fastsb.Symmetric(), constraints=None, nuisances=NUISANCES),
             "cannot be combined",

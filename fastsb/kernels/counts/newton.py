@@ -92,7 +92,7 @@ def _score_of(rows: CountRows, y: Floats, i: int, mean: float) -> float:
 
 @step
 def _weigh(rows: CountRows, state: Newton, data: Floats, trust: float) -> None:
-    """Pose the least-squares problem of the next step."""
+    """Set up the least-squares problem of the next step."""
     y, system = data[0], state.system
     for i in range(len(y)):
         state.score[i], weight = _score_of(rows, y, i, state.mean[i]), 1.0
@@ -205,7 +205,7 @@ def _take_step(state: Newton, t: Tableau, length: float) -> None:
 
 @step
 def _minimise(rows: CountRows, state: Newton, t: Tableau, data: Floats, target: float) -> int:
-    """Iterate from a posed step. Unless `target` is NaN, move the pinned functional there."""
+    """Iterate from the first weights. Unless `target` is NaN, move the pinned functional there."""
     y, system = data[0], state.system
     for position in range(len(t.label)):
         state.before[t.label[position]] = t.value[position]
@@ -260,7 +260,7 @@ def fit_counts(
     """Fit each data set (N, 2, n) from a feasible start that gives it a finite deviance.
 
     `pinned` (j, p) holds no functional or one, which is fixed at `target`, or where it is if that
-    is NaN. With `deviances` (N, 1) that is all, and the state is left posed at the last optimum.
+    is NaN. With `deviances` (N, 1) that is all, and the state is left at the last optimum.
     With (N, 2) the functional is then let go, and `shifts` (N, n) receives the fall of the scores.
     """
     for i in range(len(data)):
