@@ -14,6 +14,10 @@ from threadpoolctl import threadpool_limits
 ROWS, NOTES = [], []
 
 
+def pytest_xdist_auto_num_workers():
+    return 0  # a timing needs the machine to itself
+
+
 def pytest_addoption(parser):
     parser.addoption(
         "--full",
