@@ -6,8 +6,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from .common import Pool, Seed, Streams, read_only, run
-from .common.arrays import Floats
+from .common import Floats, Pool, Seed, Streams, read_only, run
 from .common.errors import warn_of_poor_fit
 from .common.mixing import effective_sample_size, r_hat
 from .common.validation import as_choice, as_count, as_probability, check_size
@@ -114,9 +113,8 @@ def ensemble(
     sampler = as_choice("sampler", sampler, CHAINS)
     shape = CHAINS[sampler], as_count("steps", steps, minimum=4)
     check_size("the ensemble", (*shape, model.unknowns))
-    recipe = AdaOSB(
-        calibration="uniform", sampler=sampler, samples=math.prod(shape), regressor=regressor
-    )
+    size = math.prod(shape)
+    recipe = AdaOSB(calibration="uniform", sampler=sampler, samples=size, regressor=regressor)
     recipe.check(model, level)
 
     def job(pool: Pool) -> tuple[BergerBoosSet, Floats, Floats]:

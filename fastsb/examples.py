@@ -7,9 +7,7 @@ from typing import cast
 import numpy as np
 from scipy.special import ndtr
 
-from .common import Seed, Streams
-from .common.arrays import Floats
-from .common.validation import as_choice
+from .common import Floats, Seed, Streams, as_choice
 from .likelihoods import Gaussian
 from .problem import Problem
 

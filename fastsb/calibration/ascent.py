@@ -14,8 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..common import SolverError, Streams
-from ..common.arrays import Floats
+from ..common import Floats, SolverError, Streams
 from ..likelihoods import Optimum
 from .candidates import Candidate, Effort, Evaluation, Evaluator
 

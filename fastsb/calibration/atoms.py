@@ -10,8 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..common import Streams
-from ..common.arrays import Floats
+from ..common import Floats, Streams
 from ..common.monte_carlo import Quantile, reaches
 from .candidates import Candidate, Evaluator
 

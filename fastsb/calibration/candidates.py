@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..common import Streams
-from ..common.arrays import Floats
+from ..common import Floats, Streams
 from ..common.monte_carlo import Quantile, estimate_quantile
 from ..likelihoods import BergerBoosSet, Likelihood, Optimum
 from .quantile import draw_blocks, draw_llr
@@ -115,10 +114,8 @@ class Evaluator:
         model, pool, placed = self.model, self.pool, self.place(fit, candidates)
         nulls = pool.map(lambda pair: model.null(pair[1], self.h, pool), placed)
         # Each block picks its own larger draws, so that no gradients need be stored.
-        blocks = [
-            [(llr, self._gradient(llr, shifts)) for llr, shifts in block]
-            for block in draw_blocks(model, nulls, draws, streams, pool)
-        ]
+        drawn = draw_blocks(model, nulls, draws, streams, pool)
+        blocks = [[(llr, self._gradient(llr, shifts)) for llr, shifts in own] for own in drawn]
         found = []
         for (candidate, z), *own in zip(placed, *blocks, strict=True):
             samples, gradients = zip(*own, strict=True)

@@ -13,10 +13,9 @@ import numpy as np
 import scipy.linalg
 from scipy.special import bdtr
 
-from ..common import Pool, Streams, spans
-from ..common.arrays import Floats, aligned, binary_scale, range_basis
+from ..common import Floats, Pool, Streams, as_count, as_floats, check_size, spans
+from ..common.arrays import aligned, binary_scale, range_basis
 from ..common.parallel import task_size
-from ..common.validation import as_count, as_floats, check_size
 from ..kernels.algebra.dense import PANEL
 from ..kernels.algebra.lanes import padded
 from ..kernels.signs import FLAT, add_signed_grams, solve_secular
@@ -109,18 +108,15 @@ class Perturbations:
             perturbed = self.c[:, None] - self.k[:, None] * (z[part] @ self.V)
             margin = np.linalg.norm(perturbed, axis=2) - reference
             tie = _TIE * (self.residual + reference) + self._rounding
-            counts.append(
-                np.sum(np.where(np.abs(margin) <= tie, self.wins_ties[:, None], margin > 0), 0)
-            )
+            won = np.where(np.abs(margin) <= tie, self.wins_ties[:, None], margin > 0)
+            counts.append(won.sum(axis=0))
         return np.concatenate(counts)
 
     def radius(self, pool: Pool) -> float:
         """The greatest |z|^2 in the outer ellipsoid."""
         reaches, unit = np.empty(len(self.k)), self.residual or 1.0
-        pool.map(
-            lambda span: solve_secular(self.k[span], self.c[span] / unit, reaches[span]),
-            spans(len(reaches), task_size(_SECULAR_OPERATIONS * self.k.shape[1])),
-        )
+        parts = spans(len(reaches), task_size(_SECULAR_OPERATIONS * self.k.shape[1]))
+        pool.map(lambda own: solve_secular(self.k[own], self.c[own] / unit, reaches[own]), parts)
         slack = 4 * self._rounding / np.maximum(self.curvature.min(axis=1), FLAT)
         return float(np.sort(np.sqrt(reaches) * unit + slack)[-self.q]) ** 2
 
@@ -142,9 +138,8 @@ class Perturbations:
             for part in spans(len(H), max(_ENTRIES_PER_PART // self.k.size, 1)):
                 w = self.whitened(H[part]) @ inverse
                 middle = np.einsum("inj,ij->in", w, centres)
-                reach = np.where(
-                    bounded, np.sqrt(radii)[:, None] * np.linalg.norm(w, axis=2), np.inf
-                )
+                lengths = np.linalg.norm(w, axis=2)
+                reach = np.where(bounded, np.sqrt(radii)[:, None] * lengths, np.inf)
                 ends[:, part] = H[part] @ self.estimate + self.hull(middle - reach, middle + reach)
         return np.where(H.any(axis=1), ends, 0.0)
 
@@ -212,12 +207,10 @@ def perturb(
     ranks = generator.permutation(m)
     # Between two multiples of 1 / m, chance picks one, which keeps the level exact.
     q = math.floor(round((1 - level) * m, 9) + generator.random())
-    solution = (
-        scipy.linalg.solve_triangular(T, projection)
-        if r == d
-        else np.linalg.lstsq(T, projection)[0]
-    )
+    if r == d:
+        solution = scipy.linalg.solve_triangular(T, projection)
+    else:
+        solution = np.linalg.lstsq(T, projection)[0]
     estimate, signal = solution / np.where(units > 0, units, 1.0), float(scipy.linalg.norm(y))
-    return Perturbations(
-        q, estimate, T * units, k, c, V, ranks[1:] > ranks[0], residual, signal, n, scheme
-    )
+    wins_ties = ranks[1:] > ranks[0]
+    return Perturbations(q, estimate, T * units, k, c, V, wins_ties, residual, signal, n, scheme)

@@ -1,14 +1,12 @@
 """Monte Carlo quantiles of the llr."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 
-from ..common import Pool, Streams, spans
-from ..common.arrays import Floats
+from ..common import Floats, Pool, Streams, spans
 from ..common.monte_carlo import Quantile, in_blocks
 from ..likelihoods import Likelihood, NullDistribution
 from ..solvers import Draws
@@ -22,11 +20,11 @@ class End:
     critical: Quantile
     truth: Floats | None = None  # where the critical value was found
     draws: int = 0
-    margin: float = math.nan  # the part of the critical value for what a search left to gain
+    margin: float = np.nan  # the part of the critical value for what a search left to gain
 
 
 MAX_LEVEL = 0.9999
-NOT_NEEDED = Quantile(math.nan, math.nan)
+NOT_NEEDED = Quantile(np.nan, np.nan)
 
 
 def within_reach(level: float, tail: float) -> bool:
@@ -57,11 +55,8 @@ def draw_blocks(
         normals = generator.standard_normal((count, model.normals_per_toy))
         parts = [normals[span] for span in spans(count, model.fits_per_task)]
         drawn = pool.map(task, product(nulls, parts))
-        by_truth = (drawn[span] for span in spans(len(drawn), len(parts)))
-        return [
-            (np.concatenate([one.llr for one in own]), np.concatenate([one.shifts for one in own]))
-            for own in by_truth
-        ]
+        by_truth = (zip(*drawn[span], strict=True) for span in spans(len(drawn), len(parts)))
+        return [(np.concatenate(llr), np.concatenate(shifts)) for llr, shifts, *_ in by_truth]
 
     return in_blocks(toys, draws, model.normals_per_toy, streams, pool, threads=False)
 

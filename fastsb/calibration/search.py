@@ -18,8 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common import Streams
-from ..common.arrays import Floats
+from ..common import Floats, Streams
 from ..common.monte_carlo import Quantile
 from ..likelihoods import BergerBoosSet, Optimum
 from ..solvers import BUDGET, RAY, Move
@@ -310,7 +309,6 @@ class Search:
             return np.unique(np.linspace(low, high, _GLOBAL_SLICES))
         # In the solver's units, one is about one standard deviation.
         centre = float(self.h @ self.observation.fit.x)
-        steps = np.append(
-            0.0, np.geomspace(1.0, 1000.0 * (1 + abs(centre)), _GLOBAL_SLICES // 2 + 1)
-        )
+        farthest = 1000.0 * (1 + abs(centre))
+        steps = np.append(0.0, np.geomspace(1.0, farthest, _GLOBAL_SLICES // 2 + 1))
         return np.unique(np.clip(centre + np.append(-steps, steps), low, high))

@@ -1,14 +1,12 @@
 """The published calibration: quantiles at uniform points of B. It can undercover badly."""
 
-import math
 from itertools import islice
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ..common import Streams, spans
-from ..common.arrays import Floats
+from ..common import Floats, Streams, spans
 from ..common.monte_carlo import Quantile, estimate_quantile, simulate
 from ..likelihoods import BergerBoosSet, Observation
 from .quantile import NOT_NEEDED, End, draw_llr
@@ -81,9 +79,8 @@ def predicted_quantiles(
     def predict(column: Floats) -> Floats:
         # OpenMP's threads would not heed `workers`, and would hang a process forked later.
         with threadpool_limits(1, user_api="openmp"):
-            prediction = (
-                clone(regressor).set_params(**settings).fit(features, column).predict(queries)
-            )
+            fitted = clone(regressor).set_params(**settings).fit(features, column)
+            prediction = fitted.predict(queries)
         pool.advance(1)
         return prediction
 
@@ -91,10 +88,10 @@ def predicted_quantiles(
     quantiles = np.column_stack(pool.map(predict, llr.T))
     if not np.isfinite(quantiles).all():
         raise ValueError("the regressor predicted quantiles that are not finite")
-    return np.array([np.maximum(quantiles, 0.0), np.full(quantiles.shape, math.nan)])
+    return np.array([np.maximum(quantiles, 0.0), np.full(quantiles.shape, np.nan)])
 
 
-def global_ends(region: BergerBoosSet, h: Floats, points: Floats, quantiles: Floats) -> list[End]:
+def global_ends(region: BergerBoosSet, points: Floats, h: Floats, quantiles: Floats) -> list[End]:
     """The ends for the largest of the quantiles (2, M)."""
     best = np.argmax(quantiles[0])
     critical = Quantile(*map(float, quantiles[:, best]))
@@ -102,7 +99,7 @@ def global_ends(region: BergerBoosSet, h: Floats, points: Floats, quantiles: Flo
     return [End(float(value), critical, points[best]) for value in values]
 
 
-def sliced_ends(region: BergerBoosSet, h: Floats, points: Floats, quantiles: Floats) -> list[End]:
+def sliced_ends(region: BergerBoosSet, points: Floats, h: Floats, quantiles: Floats) -> list[End]:
     """The hull of the fit and of the points whose observed llr is at most their own quantile."""
     observation, mu = region.observation, points @ h
     fitted = float(h @ observation.fit.x)

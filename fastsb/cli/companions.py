@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common import Streams, Table
-from ..common.arrays import Floats
+from ..common import Floats, Streams, Table
 from ..common.reporting import format_ends
 from ..inference import interval
 from ..likelihoods import Poisson
@@ -39,14 +38,10 @@ def sps(level: float, rng: int, workers: int | None, progress: bool | None) -> D
         theta = np.linalg.lstsq(basis(grid), np.sin(3 * grid))[0]
         y, truth = basis(x) @ theta + generator.laplace(0, 0.1, len(x)), basis(grid) @ theta
         found = region(basis(x), y, level=level, rng=rng, workers=workers)
-        bands = {
-            method: found.band(basis(grid), method=method) for method in ("ellipsoid", "narrow")
-        }
+        bands = {kind: found.band(basis(grid), method=kind) for kind in ("ellipsoid", "narrow")}
         widths = {method: float(np.median(high - low)) for method, (low, high) in bands.items()}
         covers = found.contains(theta)
-        body.append(
-            [name, "yes" if covers else "no", *(f"{width:.3g}" for width in widths.values())]
-        )
+        body.append([name, "yes" if covers else "no", *(f"{one:.3g}" for one in widths.values())])
         report[name] = {"region": found, "covers": covers, "median_width": widths}
         panels.append((name, y, truth, bands))
 

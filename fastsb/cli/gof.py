@@ -6,7 +6,7 @@ from typing import Any
 import click
 import numpy as np
 
-from ..common.arrays import Floats
+from ..common import Floats
 from .inputs import Reader
 from .options import decimal_option, plot_option, run_options
 from .output import check_figure, save_figure, show
@@ -31,9 +31,8 @@ def _sample(reader: Reader, source: str) -> Floats:
     sample = array.ravel()
     if "numbers on lines 1 to" in reader.readings.get("sample", "") and "lines=" not in source:
         first, rest = sample[0], sample[1:]
-        apart = (
-            len(rest) > 9 and np.mean(rest % 1 != 0) > 0.5 and not rest.min() < first < rest.max()
-        )
+        has_fractions = len(rest) > 9 and np.mean(rest % 1 != 0) > 0.5
+        apart = has_fractions and not rest.min() < first < rest.max()
         if len(array) > 1 and (first == 0 or (first % 1 == 0 and apart)):
             raise ValueError(
                 f"{source}: the {first:g} on line 1 may be a header, as pandas writes one. Write "

@@ -4,15 +4,54 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
+import click
 import numpy as np
 
-from ..common.arrays import Floats
+from ..common import Floats
 from ..common.files.arrays import read_array
 from ..common.files.labels import ranges_of
 from ..common.files.sources import find_member, members_of
-from ..likelihoods import Gaussian, Noise
+from ..constraints.rows import NAMES
+from ..likelihoods import Gaussian, Noise, Poisson, Symmetric
 from ..problem import Problem
-from .options import constraint_names
+from .options import Decorator, constraint_names, decimal_option, stack
+
+_SOURCES = {
+    "K": "The response, one row for each bin of the data.",
+    "y": "The data.",
+    "x": "The truth to simulate from.",
+    "h": "The functional, or one in each row.",
+    "sigma": "The noise's standard deviation: one number, or one for each bin.",
+    "cov": "The noise's covariance, in place of --sigma.",
+    "background": "A known background: one number, or one for each bin.",
+    "A": "The rows of further constraints A x <= b.",
+    "b": "Their limits.",
+    "pilot": "A guess at x that does not depend on the data, for po and affine.",
+}
+
+
+def problem_options(without: str) -> Decorator:
+    """The user's files, which `load_inputs` reads."""
+    bundle = click.Path(exists=True, dir_okay=False, path_type=Path)
+    return stack(
+        click.argument("bundle", metavar="[FILE.npz]", required=False, type=bundle),
+        *(
+            click.option(f"--{role}", role, metavar="SOURCE", help=text)
+            for role, text in _SOURCES.items()
+            if role != without
+        ),
+        click.option(
+            "--constraints",
+            multiple=True,
+            metavar="NAMES",
+            help=f"Any of {', '.join(NAMES)}, joined by commas; or none.",
+        ),
+        click.option("--poisson", is_flag=True, help="The data are counts, in place of --sigma."),
+        click.option(
+            "--symmetric", is_flag=True, help="The noise is only known to be so; for sps."
+        ),
+        decimal_option,
+    )
 
 
 class Reader:
@@ -127,24 +166,22 @@ def _constraints(
         A = reader.matrix(sources["A"], "A")
         if A.shape[1] != p:
             raise reader.misshapen(sources["A"], "A", A, f"rows as long as those of K, {p}")
-        constraints.append(
-            LinearConstraint(A, ub=reader.vector(sources["b"], "b", len(A), "rows of A"))
-        )
+        b = reader.vector(sources["b"], "b", len(A), "rows of A")
+        constraints.append(LinearConstraint(A, ub=b))
     return constraints
 
 
-def load_inputs(
-    bundle: Path | None,
-    options: dict[str, str | None],
-    names: tuple[str, ...],
-    decimal: str | None,
-    noises: list[Noise],
-) -> tuple[Problem, dict[str, Floats], list[str]]:
-    """The problem, those of y, x, pilot and h that the command takes, and the readings."""
-    sources, reader = _gather(bundle, options, noises), Reader(decimal)
+def load_inputs(options: dict[str, Any]) -> tuple[Problem, dict[str, Floats], list[str]]:
+    """The problem, those of y, x, pilot and h that the command takes, and the readings.
+
+    It removes the `problem_options` from `options`.
+    """
+    named = {role: options.pop(role) for role in _SOURCES if role in options}
+    noises: list[Noise] = [kind() for kind in (Poisson, Symmetric) if options.pop(kind.name)]
+    sources, reader = _gather(options.pop("bundle"), named, noises), Reader(options.pop("decimal"))
     K = reader.matrix(sources["K"], "K")
     n, p = K.shape
-    constraints = _constraints(reader, sources, names, p)
+    constraints = _constraints(reader, sources, options.pop("constraints"), p)
 
     def per_bin(role: str) -> Any:
         if role not in sources:
@@ -152,11 +189,8 @@ def load_inputs(
         return reader.vector(sources[role], role, n, "rows of K", or_one=True)
 
     lengths = {"y": (n, "rows of K"), "x": (p, "columns of K"), "pilot": (p, "columns of K")}
-    arrays = {
-        role: reader.vector(sources[role], role, *lengths[role])
-        for role in lengths
-        if role in sources
-    }
+    given = [role for role in lengths if role in sources]
+    arrays = {role: reader.vector(sources[role], role, *lengths[role]) for role in given}
     h = reader.matrix(sources["h"], "h")
     if h.shape in ((p, 1), (1, p)):
         h = h.ravel()

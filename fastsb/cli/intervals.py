@@ -10,24 +10,15 @@ from typing import Any
 
 import click
 
-from ..common import Streams, Table
-from ..common.arrays import Floats
+from ..common import Floats, Streams, Table
 from ..common.reporting import to_plain
 from ..examples import load
 from ..inference import intervals
 from ..inference.results import HEADERS, table_rows
 from ..problem import Problem, model_of
 from .companions import COMPANIONS, Demonstration
-from .inputs import load_inputs
-from .options import (
-    example_name,
-    method_option,
-    named_method,
-    plot_option,
-    problem_options,
-    run_options,
-    take_sources,
-)
+from .inputs import load_inputs, problem_options
+from .options import example_name, method_option, named_method, plot_option, run_options
 from .output import check_figure, save_figure, show
 
 
@@ -49,10 +40,8 @@ def example(name: str, as_json: bool, plot: Path | None, **options: Any) -> None
         raise click.UsageError(f"--plot is for {' and '.join(COMPANIONS)}; see `fastsb study`")
     chosen = load(name)
     y, truth = chosen.simulate(seed), chosen.truth
-    results = {
-        method: intervals.interval(chosen.problem, y, chosen.h, method=method, **options)
-        for method in ("adaosb", "osb", "ssb")
-    }
+    find = partial(intervals.interval, chosen.problem, y, chosen.h, **options)
+    results = {method: find(method=method) for method in ("adaosb", "osb", "ssb")}
     check = _model_check(chosen.problem, y, seed, options["workers"])
     if as_json:
         report = {"example": name, "truth": truth, "seed": seed, "y": y.tolist()}
@@ -102,7 +91,7 @@ def interval(method: str, as_json: bool, **options: Any) -> None:
     CSV; or numbers such as 1,0,-1. FILE.npz supplies the arrays that are named like the options.
     FILE:2..5 picks several columns, FILE:skip=1 drops one, and FILE:lines=3.. picks the lines.
     """
-    problem, arrays, readings = load_inputs(*take_sources(options))
+    problem, arrays, readings = load_inputs(options)
     chosen = named_method(method, arrays.get("pilot"))
     result = intervals.interval(problem, arrays["y"], arrays["h"], method=chosen, **options)
     if not model_of(problem).has_likelihood:  # and so no scale to check a fit against

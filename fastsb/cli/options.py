@@ -6,10 +6,8 @@ from typing import Any
 
 import click
 
-from ..common.arrays import Floats
-from ..constraints.rows import NAMES
+from ..common import Floats
 from ..examples import EXAMPLES
-from ..likelihoods import Poisson, Symmetric
 from ..methods import METHODS, PO, AdaOSB, Affine, Method
 
 Decorator = Callable[[Any], Any]
@@ -22,19 +20,6 @@ _VARIANTS = [
 _READY = METHODS | {method.name: method for method in _VARIANTS}
 _LINEAR = {"po": PO, "affine": Affine}
 METHOD_NAMES = [*_READY, *_LINEAR]
-
-_SOURCES = {
-    "K": "The response, one row for each bin of the data.",
-    "y": "The data.",
-    "x": "The truth to simulate from.",
-    "h": "The functional, or one in each row.",
-    "sigma": "The noise's standard deviation: one number, or one for each bin.",
-    "cov": "The noise's covariance, in place of --sigma.",
-    "background": "A known background: one number, or one for each bin.",
-    "A": "The rows of further constraints A x <= b.",
-    "b": "Their limits.",
-    "pilot": "A guess at x that does not depend on the data, for po and affine.",
-}
 
 decimal_option = click.option(
     "--decimal",
@@ -108,35 +93,3 @@ def run_options(level: float | None) -> Decorator:
         click.option("--json", "as_json", is_flag=True, help="Print JSON, with full precision."),
         click.option("--progress/--no-progress", default=None, help="By default on a terminal."),
     )
-
-
-def problem_options(without: str) -> Decorator:
-    """The user's files, which `take_sources` collects."""
-    bundle = click.Path(exists=True, dir_okay=False, path_type=Path)
-    return stack(
-        click.argument("bundle", metavar="[FILE.npz]", required=False, type=bundle),
-        *(
-            click.option(f"--{role}", role, metavar="SOURCE", help=text)
-            for role, text in _SOURCES.items()
-            if role != without
-        ),
-        click.option(
-            "--constraints",
-            multiple=True,
-            metavar="NAMES",
-            help=f"Any of {', '.join(NAMES)}, joined by commas; or none.",
-        ),
-        click.option("--poisson", is_flag=True, help="The data are counts, in place of --sigma."),
-        click.option(
-            "--symmetric", is_flag=True, help="The noise is only known to be so; for sps."
-        ),
-        decimal_option,
-    )
-
-
-def take_sources(options: dict[str, Any]) -> tuple[Any, ...]:
-    """Remove the problem's options, as the arguments of `load_inputs`."""
-    sources = {role: options.pop(role) for role in _SOURCES if role in options}
-    noises = [kind() for kind in (Poisson, Symmetric) if options.pop(kind.__name__.lower())]
-    bundle, constraints, decimal = map(options.pop, ("bundle", "constraints", "decimal"))
-    return bundle, sources, constraints, decimal, noises

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -43,11 +44,8 @@ class ReportFolder:
         several = np.ndim(studies["given"].truth) > 0
         for i in range(np.size(studies["given"].truth)):
             # The truths that were hunted for one functional carry its name.
-            own = {
-                name: s
-                for name, s in studies.items()
-                if not several or name == "given" or name.endswith(f"h[{i}]")
-            }
+            mine = [name for name in studies if name == "given" or name.endswith(f"h[{i}]")]
+            own = {name: studies[name] for name in (mine if several else studies)}
             with self._figure(f"coverage-{i}" if several else "coverage", 2) as (left, right):
                 coverage(own, functional=i, ax=left)
                 lengths(own["given"], functional=i, ax=right)
@@ -56,16 +54,13 @@ class ReportFolder:
         """Figures of one simulated data set."""
         problem, y, h = example.problem, example.simulate(seed), example.h
         options["rng"] = seed
-        results = [
-            interval(problem, y, h, method=method, **options) for method in ("adaosb", "osb")
-        ]
+        results = [interval(problem, y, h, method=m, **options) for m in ("adaosb", "osb")]
         with self._figure("llr") as ax:
             llr_curve(problem, y, h, results, truth=example.truth, ax=ax)
         if len(example.H) > 1:
             with self._figure("spectrum") as ax:
-                batches = [
-                    interval(problem, y, example.H, method=m, **options) for m in ("adaosb", "ssb")
-                ]
+                find = partial(interval, problem, y, example.H, **options)
+                batches = [find(method=method) for method in ("adaosb", "ssb")]
                 spectrum(batches, truth=example.H @ example.x, ax=ax)
         if len(h) == 2:
             with self._figure("set") as ax:

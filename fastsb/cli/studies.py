@@ -7,24 +7,14 @@ from typing import Any
 
 import click
 
-from ..common.arrays import Floats
+from ..common import Floats, as_choice
 from ..common.errors import needs_extra
 from ..common.reporting import printable
-from ..common.validation import as_choice
 from ..examples import load
 from ..problem import Problem, model_of
 from ..studies import StudySet, coverage, coverage_hunt
-from .inputs import load_inputs
-from .options import (
-    METHOD_NAMES,
-    example_name,
-    folder_option,
-    named_method,
-    problem_options,
-    run_options,
-    stack,
-    take_sources,
-)
+from .inputs import load_inputs, problem_options
+from .options import METHOD_NAMES, example_name, folder_option, named_method, run_options, stack
 
 _CONNECT_SECONDS = 10
 
@@ -84,13 +74,9 @@ def _run(
     """Run a study and print it."""
     linear = pilot is not None and model_of(problem).is_normal
     default = "adaosb,affine,po,osb,ssb,oracle" if linear else "adaosb,osb,ssb,oracle"
-    names = [
-        as_choice("--methods", name.strip(), [*METHOD_NAMES, "oracle"])
-        for name in (methods or default).split(",")
-    ]
-    options["methods"] = {
-        name: name if name == "oracle" else named_method(name, pilot) for name in names
-    }
+    words = (methods or default).split(",")
+    names = [as_choice("--methods", word.strip(), [*METHOD_NAMES, "oracle"]) for word in words]
+    options["methods"] = {m: m if m == "oracle" else named_method(m, pilot) for m in names}
     with _connect(scheduler) as options["client"]:
         if hunt:
             found = coverage_hunt(problem, x, h, peak_trials=peak_trials, **options)
@@ -113,7 +99,7 @@ def coverage_of_files(out: Path | None, **options: Any) -> None:
 
     The files are given as for `fastsb interval`, with the truth --x in place of the data.
     """
-    problem, arrays, readings = load_inputs(*take_sources(options))
+    problem, arrays, readings = load_inputs(options)
     folder = out and _open_folder(out)
     found = _run(problem, arrays["x"], arrays["h"], arrays.get("pilot"), readings, **options)
     if folder:

@@ -119,10 +119,8 @@ def unfold_files(out: tuple[Path, ...], overwrite: bool, as_json: bool, **option
     from ..hep import unfold, write
     from ..hep.writers import writer_for
 
-    sources = [
-        options[role]
-        for role in ("data", "response", "truth", "measured", "cov", "response_variances")
-    ]
+    roles = "data", "response", "truth", "measured", "cov", "response_variances"
+    sources = [options[role] for role in roles]
     sources += [item.partition("=")[2] for item in options["background"] + options["shift"]]
     sources += options["bins"]
     inputs = {Source.of(source).path.resolve() for source in sources if source}
@@ -159,25 +157,17 @@ def _arguments(
         return read(source, role=role, matrix=matrix, decimal=decimal, **more)
 
     options["data"] = read_as(options["data"], "data", density=density)
-    options["response"] = read_as(
-        options["response"], "response", True, variances=response_variances
-    )
+    response = options["response"]
+    options["response"] = read_as(response, "response", True, variances=response_variances)
     for role in ("truth", "measured", "cov"):
         options[role] = options[role] and read_as(options[role], role, matrix=role == "cov")
-    backgrounds = {
-        name: read_as(source, name) for name, source in _by_name("--background", background).items()
-    }
+    named, shifts = _by_name("--background", background), _by_name("--shift", shift)
+    errors = _by_name("--background-error", background_error)
     bins = [_bins(source, decimal) for source in options["bins"]]
     return options | {
-        "backgrounds": backgrounds,
-        "background_errors": {
-            name: _fraction(text)
-            for name, text in _by_name("--background-error", background_error).items()
-        },
-        "shifts": {
-            name: read_as(source, name, matrix=True)
-            for name, source in _by_name("--shift", shift).items()
-        },
+        "backgrounds": {name: read_as(source, name) for name, source in named.items()},
+        "background_errors": {name: _fraction(text) for name, text in errors.items()},
+        "shifts": {name: read_as(source, name, matrix=True) for name, source in shifts.items()},
         "bins": bins if len(bins) > 1 else bins[0] if bins else None,
         "constraints": constraint_names(options["constraints"]),
         "method": named_method(options["method"], None),

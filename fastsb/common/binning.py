@@ -86,11 +86,8 @@ def labelled_axis(header: str, labels: Sequence[str], gaps: bool = False) -> tup
         points = np.where(np.isinf(distinct[:, 0]), distinct[:, 1], distinct[:, 0]).tolist()
         if len(points) > 1 and points[-1] == points[-2]:  # as in 1, 2, >2
             points[-1] += 1
-        index = (
-            not header
-            or names[0][0].isalpha()
-            or {"bin", "index", "idx", "i", "row"} & set(words_of(header))
-        )
+        is_called_one = {"bin", "index", "idx", "i", "row"} & set(words_of(header))
+        index = not header or names[0][0].isalpha() or is_called_one
         axis = Axis(len(points), None, header, numbered=True)
         if not (index and _may_number_bins(points)):
             plain = is_run(points) and np.isfinite(distinct).all()
@@ -115,10 +112,8 @@ def _disagreement(name: str, axis: Axis, other_name: str, other: Axis) -> str | 
     if are_units and units_differ(unit, other_unit):
         return f"{name} is binned in {unit}, but {other_name} in {other_unit}"
     if axis.points and other.points:
-        one_is_an_index = any(
-            _may_number_bins(one.points) and not is_run(two.points)
-            for one, two in ((axis, other), (other, axis))
-        )
+        orders = (axis.points, other.points), (other.points, axis.points)
+        one_is_an_index = any(_may_number_bins(one) and not is_run(two) for one, two in orders)
         if not (one_is_an_index or np.allclose(axis.points, other.points, rtol=1e-3, atol=0)):
             return (
                 f"{name} has bins at {list(axis.points)}, but {other_name} at {list(other.points)}"

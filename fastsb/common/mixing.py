@@ -1,7 +1,5 @@
 """Whether Markov chains have mixed, by ArviZ's diagnostics."""
 
-import math
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -91,4 +89,4 @@ def effective_sample_size(draws: ArrayLike) -> float:
     from arviz_stats.base import array_stats
 
     chains = _as_chains(draws)
-    return float(array_stats.ess(chains)) if np.ptp(chains) else math.nan
+    return float(array_stats.ess(chains)) if np.ptp(chains) else np.nan

@@ -94,9 +94,8 @@ class Report:
         return json.dumps(self.to_dict(), allow_nan=False)
 
     def __repr__(self) -> str:
-        return self._separator.join(
-            printable(part) if isinstance(part, str) else part.render() for part in self._parts()
-        )
+        texts = (printable(one) if isinstance(one, str) else one.render() for one in self._parts())
+        return self._separator.join(texts)
 
     def _repr_html_(self) -> str:
         return "\n".join(

@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy.linalg
 
-from ..common.arrays import Floats, Ints, binary_scale
+from ..common import Floats, Ints
+from ..common.arrays import binary_scale
 from ..kernels.active_set.tableau import CANCELLED, DEPENDENT
 
 

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common.arrays import Floats
-from ..common.validation import check_size
+from ..common import Floats, check_size
 from ..solvers import Polyhedron
 from ..solvers.linear_programs import feasible_point
 from .coordinates import Coordinates, MeanCoordinates

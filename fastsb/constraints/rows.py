@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common.arrays import Floats
-from ..common.validation import as_choice, as_floats
+from ..common import Floats, as_choice, as_floats
 
 NAMES = ("nonnegative", "decreasing", "increasing", "convex")
 NO_X = "the constraints allow no x"
@@ -44,10 +43,8 @@ def describe(constraints: Any) -> list[Any]:
 
 def _limits(item: Any, name: str, count: int) -> Floats:
     """The two limits (2, count) of a SciPy constraint."""
-    limits = [
-        as_floats(f"{name}.{side}", getattr(item, side), 0, 1, infinite=True)
-        for side in ("lb", "ub")
-    ]
+    sides = {"lb": item.lb, "ub": item.ub}
+    limits = [as_floats(f"{name}.{side}", sides[side], 0, 1, infinite=True) for side in sides]
     for limit in limits:
         if limit.size not in (1, count):
             raise ValueError(f"{name} has {limit.size} limits, but needs 1 or {count}")
@@ -83,10 +80,8 @@ def as_rows(item: Any, name: str, p: int) -> tuple[Floats, Floats]:
 def all_rows(constraints: Any, p: int) -> list[tuple[Floats, Floats]]:
     """`as_rows` for each of the constraints."""
     items = list(flatten(constraints))
-    return [
-        as_rows(item, f"constraints[{i}]" if len(items) > 1 else "constraints", p)
-        for i, item in enumerate(items)
-    ]
+    name = "constraints[{}]" if len(items) > 1 else "constraints"
+    return [as_rows(item, name.format(i), p) for i, item in enumerate(items)]
 
 
 def with_more_unknowns(constraints: Any, p: int, lower: Floats, upper: Floats) -> list[Any]:

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..common import Report, Seed, Streams, Table
+from ..common import Report, Seed, Streams, Table, as_count
 from ..common.reporting import format_ends
-from ..common.validation import as_count
 from ..gof.calibration import format_pvalue
 from .goodness import TOYS, check_fit, deviance_pvalue
 from .results import FoldedFit

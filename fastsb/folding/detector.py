@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
-from ..common import Seed, Streams
-from ..common.arrays import Floats
-from ..common.validation import as_count, as_edges, as_floats, check_size
+from ..common import Floats, Seed, Streams, as_count, as_floats, check_size
+from ..common.validation import as_edges
 from .spectra import draw_energies
 
 _SEEN, _SEEN_SPREAD = 0.5, 0.1
@@ -134,9 +133,8 @@ class ToyDetector:
         check_size("the particles", (particles := as_count("particles", particles, 0),))
         generator = Streams.of(rng).generator()
         energy = draw_energies(spectrum, shape, self.ENERGY_RANGE, generator.random(particles))
-        energy = energy[
-            generator.random(particles) * self.LARGEST_AREA < self.effective_area(energy)
-        ]
+        areas = self.effective_area(energy)
+        energy = energy[generator.random(particles) * self.LARGEST_AREA < areas]
         signal = _signal(energy, generator.normal(_SEEN, _SEEN_SPREAD, len(energy)))
         gain = generator.normal(1 + self.scale, _RESOLUTION, len(energy))
         return Events(energy, np.maximum(signal * gain + self.offset, 0.0))
@@ -161,9 +159,8 @@ class ToyDetector:
         check_size("the response", (len(edges), len(logs)))
         normals, shares = np.polynomial.hermite_e.hermegauss(_FRACTION_NODES)
         fractions, shares = _SEEN + _SEEN_SPREAD * normals, shares / shares.sum()
-        nodes, weights = np.polynomial.legendre.leggauss(
-            _NODES * math.ceil(np.diff(logs).max() / _SPAN)
-        )
+        order = _NODES * math.ceil(np.diff(logs).max() / _SPAN)
+        nodes, weights = np.polynomial.legendre.leggauss(order)
         # What falls below zero is detected as zero, and so lies in a bin that starts there.
         cuts = np.where(edges > 0, edges - self.offset, -np.inf)[:, None, None]
 

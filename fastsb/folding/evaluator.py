@@ -4,8 +4,8 @@ import ctypes
 
 import numpy as np
 
-from ..common.arrays import Floats, Ints, aligned
-from ..common.validation import check_size
+from ..common import Floats, Ints, check_size
+from ..common.arrays import aligned
 from ..kernels.algebra.lanes import padded
 from ..kernels.folding.fold import Folding, fold_each
 from .model import FoldingModel

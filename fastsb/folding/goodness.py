@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common import Pool, Report, Seed, Streams, Table, monte_carlo, read_only, run
-from ..common.arrays import Floats
+from ..common import Floats, Pool, Report, Seed, Streams, Table, monte_carlo, read_only, run
 from ..common.validation import as_count
 from ..gof import SmoothTest, smooth_test
 from ..gof.calibration import format_pvalue
@@ -126,9 +125,8 @@ def _smooth_test(result: FoldedFit, max_order: int, toys: int, rng: Seed) -> Smo
     def means(*theta: float) -> Floats:
         return evaluator.means(np.array(theta))[0]
 
-    return smooth_test(
-        model.counts, means, fit_counts=refit, max_order=max_order, draws=toys, rng=rng
-    )
+    counts = model.counts
+    return smooth_test(counts, means, fit_counts=refit, max_order=max_order, draws=toys, rng=rng)
 
 
 def _departures(smooth: SmoothTest) -> Floats:
@@ -190,6 +188,5 @@ def goodness_of_fit(
         sides = _departures(smooth)
         sides[result.expected + counts < 1] = 0  # too empty to speak of
     excess, deficit = (read_only(np.flatnonzero(sides == sign)) for sign in (1, -1))
-    return Goodness(
-        result.deviance, pvalue, used, predictive, smooth, excess, deficit, streams.seed
-    )
+    deviance = result.deviance
+    return Goodness(deviance, pvalue, used, predictive, smooth, excess, deficit, streams.seed)

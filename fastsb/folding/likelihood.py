@@ -3,12 +3,12 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from ..common import Pool, SolverError
-from ..common.arrays import Floats
+from ..common import Floats, Pool, SolverError
 from ..kernels.counts.totals import sum_deviances
 from ..problem import Parameters
 from .evaluator import Evaluator
@@ -36,9 +36,8 @@ def _boxed_step(curvature: Floats, gradient: Floats, limits: Floats) -> Floats:
     while free.any():
         direction = np.linalg.solve(curvature[free][:, free], (gradient - curvature @ step)[free])
         ends = np.where(direction > 0, limits[1, free], limits[0, free])
-        shares = np.divide(
-            ends - step[free], direction, out=np.ones(len(ends)), where=direction != 0
-        )
+        room = ends - step[free]
+        shares = np.divide(room, direction, out=np.ones(len(ends)), where=direction != 0)
         first = int(np.argmin(shares))
         step[free] += min(shares[first], 1.0) * direction
         if shares[first] >= 1:
@@ -87,11 +86,11 @@ class Likelihood:
             if (predicted := step @ (2 * gradient - correlation @ step)) < _CONVERGED:
                 return best
             proposal = theta.copy()
-            proposal[moving] = np.select(
+            at_bounds, bounds = (
                 [step == limits[0], step == limits[1]],
                 [lower[moving], upper[moving]],
-                theta[moving] + step / scale,
             )
+            proposal[moving] = np.select(at_bounds, bounds, theta[moving] + step / scale)
             trial, trial_score = self._at(proposal.clip(lower, upper))
             if (gain := best.deviance - trial.deviance) > 0:
                 best, score = trial, trial_score
@@ -190,12 +189,8 @@ def profile_intervals(
     while True:
         limit = optima[0].deviance + threshold
         near = [one for one in optima if one.deviance < limit]
-        found = [
-            likelihood.profile_end(one, j, sign, limit)
-            for j in free
-            for one in near
-            for sign in (-1, 1)
-        ]
+        tasks = product(free, near, (-1, 1))
+        found = [likelihood.profile_end(one, j, sign, limit) for j, one, sign in tasks]
         best = min((one for _, one in found), key=lambda one: one.deviance)
         if best.deviance > optima[0].deviance - 1e-3:
             ends = np.reshape([end for end, _ in found], (len(free), -1))

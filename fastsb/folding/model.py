@@ -7,15 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common.arrays import Floats, Ints, pad
-from ..common.validation import (
-    as_background,
-    as_edges,
-    as_floats,
-    as_vectors,
-    check_counts,
-    check_elements,
-)
+from ..common import Floats, Ints, as_floats, as_vectors
+from ..common.arrays import pad
+from ..common.validation import as_background, as_edges, check_counts, check_elements
 from ..problem import Parameters
 from .spectra import Spectrum, arguments_of, as_spectrum
 from .tabulation import as_response, tabulate_response
@@ -29,10 +23,8 @@ _UNREACHABLE = (
 def as_pairs(argument: str, given: Any) -> dict[str, Floats]:
     if not isinstance(given, Mapping):
         raise ValueError(f"{argument} must be a dict from each parameter's name to two numbers")
-    return {
-        name: as_vectors(f"{argument}[{name!r}]", pair, 2, "numbers in a pair")
-        for name, pair in given.items()
-    }
+    pair = partial(as_vectors, length=2, of="numbers in a pair")
+    return {name: pair(f"{argument}[{name!r}]", value) for name, value in given.items()}
 
 
 def _as_counts(value: Any) -> Floats:
@@ -97,9 +89,8 @@ class FoldingModel:
         shares = generator.random((size, len(lower)))
         decades = np.log10(np.clip(lower / np.where(upper > 0, upper, np.inf), 1e-15, 1.0))
         logarithmic = (generator.random(shares.shape) < 0.5) & (lower >= 0)
-        points = np.where(
-            logarithmic, upper * 10 ** (decades * shares), lower + (upper - lower) * shares
-        )
+        even = lower + (upper - lower) * shares
+        points = np.where(logarithmic, upper * 10 ** (decades * shares), even)
         return points.clip(self.parameters.lower, self.parameters.upper)
 
     def variations(self, theta: Floats, fixed: int) -> Floats:

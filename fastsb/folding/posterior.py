@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from ..common import Pool, Streams, spans
-from ..common.arrays import Floats
+from ..common import Floats, Pool, Streams, spans
 from ..common.mixing import effective_sample_size, r_hat
 from ..kernels.folding import hmc
 from .evaluator import Evaluator
@@ -66,9 +65,8 @@ def tabulate_priors(model: FoldingModel, priors: Any) -> Floats:
     """Each free parameter's log prior density (d, nodes), on the kernel's grid of logits."""
     if not isinstance(priors, Mapping) or not set(priors) <= set(model.free_names):
         raise ValueError(f"priors must be a dict from some of {model.free_names} to distributions")
-    shares = expit(
-        np.linspace(-hmc.PRIOR_REACH, hmc.PRIOR_REACH, _PRIOR_INTERVALS + 1 if priors else 3)
-    )
+    nodes = _PRIOR_INTERVALS + 1 if priors else 3
+    shares = expit(np.linspace(-hmc.PRIOR_REACH, hmc.PRIOR_REACH, nodes))
     table = np.zeros((len(shares), len(model.free)))
     for name, prior in priors.items():
         j = model.parameters.names.index(name)

@@ -5,11 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..common import Report, Table
-from ..common.arrays import Floats
+from ..common import Floats, Report, Table, as_count, as_probability
 from ..common.binning import Axis
 from ..common.reporting import format_ends
-from ..common.validation import as_count, as_probability
 from ..common.wide_bins import wide_bins
 from .evaluator import Evaluator
 from .model import FoldingModel
@@ -115,9 +113,8 @@ class FoldedFit(Report):
         level = self.level if level is None else as_probability("level", level)
         edges = self._model.edges
         sums = wide_bins((Axis(len(edges) - 1, edges),), bins)[1][:, 1 : len(edges)]
-        low, high = np.quantile(
-            self.predictions(4000)[0] @ sums.T, [(1 - level) / 2, (1 + level) / 2], axis=0
-        )
+        fluxes = self.predictions(4000)[0] @ sums.T
+        low, high = np.quantile(fluxes, [(1 - level) / 2, (1 + level) / 2], axis=0)
         return low, high
 
     def _parts(self) -> list[str | Table]:

@@ -8,8 +8,7 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from ..common.arrays import Floats
-from ..common.validation import as_floats
+from ..common import Floats, as_floats
 from ..kernels.folding.spectra import BROKEN_POWER_LAW, POWER_LAW, fill_spectrum
 
 Integrator: TypeAlias = Callable[[Mapping[str, float]], Floats]
@@ -149,9 +148,8 @@ def draw_energies(
     logs = np.linspace(np.log(limits[0]), np.log(limits[1]), _DRAWING_BINS + 1)
     spectrum = as_spectrum(spectrum, shape)
     names = spectrum.parameters
-    values = {"flux": 1.0} | {
-        name: float(as_floats(name, value, 0)) for name, value in shape.items()
-    }
+    values = {name: float(as_floats(name, value, 0)) for name, value in shape.items()}
+    values.setdefault("flux", 1.0)
     if not set(shape) <= set(names) <= set(values):
         wanted = [name for name in names if name != "flux"]
         raise ValueError(f"the spectrum's shape needs the parameters {wanted}, not {list(shape)}")

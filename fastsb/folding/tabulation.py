@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..common.arrays import Floats
-from ..common.validation import as_floats, check_elements, check_size
+from ..common import Floats, as_floats, check_size
+from ..common.validation import check_elements
 
 MAX_SYSTEMATICS = 3
 _FEWEST, _MOST = 4, 256
@@ -55,12 +55,8 @@ def tabulate_response(
         while count <= _MOST:
             check_size("the table of responses", (2 * count + 1, *shape))
             middle = [0.5] * len(bounds)
-            line = np.array(
-                [
-                    root(*middle[:axis], i / (2 * count), *middle[axis + 1 :])
-                    for i in range(2 * count + 1)
-                ]
-            )
+            shares = np.arange(2 * count + 1) / (2 * count)
+            line = np.array([root(*middle[:axis], share, *middle[axis + 1 :]) for share in shares])
             nodes = with_border(line[::2])
             halfway = (9 * (nodes[1:-2] + nodes[2:-1]) - nodes[:-3] - nodes[3:]) / 16
             errors = np.sum((halfway - line[1::2]) ** 2, axis=1)

@@ -6,10 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, ndtri
 
-from ..common import monte_carlo
-from ..common.arrays import Floats
+from ..common import Floats, as_choice, monte_carlo
 from ..common.distributions import chi2_quantile
-from ..common.validation import as_choice
 
 CALIBRATIONS = ("auto", "chi2", "simulation")
 DRAWS = 1999

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common.arrays import Floats
-from ..common.validation import as_floats
+from ..common import Floats, as_floats
 from .laws import as_sample
 
 
@@ -42,15 +41,11 @@ class Conditional(NamedTuple):
 def as_columns(sample: Any, names: Sequence[str] | None = None) -> dict[str, Floats]:
     """A table by columns: from a mapping or a data frame, or from an (n, d) array."""
     if hasattr(sample, "keys") or getattr(getattr(sample, "dtype", None), "names", None):
-        keys = {
-            str(key): key
-            for key in (sample.keys() if hasattr(sample, "keys") else sample.dtype.names)
-        }
+        listed = sample.keys() if hasattr(sample, "keys") else sample.dtype.names
+        keys = {str(key): key for key in listed}
         if missing := [name for name in names or () if name not in keys]:
             raise ValueError(f"sample has no column {missing[0]!r}; it has {list(keys)}")
-        columns = {
-            name: as_sample(f"sample[{name!r}]", sample[keys[name]]) for name in names or keys
-        }
+        columns = {one: as_sample(f"sample[{one!r}]", sample[keys[one]]) for one in names or keys}
         if len({len(column) for column in columns.values()}) > 1:
             raise ValueError("the columns of sample differ in length")
         return columns

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common import Pool, Streams, monte_carlo, spans
-from ..common.arrays import Floats
+from ..common import Floats, Pool, Streams, monte_carlo, spans
 from .calibration import limit_is_safe, selected_deviance
 from .laws import Cells
 from .scores import discrete_scores, fourth_moment, legendre_sums
@@ -26,9 +25,8 @@ class Coefficients(NamedTuple):
     @classmethod
     def of_uniforms(cls, u: Floats, order: int, pool: Pool) -> "Coefficients":
         u = np.require(u, float, ["C", "W"])
-        parts = pool.map(
-            lambda span: legendre_sums(u[None, span], order), spans(len(u), _POINTS_PER_SUM)
-        )
+        blocks = spans(len(u), _POINTS_PER_SUM)
+        parts = pool.map(lambda span: legendre_sums(u[None, span], order), blocks)
         return cls(np.sum(parts, axis=0)[0] / len(u), len(u))
 
     @classmethod

@@ -6,8 +6,7 @@ import numpy as np
 from numpy.polynomial import Legendre
 from numpy.typing import ArrayLike
 
-from ..common import Seed, Streams
-from ..common.arrays import Floats
+from ..common import Floats, Seed, Streams
 from ..common.distributions import quantile_function
 from .laws import Cells, upper_tail
 

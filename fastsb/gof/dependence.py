@@ -2,13 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, compress
 from typing import Any
 
 import numpy as np
 
-from ..common import Pool, Report, Seed, Streams, Table, monte_carlo, read_only, run
-from ..common.arrays import Floats
+from ..common import Floats, Pool, Report, Seed, Streams, Table, monte_carlo, read_only, run
 from ..common.validation import as_choice, as_probability, check_size
 from .calibration import CALIBRATIONS, DRAWS, Reference, limit_is_safe
 from .chain import as_columns
@@ -176,8 +175,7 @@ def dependence_graph(
     adjusted = _holm(np.array(list(map(Reference.pvalue, references, observed))))
     matrices = np.full((2, len(names), len(names)), np.nan)
     matrices[:, *upper] = matrices[:, *upper[::-1]] = observed, adjusted
-    edges = [
-        (names[i], names[j]) for (i, j), p in zip(pairs, adjusted, strict=True) if p <= 1 - level
-    ]
+    dependent = adjusted <= 1 - level
+    edges = [(names[i], names[j]) for i, j in compress(pairs, dependent)]
     statistics, pvalues = read_only(matrices)
     return DependenceGraph(names, tuple(edges), statistics, pvalues, level, draws, streams.seed)

@@ -8,10 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..common import Streams
-from ..common.arrays import Floats
+from ..common import Floats, Streams, check_size
 from ..common.monte_carlo import simulate
-from ..common.validation import check_size
 from ..likelihoods import Observation
 from .calibration import Reference, selected_deviance
 from .residuals import Residuals

@@ -4,10 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..common import Pool
-from ..common.arrays import Floats
+from ..common import Floats, Pool, as_floats
 from ..common.distributions import draw_from
-from ..common.validation import as_floats
 from .coefficients import Coefficients
 from .laws import binned_cells, discrete_cells, to_uniform
 

@@ -8,22 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import Pool, Report, Seed, Streams, Table, read_only, run, spans
-from ..common.arrays import Floats
+from ..common import Floats, Pool, Report, Seed, Streams, Table, read_only, run, spans
 from ..common.validation import as_choice, as_count, as_probability, check_size
 from .calibration import CALIBRATIONS, DRAWS, format_pvalue, penalty_of
 from .chain import as_columns, as_conditional, closed, known, usual_rows
 from .joint_null import Null
 from .laws import to_uniform
-from .scores import (
-    TensorSums,
-    as_order,
-    as_unit_points,
-    deviance_by_variables,
-    groups_within,
-    involved_variables,
-    legendre_scores,
-)
+from .scores import as_order, as_unit_points, legendre_scores
+from .tensors import TensorSums, deviance_by_variables, groups_within, involved_variables
 
 MAX_VARIABLES = 12
 MAX_TERMS = 2**20
@@ -269,12 +261,8 @@ def joint_test(
     rows = dict.fromkeys([names, *(closed(row, parents) for row in listed)])
 
     columns, generator = as_columns(sample, names), streams["jumps"].generator()
-    u = np.column_stack(
-        [
-            to_uniform(name, law(*(columns[parent] for parent in own)), columns[name], generator)
-            for name, (law, own) in chain.items()
-        ]
-    )
+    laws = {name: law(*map(columns.get, own)) for name, (law, own) in chain.items()}
+    u = np.column_stack([to_uniform(name, laws[name], columns[name], generator) for name in names])
     n, penalty = len(u), penalty_of(select, len(u))
     null = Null(orders, n, penalty, calibration, draws, streams["toys"], workers, progress)
     sums = run(lambda pool: _tensor_sums(u, orders, pool), workers)

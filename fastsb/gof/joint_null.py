@@ -6,16 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ..common import Pool, Streams, monte_carlo, run
-from ..common.arrays import Floats
+from ..common import Floats, Pool, Streams, monte_carlo, run
 from .calibration import Reference, limit_is_safe
-from .scores import (
-    TensorSums,
-    deviance_by_variables,
-    fourth_moment,
-    groups_within,
-    involved_variables,
-)
+from .scores import fourth_moment
+from .tensors import TensorSums, deviance_by_variables, groups_within, involved_variables
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common.arrays import Floats
+from ..common import Floats, as_floats
 from ..common.distributions import quantile_function
-from ..common.validation import as_floats, check_counts
+from ..common.validation import check_counts
 
 # The tails beyond this share join the last point of a discrete law.
 _FAR_TAIL = 1e-12
@@ -52,9 +52,8 @@ def _unshifted(dist: Any, x: Floats) -> tuple[Any, Floats, Any]:
     nearest = np.round(moved)
     if listed is not None:
         nearest = listed[np.searchsorted((listed[1:] + listed[:-1]) / 2, moved)]
-    close = np.isclose(moved, nearest, rtol=0, atol=1e-12 * (np.abs(loc) + 1)) | np.isclose(
-        x, nearest + loc, rtol=1e-14, atol=0
-    )
+    close = np.isclose(moved, nearest, rtol=0, atol=1e-12 * (np.abs(loc) + 1))
+    close |= np.isclose(x, nearest + loc, rtol=1e-14, atol=0)
     return dist.dist(*shapes, **keywords), np.where(close, nearest, moved), loc
 
 
@@ -117,9 +116,8 @@ def _spread_over_jumps(
     probe: Any = slice(None)
     if len(x) > _PROBED and _is_one_law(name, dist, x):
         probe = np.append(np.arange(0, len(x), len(x) // _PROBED), [x.argmin(), x.argmax()])
-    below, above = (
-        np.clip(dist.cdf(np.nextafter(x[probe], side)), 0, 1) for side in (-np.inf, np.inf)
-    )
+    neighbours = (np.nextafter(x[probe], side) for side in (-np.inf, np.inf))
+    below, above = (np.clip(dist.cdf(points), 0, 1) for points in neighbours)
     if np.max(above - below) <= _JUMP:
         return u
     if type(dist).__module__.startswith("scipy."):
@@ -168,9 +166,8 @@ def discrete_cells(dist: Any, x: Floats) -> Cells | None:
     if abs(masses.sum() - 1) > 1e-9:  # its points are not on a lattice
         return None
     index = np.searchsorted((points[1:] + points[:-1]) / 2, x)
-    return Cells(
-        np.bincount(index, minlength=len(points)).astype(float), masses / masses.sum(), points + loc
-    )
+    counts = np.bincount(index, minlength=len(points)).astype(float)
+    return Cells(counts, masses / masses.sum(), points + loc)
 
 
 def _cuts(dist: Any, edges: Floats) -> tuple[Any, Floats]:

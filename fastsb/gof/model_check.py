@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import Pool, Report, Seed, Streams, Table, read_only, run
-from ..common.arrays import Floats
+from ..common import Floats, Pool, Report, Seed, Streams, Table, read_only, run
 from ..common.monte_carlo import least_draws
 from ..common.validation import MAX_ENTRIES, as_count, as_probability
 from ..problem import Problem, likelihood_of
@@ -168,9 +167,8 @@ def check(
         shapes = geometry.as_pulls(directions[:, kept])
         pvalue = min([1.0, *(len(tests) * test.pvalue for test in tests.values())])
         # The misfit lies outside K's range, or else is one that only the constraints cause.
-        outside = (
-            np.sum(geometry.outside(geometry.residuals) ** 2) > np.sum(geometry.residuals**2) / 2
-        )
+        misfit = geometry.residuals
+        outside = np.sum(geometry.outside(misfit) ** 2) > np.sum(misfit**2) / 2
         return Check(
             pvalue=pvalue,
             rejected=pvalue <= 1 - level,

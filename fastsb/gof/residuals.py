@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common.arrays import Floats
+from ..common import Floats
 from .scores import legendre_scores
 
 # A direction with less than this share of its length outside K's range is inside it.
@@ -34,9 +34,7 @@ class Residuals:
         return 0 if self.basis is None else len(self.basis) - self.basis.shape[1]
 
     def outside(self, vectors: Floats) -> Floats:
-        return (
-            0 * vectors if self.basis is None else vectors - self.basis @ (self.basis.T @ vectors)
-        )
+        return vectors - (vectors if self.basis is None else self.basis @ (self.basis.T @ vectors))
 
     def smooth_directions(self, order: int, usable: Any = True) -> Floats:
         """Orthonormal polynomials over the bins, less what some x or an earlier one can mimic."""
@@ -59,9 +57,8 @@ class Residuals:
     def worst_window(self, projected: bool) -> Window | None:
         """The box-shaped bump that would improve the fit most, with x refitted if `projected`."""
         residuals = self.outside(self.residuals) if projected else self.residuals
-        columns = np.column_stack(
-            [residuals, self.basis] if projected and self.basis is not None else [residuals]
-        )
+        refitted = [self.basis] if projected and self.basis is not None else []
+        columns = np.column_stack([residuals, *refitted])
         columns = columns[: self.bins]
         columns = columns if self.whitener is None else self.whitener.T @ columns
         totals = np.pad(np.cumsum(columns, axis=0), ((1, 0), (0, 0)))

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import Pool, Report, Seed, Streams, Table, monte_carlo, read_only, run
-from ..common.arrays import Floats
+from ..common import Floats, Pool, Report, Seed, Streams, Table, monte_carlo, read_only, run
 from ..common.validation import as_choice, as_count, as_floats, as_probability
 from . import laws
 from .bands import tube

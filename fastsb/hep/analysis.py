@@ -9,29 +9,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common import run
-from ..common.arrays import Floats, Ints
-from ..common.validation import as_choice, check_unknowns
+from ..common import Floats, Ints, as_choice, run
+from ..common.validation import check_unknowns
 from ..common.wide_bins import wide_bins
 from ..likelihoods import Noise, Poisson
 from ..problem import Nuisance, Problem
 from .histograms import Binned, name_of_bin, unrolled
 from .inputs import Measurement, read_inputs
 from .migration import fakes_in
-from .results import Source
+from .results import APPROXIMATE, EXACT, LEFT_OUT, Source
 from .shape import Shape, unexplained_misfit
 from .spectrum import constraints_on
-from .uncertainties import (
-    APPROXIMATE,
-    EXACT,
-    LEFT_OUT,
-    OFF,
-    SHAPE,
-    STATISTICS,
-    Pilot,
-    Uncertainties,
-    reweight_to_data,
-)
+from .uncertainties import OFF, SHAPE, STATISTICS, Pilot, Uncertainties, reweight_to_data
 
 # To save fewer parameters than this, it is not worth trying a problem without them.
 _MANY = 12
@@ -204,9 +193,8 @@ class Analysis:
         if noise is None:
             noise = np.maximum(means, measurement.values).clip(1)
         cov = np.diag(np.where(noise > 0, noise, 1.0)) if noise.ndim == 1 else noise
-        return unexplained_misfit(
-            self.K, whole, measurement.values - means, cov + terms.covariance()
-        )
+        residuals = measurement.values - means
+        return unexplained_misfit(self.K, whole, residuals, cov + terms.covariance())
 
     def _bin(self, where: Any) -> str:
         return f"measured {name_of_bin(self.migration.measured_axes, int(np.argmax(where)))}"

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from ..common.arrays import Floats
+from ..common import Floats
 from ..common.binning import Axis, common_axes
 from ..common.validation import are_counts
 from ..likelihoods import Gaussian

@@ -48,9 +48,8 @@ def unfolded(result: Unfolding, *, ax: "Axes | None" = None) -> "Axes":
     in_a_row = bool(others) or not np.isfinite(edges).all()
     uneven = not in_a_row and not np.allclose(np.diff(edges), edges[1] - edges[0], atol=0)
     widths = np.diff(edges) if uneven else 1.0
-    low, high, simulation = (
-        values.ravel() / widths for values in (result.low, result.high, result.simulation)
-    )
+    shown = result.low, result.high, result.simulation
+    low, high, simulation = (values.ravel() / widths for values in shown)
     if in_a_row:
         edges = np.arange(len(low) + 1, dtype=float) - 0.5
     ax, label = axes_or_new(ax), f"{result.method}, level {result.level:g}, {result.kind}"

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common.arrays import Floats
+from ..common import Floats
 from ..common.errors import needs_extra
 from ..common.files.labels import bare_name, cause_of, rescaled
 from ..common.files.roles import Errors, Table

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..common.arrays import Floats, Ints
+from ..common import Floats, Ints, as_floats
 from ..common.binning import Axis, is_run
 from ..common.reporting import printable
-from ..common.validation import are_counts, as_edges, as_floats, element
+from ..common.validation import are_counts, as_edges, element
 from .root_objects import class_of, contents_of
 
 _DIMENSIONS = range(1, 7)

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..common.arrays import Floats
+from ..common import Floats, as_floats
 from ..common.binning import Axis, common_axes
-from ..common.validation import as_floats
 from .covariance import covariance_of
 from .histograms import Binned, as_binned, name_of_bin, unrolled
 from .migration import Migration, read_migration

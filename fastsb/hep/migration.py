@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..common.arrays import Floats
+from ..common import Floats
 from ..common.binning import Axis, common_axes
 from .histograms import Binned, as_binned, in_range, name_of_bin, unrolled
 from .units import as_contents, check_same_unit

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from ..common.arrays import Floats
+from ..common import Floats
 
 # The share by which a variance may be overstated, to save nuisance parameters.
 _SLACK = 0.06

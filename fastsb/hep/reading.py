@@ -82,10 +82,8 @@ def read(
     parts, name = Source.of(os.fspath(source)), role or "the histogram"
     settings = {"as": "density"} | parts.settings if density else parts.settings
     with parts.named_in_faults():
-        said = {
-            key: as_choice(f"{key}=", settings[key], _CHOICES[key])
-            for key in _CHOICES.keys() & settings.keys()
-        }
+        keys = _CHOICES.keys() & settings.keys()
+        said = {key: as_choice(f"{key}=", settings[key], _CHOICES[key]) for key in keys}
         decimal = decimal and as_choice("decimal", decimal, ("point", "comma"))
         binned = _from_any(parts, name, matrix, decimal)
     facts = [f"{' x '.join(map(str, binned.shape))} bins", binned.origin.reading]

@@ -11,7 +11,7 @@ The last term vanishes unless the weights depend on the outcome.
 
 import numpy as np
 
-from ..common.arrays import Floats, Ints
+from ..common import Floats, Ints
 from ..common.validation import are_counts
 from .migration import Migration
 from .multinomial import Multinomial

@@ -6,14 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common import Report, Table
-from ..common.arrays import Floats
+from ..common import Floats, Report, Table
 from ..common.reporting import format_ends
 from ..gof import Check
 from ..inference import IntervalResult
 from ..problem import Problem
 from ..studies import Study
 from ..studies.results import clopper_pearson
+
+# How a `Source` is treated.
+EXACT, APPROXIMATE, LEFT_OUT = "exact", "approximate", "left out"
 
 
 def name_of_range(low: float, high: float) -> str:
@@ -242,9 +244,8 @@ class Closure(Report):
         shape = asimov.low.shape
         truth = truth.reshape(shape)
         if study is None:
-            return cls(
-                asimov, truth, np.full(shape, np.nan), np.full((*shape, 2), np.nan), np.nan, None
-            )
+            unknown = np.full(shape, np.nan), np.full((*shape, 2), np.nan), np.nan
+            return cls(asimov, truth, *unknown, None)
         covered = study[asimov.method].covered
         hits = covered.sum(axis=0).reshape(shape)
         limits, joint = clopper_pearson(hits, study.trials), float(covered.all(axis=1).mean())
@@ -261,13 +262,8 @@ class Closure(Report):
             if short.any():
                 toys.append("* The upper 95% limit is below the level.")
             if errors := self.study[self.asimov.method].errors:
-                toys.append(
-                    f"{len(errors)} toys failed, and count as misses: {min(errors.values())}"
-                )
+                first = min(errors.values())
+                toys.append(f"{len(errors)} toys failed, and count as misses: {first}")
         asimov = self.asimov
-        return [
-            f"Asimov data: {asimov.caption}",
-            asimov.table(**columns),
-            *toys,
-            *asimov._remarks(),
-        ]
+        caption = f"Asimov data: {asimov.caption}"
+        return [caption, asimov.table(**columns), *toys, *asimov._remarks()]

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common.arrays import Floats
+from ..common import Floats, check_size
 from ..common.binning import Axis, are_words
-from ..common.validation import are_counts, as_edges, check_size
+from ..common.validation import are_counts, as_edges
 
 
 class Contents(NamedTuple):
@@ -83,10 +83,7 @@ def _stored_labels(axis: Any) -> dict[int, str]:
 
 
 def _through_uproot(name: str, given: Any) -> tuple[Any, ...]:
-    axes = tuple(
-        _axis(name, axis.edges(), axis.member("fTitle"), _stored_labels(axis))
-        for axis in given.axes
-    )
+    axes = tuple(_axis(name, a.edges(), a.member("fTitle"), _stored_labels(a)) for a in given.axes)
     squares = np.array(given.variances(flow=True), float) if given.weighted else None
     title = str(given.member(f"f{'XYZ'[len(axes)]}axis").member("fTitle")) if len(axes) < 3 else ""
     sums = given.member("fTsumw"), given.member("fTsumw2")

@@ -17,7 +17,7 @@ import numpy as np
 import scipy.linalg
 from scipy.ndimage import maximum_filter1d
 
-from ..common.arrays import Floats, Ints
+from ..common import Floats, Ints
 from ..common.distributions import chi2_quantile
 from .inputs import Measurement
 from .migration import Migration
@@ -143,9 +143,8 @@ def unexplained_misfit(K: Floats, whole: Floats, residuals: Floats, cov: Floats)
     shape differs in that correcting for it makes the fit good.
     """
     factor = np.linalg.cholesky(cov)
-    white = scipy.linalg.solve_triangular(
-        factor, np.column_stack([K, whole, residuals]), lower=True
-    )
+    columns = np.column_stack([K, whole, residuals])
+    white = scipy.linalg.solve_triangular(factor, columns, lower=True)
     before, after = (_chi_square(white[:, :last], white[:, -1]) for last in (-2, -1))
     gross = after > _GROSS * chi2_quantile(len(K), _RARE)
     return before if gross and after > _LEFT * before else None

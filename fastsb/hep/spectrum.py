@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.optimize import Bounds, LinearConstraint
 
-from ..common.arrays import Floats
+from ..common import Floats, as_choice
 from ..common.binning import Axis
-from ..common.validation import as_choice
 from ..common.wide_bins import along_each
 from ..constraints.rows import NAMES, as_rows, flatten
 
@@ -60,9 +59,6 @@ def constraints_on(
             factors[i] = _shape_rows(shape, axes[i])
             rows = along_each(factors).toarray()
             blocks.append((rows, np.repeat([[0.0], [np.inf]], len(rows), axis=1)))
-    padded = [
-        LinearConstraint(np.pad(rows, ((0, 0), (0, flows))), *limits)
-        for rows, limits in blocks
-        if len(rows)
-    ]
+    widened = ((np.pad(rows, ((0, 0), (0, flows))), limits) for rows, limits in blocks)
+    padded = [LinearConstraint(rows, *limits) for rows, limits in widened if len(rows)]
     return [Bounds(lower, np.inf), *padded]

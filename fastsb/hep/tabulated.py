@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.special import gammainccinv
 
-from ..common.arrays import Floats, Ints
+from ..common import Floats, Ints, check_size
 from ..common.binning import Axis, labelled_axis
 from ..common.files.labels import SIDES, cause_of, strange_words, words_of
 from ..common.files.roles import Errors, Table
-from ..common.validation import are_counts, check_size
+from ..common.validation import are_counts
 from .histograms import Binned, Histogram, Origin, as_binned
 
 

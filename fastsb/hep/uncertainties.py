@@ -5,16 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common.arrays import Floats, Ints
+from ..common import Floats, Ints
 from ..likelihoods import Gaussian
 from ..problem import Nuisance
 from .histograms import Binned, unrolled
 from .migration import Migration
 from .multinomial import Multinomial
 from .response_statistics import error_of_means, variances_of
-from .results import Source
+from .results import APPROXIMATE, EXACT, LEFT_OUT, Source
 
-EXACT, APPROXIMATE, LEFT_OUT = "exact", "approximate", "left out"
 STATISTICS, SHAPE = "statistics of the response", "shape within true bins"
 _BY_BIN = "a nuisance in each bin"
 _PILOT_STEPS = 20
@@ -136,9 +135,8 @@ class Uncertainties:
         """`unknown` lists the cells that are fitted. The others are fakes, whose number matters."""
         inside = nominal.inside
         counts = shifted.counts * nominal.generated[inside].sum() / shifted.generated[inside].sum()
-        alike = np.where(
-            shifted.generated > 0, shifted.probabilities * nominal.generated, nominal.counts
-        )
+        moved = shifted.probabilities * nominal.generated
+        alike = np.where(shifted.generated > 0, moved, nominal.counts)
         counts[:, unknown] = alike[:, unknown]
         effect = (counts - nominal.counts) @ pilot.factors
         if np.all(np.abs(effect) <= 1e-9 * (np.abs(nominal.counts) @ pilot.factors)):

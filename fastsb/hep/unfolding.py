@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import Seed, Streams, read_only
-from ..common.arrays import Floats
+from ..common import Floats, Seed, Streams, as_count, as_floats, as_probability, read_only
 from ..common.errors import warn_of_poor_fit
 from ..common.status import Status
-from ..common.validation import as_count, as_floats, as_positive, as_probability
+from ..common.validation import as_positive
 from ..gof import check as check_model
 from ..inference import IntervalResult, interval
 from ..inference.intervals import solve, with_warnings
@@ -269,7 +268,7 @@ def closure(
     if trials:
         run = {"rng": seed, "workers": workers, "progress": progress, "checkpoint": checkpoint}
         study = coverage(
-            built.problem, x, analysis.H, methods=[method], trials=trials, level=each, **run
+            built.problem, x, analysis.H, methods=[method], level=each, trials=trials, **run
         )
     return Closure._of(asimov, H @ x, study)
 

@@ -7,7 +7,7 @@ from functools import reduce
 
 import numpy as np
 
-from ..common.arrays import Floats
+from ..common import Floats
 from ..common.binning import Axis, units_differ
 from ..common.files.labels import kind_of, rescaled, unit_of
 from .histograms import Binned

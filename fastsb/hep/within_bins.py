@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, softmax
 
-from ..common.arrays import Floats, Ints
+from ..common import Floats, Ints
 from ..common.binning import Axis
 from .migration import Migration
 

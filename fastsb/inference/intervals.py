@@ -3,10 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import Pool, Seed, Streams, read_only, run
-from ..common.arrays import Floats
+from ..common import Floats, Pool, Seed, Streams, as_probability, read_only, run
 from ..common.errors import UnboundedWarning, warn, warn_of_poor_fit
-from ..common.validation import as_probability
 from ..methods import Method, as_method
 from ..problem import Problem, model_of
 from .results import IntervalResult
@@ -117,9 +115,7 @@ def solve(
         low, high, statuses = outcome.intervals(units)
         critical = np.array([[end.critical for end in pair] for pair in outcome.ends])
         nowhere = np.full(len(fit), np.nan)
-        truths = [
-            [nowhere if end.truth is None else end.truth for end in pair] for pair in outcome.ends
-        ]
+        truths = [[nowhere if e.truth is None else e.truth for e in pair] for pair in outcome.ends]
         return IntervalResult(
             low=field(low) if h.ndim == 2 else low[0],
             high=field(high) if h.ndim == 2 else high[0],

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common import Report, Table
-from ..common.arrays import Floats
+from ..common import Floats, Report, Table
 from ..common.reporting import format_ends
 
 HEADERS = ["low", "high", "status", "critical low", "critical high"]
@@ -112,9 +111,7 @@ def _format_critical(value: float, error: float) -> str:
 
 def table_rows(result: IntervalResult) -> list[list[str]]:
     """One row under HEADERS for each functional."""
-    columns = [
-        np.atleast_1d(column).tolist() for column in (result.low, result.high, result.status)
-    ]
+    columns = [np.atleast_1d(one).tolist() for one in (result.low, result.high, result.status)]
     columns += [np.atleast_2d(result.critical), np.atleast_2d(result.critical_error)]
     return [
         [*format_ends(low, high), str(status), *map(_format_critical, critical, error)]

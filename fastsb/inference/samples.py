@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import Pool, Seed, Streams, run
-from ..common.arrays import Floats
+from ..common import Floats, Pool, Seed, Streams, run
 from ..common.errors import warn_of_poor_fit
 from ..common.validation import (
     as_choice,
@@ -159,8 +158,7 @@ def vaidya_walk(
         norms = np.linalg.norm(A, axis=0)
         if not (norms.all() and meets_a_face(unit_rows(A[is_face] / norms))):
             raise ValueError("A x <= b is unbounded, so it has no uniform distribution")
-        return VaidyaWalk.on(A[is_face], b[is_face], start).chain(
-            start, steps, radius, streams, pool
-        )
+        walk = VaidyaWalk.on(A[is_face], b[is_face], start)
+        return walk.chain(start, steps, radius, streams, pool)
 
     return run(job, workers=1)

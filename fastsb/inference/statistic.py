@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..calibration.quantile import draw_llr
-from ..common import Pool, Seed, Streams, run
-from ..common.arrays import Floats
+from ..common import Floats, Pool, Seed, Streams, run
 from ..common.monte_carlo import check_draws, estimate_quantile
 from ..common.validation import as_count, as_floats, as_probability, check_size
 from ..problem import Problem, likelihood_of

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..common import Pool
-from ..common.arrays import Floats, range_basis
+from ..common import Floats, Pool
+from ..common.arrays import range_basis
 from ..constraints.feasible import feasible_set
 from .base import DataSet, Model, Noise, Statement
 

@@ -10,10 +10,9 @@ from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..common import Pool, Streams
-from ..common.arrays import Floats, binary_scale
+from ..common import Floats, Pool, Streams, as_floats, as_vectors
+from ..common.arrays import binary_scale
 from ..common.parallel import task_size
-from ..common.validation import as_floats, as_vectors
 from ..constraints.feasible import FeasibleSet
 from ..solvers import Draws, Fit, Move, Polyhedron, Solver
 from ..solvers.workspace import Scratch, new_system

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..common import Pool, Streams, spans
-from ..common.arrays import Floats
+from ..common import Floats, Pool, Streams, spans
 from ..solvers import DONE, Fit, Move
 from .additive import AdditiveData, AdditiveModel, check_signal
 from .base import (
@@ -133,10 +132,9 @@ class ChiSquareObservation(AdditiveData, Observation):
     def endpoints(self, H: Floats, critical: float) -> Floats:
         rows, targets = np.concatenate([H, H]), np.repeat([-np.inf, np.inf], len(H))
         budget = max(critical, self.model.tie)
-        values = self.pool.map(
-            lambda span: self.fit.move_each(rows[span], targets[span], budget)[0],
-            spans(len(rows), max(self.model.fits_per_task // 4, 1)),
-        )
+        parts = spans(len(rows), max(self.model.fits_per_task // 4, 1))
+        move = self.fit.move_each
+        values = self.pool.map(lambda span: move(rows[span], targets[span], budget)[0], parts)
         return np.concatenate(values).reshape(2, -1)
 
     def endpoint(self, h: Floats, sign: float, critical: float) -> Move[Fit]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import gammainccinv, gammaincinv, ndtri
 
-from ..common import SolverError
-from ..common.arrays import Floats, binary_scale
+from ..common import Floats, SolverError
+from ..common.arrays import binary_scale
 from ..common.distributions import chi2_quantile
 from ..solvers import RAY, CountFit, Polyhedron, Solver, maximise
 from ..solvers.linear_programs import Ball

@@ -8,10 +8,9 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import ArrayLike
 
-from ..common import read_only, run
-from ..common.arrays import Floats
+from ..common import Floats, as_floats, read_only, run
 from ..common.distributions import chi2_quantile
-from ..common.validation import as_floats, check_elements
+from ..common.validation import check_elements
 from .base import Noise, Statement
 from .chi_square import ChiSquareLikelihood
 

@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import gammaln, pdtr, xlogy
 
-from ..common import Pool, read_only, spans
-from ..common.arrays import Floats, range_basis
+from ..common import Floats, Pool, as_floats, read_only, spans
+from ..common.arrays import range_basis
 from ..common.distributions import chi2_quantile
-from ..common.validation import as_floats, check_counts, check_elements
+from ..common.validation import check_counts, check_elements
 from ..constraints.feasible import feasible_set
 from ..kernels.counts.inversion import LARGE_MEAN, invert_poisson
 from ..solvers import DONE, CountFit, CountSolver, Fit, Move
@@ -99,9 +99,9 @@ class Poisson(Noise):
                 "nuisances cannot be combined with auxiliary or response_sigma: state those as "
                 "nuisances too, the second with per_bin=True"
             )
+        spread = np.sqrt(variance) if variance.any() else None
         return Poisson(
-            auxiliary=Gaussian(sigma=sigma) if len(sigma) else None,
-            response_sigma=np.sqrt(variance) if variance.any() else None,
+            auxiliary=Gaussian(sigma=sigma) if sigma.size else None, response_sigma=spread
         )
 
     def describe(self) -> Any:
@@ -143,9 +143,8 @@ class PoissonLikelihood(Likelihood):
         sigma = noise.response_sigma
         self.mean_variance = np.zeros(bins) if sigma is None else sigma**2
         self.normals_per_toy = self.rows + (bins if self.mean_variance.any() else 0)
-        self._interior, self._reachable = lift_rows(
-            self.K[:bins], background[:bins], feasible.region, feasible.start
-        )
+        X, start = feasible.region, feasible.start
+        self._interior, self._reachable = lift_rows(self.K[:bins], background[:bins], X, start)
 
     def count_solver(self, pool: Pool) -> CountSolver:
         return CountSolver(self.solver(pool), self.mean_variance, self._interior)

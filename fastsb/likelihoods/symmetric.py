@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..common import Pool
-from ..common.arrays import Floats
+from ..common import Floats, Pool
 from ..solvers import Fit, Solver
 from .additive import AdditiveData, AdditiveModel
 from .base import Noise, Statement

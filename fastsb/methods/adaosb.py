@@ -11,11 +11,9 @@ from ..calibration import uniform
 from ..calibration.candidates import Effort
 from ..calibration.quantile import End, check_reach
 from ..calibration.search import SIDES, STARTS, Search, planned_draws
-from ..common import Streams, spans
-from ..common.arrays import Floats
+from ..common import Floats, Streams, as_choice, as_count, as_probability, spans
 from ..common.distributions import chi2_quantile
 from ..common.monte_carlo import check_draws
-from ..common.validation import as_choice, as_count, as_probability
 from ..likelihoods import BergerBoosSet, Model, Observation
 from ..sampling import SAMPLERS, draw_points
 from .base import Method, Outcome, check_eta, default_eta, ends_at
@@ -184,9 +182,8 @@ class AdaOSB(Method):
         regress = self.regressor is not None or not (self.draws or is_small)
         points, quantiles, spent = self.uniform_quantiles(region, H, level, streams, regress)
         invert = uniform.sliced_ends if self.sliced else uniform.global_ends
-        pairs = observation.pool.branch(
-            lambda i: invert(region, H[i], points, quantiles[..., i]), range(len(H))
-        )
+        tasks = zip(H, np.moveaxis(quantiles, -1, 0), strict=True)
+        pairs = observation.pool.branch(lambda task: invert(region, points, *task), tasks)
         return [[replace(low, draws=spent), high] for low, high in pairs]
 
 

@@ -6,8 +6,7 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple
 
 from ..calibration.quantile import End
-from ..common import Pool, Streams
-from ..common.arrays import Floats
+from ..common import Floats, Pool, Streams
 from ..common.monte_carlo import Quantile
 from ..common.status import Status
 from ..likelihoods import Model, Observation

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..common import SolverError
-from ..common.arrays import Floats
+from ..common import Floats, SolverError
 from ..solvers import BUDGET, RAY, Fit
 
 # A dual inequality that misses by less than this share of its terms is off by rounding only.

@@ -4,7 +4,6 @@ Duality gives `wl'K x + cl <= h'x <= wu'K x + cu` on all of X. Replacing K x by 
 of sizes |wl| and |wu|, and the interval allows for c of each.
 """
 
-import math
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,9 +13,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
 from ..calibration.quantile import NOT_NEEDED, End
-from ..common import Pool, Streams, read_only
-from ..common.arrays import Floats
-from ..common.validation import as_floats, as_probability
+from ..common import Floats, Pool, Streams, as_floats, as_probability, read_only
 from ..likelihoods import Model
 from ..likelihoods.chi_square import ChiSquareObservation
 from ..solvers import Fit, Solver
@@ -85,7 +82,7 @@ class _Linear(Method):
             low, high = (found.bounds(observation.y) + allowance * [-1, 1]).tolist()
             low, high = max(low, found.limits[0]), min(high, found.limits[1])
             if low - high > 1e-12 * (abs(low) + abs(high)) + 1e-12:
-                low = high = math.nan
+                low = high = np.nan
             ends.append([End(low, NOT_NEEDED), End(high, NOT_NEEDED)])
         return Outcome(ends, fits_poorly(observation, level), self._eta(level))
 

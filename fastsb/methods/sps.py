@@ -1,13 +1,11 @@
 """Intervals from sign-perturbed sums, cut by the constraints."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..calibration.perturbations import Perturbations, Scheme, check_rank, perturb
-from ..common import Streams
-from ..common.arrays import Floats
+from ..common import Floats, Streams
 from ..likelihoods import Model
 from ..likelihoods.additive import AdditiveData
 from ..solvers import Solver
@@ -80,7 +78,7 @@ class SPS(Scheme, Method):
             crossed = ends[0] - ends[1] > 1e-12 * np.abs(ends).sum(axis=0)
             ends[:, crossed | (low == np.inf)] = np.nan
         message = sums.why_unbounded() if np.isinf(ends).any() else None
-        return Outcome(exact_ends(ends, math.nan), message=message)
+        return Outcome(exact_ends(ends, np.nan), message=message)
 
 
 def _constrained_ends(observation: AdditiveData, sums: Perturbations, H: Floats) -> Floats:

@@ -1,7 +1,6 @@
 """The two methods that need no Monte Carlo and no pilot."""
 
-from ..common import Streams
-from ..common.arrays import Floats
+from ..common import Floats, Streams
 from ..common.distributions import chi2_quantile
 from ..likelihoods import Observation
 from .base import Method, Outcome, ends_at, exact_ends, fits_poorly

@@ -5,10 +5,9 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from ..chains import Ensemble
-from ..common.arrays import Floats
+from ..common import Floats, as_floats
 from ..common.figures import axes_or_new
 from ..common.mixing import effective_sample_size, r_hat
-from ..common.validation import as_floats
 
 
 def _show_diagnostics(ax: Axes, draws: Floats) -> None:
@@ -109,9 +108,8 @@ def largest_quantile(
         ax.plot(sizes, running.max(axis=0), color="C3", label="all chains")
     else:
         sizes = np.unique(np.geomspace(1, steps, 16).round().astype(int))
-        maxima = [
-            quantiles[:, : steps - steps % size].reshape(-1, size).max(axis=1) for size in sizes
-        ]
+        groups = (quantiles[:, : steps - steps % size].reshape(-1, size) for size in sizes)
+        maxima = [group.max(axis=1) for group in groups]
         low, median, high = np.transpose([np.quantile(found, [0.1, 0.5, 0.9]) for found in maxima])
         ax.fill_between(sizes, low, high, color="C0", alpha=0.25, label="10% to 90%")
         ax.plot(sizes, median, "o-", color="C0", markersize=3, label="median")

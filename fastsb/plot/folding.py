@@ -7,9 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from ..common import Streams
+from ..common import Streams, as_floats, as_vectors
 from ..common.figures import axes_or_new, labelled, literal
-from ..common.validation import as_floats, as_vectors
 from ..folding import FoldedFit
 from ..inference import IntervalResult
 
@@ -118,9 +117,8 @@ def predictive(
     replicated = Streams(result.seed).generator().poisson(result.predictions()[1])
     low, high = np.quantile(replicated, [(1 - result.level) / 2, (1 + result.level) / 2], axis=0)
     ax = axes_or_new(ax)
-    ax.stairs(
-        high, edges, baseline=low, fill=True, alpha=0.35, label=f"predictive, {result.level:g}"
-    )
+    label = f"predictive, {result.level:g}"
+    ax.stairs(high, edges, baseline=low, fill=True, alpha=0.35, label=label)
     ax.stairs(result.expected, edges, baseline=None, color="C0", label="best fit")
     ax.plot((edges[1:] + edges[:-1]) / 2, result.counts, ".", color="0.15", label="counts")
     scale = "log" if edges[0] > 0 and edges[-1] > 30 * edges[0] else "linear"
@@ -178,9 +176,8 @@ def folded_band(
     floor, ceiling = shown.min() / 3, shown.max() * 3
     bottom, top = ends.clip(floor, ceiling)
     ax, level = axes_or_new(ax), f"level {unfolded.level:g}"
-    ax.stairs(
-        top, edges, baseline=bottom, fill=True, alpha=0.35, label=f"{unfolded.method}, {level}"
-    )
+    label = f"{unfolded.method}, {level}"
+    ax.stairs(top, edges, baseline=bottom, fill=True, alpha=0.35, label=label)
     ax.stairs(high, edges, baseline=low, fill=True, color="C1", label=f"posterior, {level}")
     scale = "log" if edges[0] > 0 else "linear"
     ax.set(xscale=scale, yscale="log", ylim=(floor, ceiling))

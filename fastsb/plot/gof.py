@@ -117,9 +117,8 @@ def dependence_graph(graph: DependenceGraph, *, ax: Axes | None = None) -> Axes:
     (['a', 'b', 'c'], 1)
     """
     ax, angles = axes_or_new(ax), 2 * np.pi * np.arange(len(graph.variables)) / len(graph.variables)
-    places = dict(
-        zip(graph.variables, np.column_stack([np.sin(angles), np.cos(angles)]), strict=True)
-    )
+    circle = np.column_stack([np.sin(angles), np.cos(angles)])
+    places = dict(zip(graph.variables, circle, strict=True))
     for pair in graph.edges:
         ax.plot(*np.transpose([places[name] for name in pair]), color="C0")
     for name, (x, y) in places.items():

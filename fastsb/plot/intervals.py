@@ -6,10 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from ..common import Pool, Seed, Streams, run
-from ..common.arrays import Floats
+from ..common import Floats, Pool, Seed, Streams, as_count, as_probability, as_vectors, run
 from ..common.figures import axes_or_new, draw_boxes, labelled
-from ..common.validation import as_count, as_probability, as_vectors
 from ..inference import IntervalResult, llr
 from ..likelihoods import BergerBoosSet
 from ..methods import AdaOSB

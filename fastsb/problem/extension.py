@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common import read_only
-from ..common.arrays import Floats
-from ..common.validation import as_vectors, check_size, check_unknowns
+from ..common import Floats, as_vectors, check_size, read_only
+from ..common.validation import check_unknowns
 from ..constraints.rows import with_more_unknowns
 from ..likelihoods import Noise, Statement
 from .nuisances import Nuisance, Parameters

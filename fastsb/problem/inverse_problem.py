@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import Pool, read_only, run
-from ..common.arrays import Floats
-from ..common.validation import as_background, as_floats, as_vectors, check_unknowns
+from ..common import Floats, Pool, as_floats, as_vectors, read_only, run
+from ..common.validation import as_background, check_unknowns
 from ..likelihoods import Likelihood, Model, Noise, Statement
 from .extension import Extension, as_nuisances, extend
 from .nuisances import Nuisance

@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import read_only
-from ..common.arrays import Floats
-from ..common.validation import as_floats
+from ..common import Floats, as_floats, read_only
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -81,9 +79,8 @@ class Nuisance:
         if low == high:
             value, sigma = low, 0.0
         effect = read_only(as_floats("effect", effect, 1))
-        vars(self).update(
-            effect=effect, value=value, sigma=sigma, bounds=(low, high), per_bin=per_bin
-        )
+        vars(self).update(effect=effect, value=value, sigma=sigma)
+        vars(self).update(bounds=(low, high), per_bin=bool(per_bin))
 
 
 def _as_bounds(bounds: Any) -> list[float]:

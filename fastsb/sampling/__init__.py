@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ..common import Streams
-from ..common.arrays import Floats
+from ..common import Floats, Streams
 from ..likelihoods import BergerBoosSet
 from . import hit_and_run, polytope
 from .body import body_of

@@ -6,8 +6,7 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import NDArray
 
-from ..common import Pool
-from ..common.arrays import Floats
+from ..common import Floats, Pool
 from ..likelihoods import BergerBoosSet
 from ..solvers import Polyhedron, maximise
 
@@ -75,9 +74,8 @@ def _way_in(faces: Floats) -> tuple[Floats, NDArray[np.bool_]]:
         return -faces.sum(axis=0), np.ones(m, dtype=bool)
     lower = np.append(np.full(p, -np.inf), np.zeros(m))
     upper = np.append(np.full(p, np.inf), np.ones(m))
-    program = Polyhedron(
-        lower, upper, np.hstack([faces, np.eye(m)]), np.full(m, -np.inf), np.zeros(m)
-    )
+    rows = np.hstack([faces, np.eye(m)])
+    program = Polyhedron(lower, upper, rows, np.full(m, -np.inf), np.zeros(m))
     solution = maximise(np.append(np.zeros(p), np.ones(m)), program)
     assert solution is not None  # zero is feasible
     return solution[:p], solution[p:] > 0.5
@@ -105,13 +103,8 @@ def rounded(body: Body, pool: Pool) -> Body:
     for _ in range(_NEWTON_STEPS):
         pool.check()
         pull = -2 * body.misfit @ body.image / body.room
-        root = np.vstack(
-            [
-                body.faces / body.slack[:, None],
-                np.sqrt(2 * weight / body.room) * body.image,
-                np.sqrt(weight) * pull,
-            ]
-        )
+        ellipsoid = np.sqrt(2 * weight / body.room) * body.image
+        root = np.vstack([body.faces / body.slack[:, None], ellipsoid, np.sqrt(weight) * pull])
         inverse = scipy.linalg.solve_triangular(np.linalg.qr(root, "r"), np.eye(body.dimension))
         newton = -(body.faces.T @ (1 / body.slack) + weight * pull) @ inverse
         body = body.mapped(inverse)
@@ -131,9 +124,8 @@ def body_of(region: BergerBoosSet) -> Body:
     slack = (limits - faces @ z) / np.linalg.norm(faces, axis=1)
     faces = unit_rows(faces)
 
-    touching = np.flatnonzero(
-        slack <= 1e-14 * (np.abs(faces) @ np.abs(z)) + 1e-10 * (np.count_nonzero(faces, axis=1) > 1)
-    )
+    rounding = 1e-14 * (np.abs(faces) @ np.abs(z)) + 1e-10 * (np.count_nonzero(faces, axis=1) > 1)
+    touching = np.flatnonzero(slack <= rounding)
     slack[touching] = 0.0
     inward, opens = _way_in(faces[touching])
     flat = faces[touching[~opens]]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..common import Pool, Streams, spans
-from ..common.arrays import Floats, pad
+from ..common import Floats, Pool, Streams, spans
+from ..common.arrays import pad
 from ..kernels.samplers.hit_and_run import Chords, sweep
 from .body import Body
 
@@ -19,9 +19,8 @@ def _chains(body: Body, starts: Floats, length: int, streams: Streams, pool: Poo
     slack = pad(body.slack)
     slack[len(body.slack) :] = 1.0
     curvatures = np.sum(body.image**2, axis=0)
-    chords = Chords(
-        pad(body.faces.T), slack, pad(body.image.T), curvatures, pad(body.misfit), body.radius
-    )
+    faces, images = pad(body.faces.T), pad(body.image.T)
+    chords = Chords(faces, slack, images, curvatures, pad(body.misfit), body.radius)
     per_point = _SWEEPS_PER_POINT * body.dimension * (len(slack) + len(chords.misfit) + 64)
     block = max(int(_OPERATIONS_PER_CALL / per_point), 1)
 
@@ -48,9 +47,8 @@ def hit_and_run_points(body: Body, size: int, streams: Streams, pool: Pool) -> F
     points = _chains(body, np.zeros((CHAINS, d)), _BURN_IN_POINTS + pilot, streams["pilot"], pool)
     # The pilot's covariance rounds the body better than the barrier did. Its symmetric root
     # keeps the axes near the barrier's, along which few faces move.
-    spread, axes = np.linalg.eigh(
-        np.atleast_2d(np.cov(points[:, _BURN_IN_POINTS:].reshape(-1, d).T))
-    )
+    covariance = np.cov(points[:, _BURN_IN_POINTS:].reshape(-1, d).T)
+    spread, axes = np.linalg.eigh(np.atleast_2d(covariance))
     root = axes * np.sqrt(spread) @ axes.T
     starts = np.linalg.solve(root, points[:, -1].T).T
     points = _chains(body.mapped(root), starts, length, streams["chains"], pool)

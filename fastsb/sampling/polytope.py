@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ..common import SolverError, Streams
-from ..common.arrays import Floats
+from ..common import Floats, SolverError, Streams
 from ..likelihoods import BergerBoosSet
 from ..solvers import Polyhedron, maximise
 from .body import Body
@@ -42,9 +41,8 @@ def chebyshev_centre(A: Floats, b: Floats) -> Floats:
     """The centre of the largest ball inside `A w <= b`."""
     norms, free = np.linalg.norm(A, axis=1), np.full(A.shape[1] + 1, np.inf)
     rows = np.column_stack([A / norms[:, None], np.ones(len(A))])
-    solution = maximise(
-        np.eye(len(free))[-1], Polyhedron(-free, free, rows, -np.inf * norms, b / norms)
-    )
+    balls = Polyhedron(-free, free, rows, -np.inf * norms, b / norms)
+    solution = maximise(np.eye(len(free))[-1], balls)
     if solution is None or solution[-1] <= 0:
         raise SolverError("the polytope around B has no interior")
     return solution[:-1]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 
-from ..common import Pool, Streams, spans
-from ..common.arrays import Floats, aligned
+from ..common import Floats, Pool, Streams, spans
+from ..common.arrays import aligned
 from ..kernels.algebra.dense import PANEL
 from ..kernels.algebra.lanes import padded
 from ..kernels.samplers.vaidya import Scratch, Slabs, walk
@@ -68,10 +68,8 @@ class VaidyaWalk:
         for span in spans(steps, max(int(_OPERATIONS_PER_CALL / ((p + r) * p * p + 1e4)), 1)):
             pool.check()
             out = points[span]
-            normals, thresholds = (
-                rng.standard_normal((len(out), d)),
-                -rng.exponential(size=len(out)),
-            )
+            normals = rng.standard_normal((len(out), d))
+            thresholds = -rng.exponential(size=len(out))
             if walk(self.slabs, scratch, radius, v, normals, thresholds, out) < 0:
                 raise ValueError("start is too near the boundary of the polytope to walk from")
             pool.advance(len(out))

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..common import Pool, Streams
-from ..common.arrays import Floats, pad
+from ..common import Floats, Pool, Streams
+from ..common.arrays import pad
 from ..kernels.samplers.vgs import accept_in_ellipsoid
 from .body import Body
 
@@ -57,7 +57,6 @@ class Ellipsoid:
         body, centre = self.body, pad(self.centre)
         normals = streams.generator().standard_normal((_ATTEMPTS_PER_BLOCK, body.dimension + 2))
         out = np.empty((len(normals), len(centre)))
-        kept = accept_in_ellipsoid(
-            centre, pad(self.axes), pad(body.faces), body.slack, normals, out
-        )
+        axes, faces = pad(self.axes), pad(body.faces)
+        kept = accept_in_ellipsoid(centre, axes, faces, body.slack, normals, out)
         return out[:kept, : body.dimension].copy()

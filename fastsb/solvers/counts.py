@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..common import SolverError
-from ..common.arrays import Floats, Ints, aligned, pad
-from ..kernels.active_set.tableau import BUDGET, DONE, FAILED, ITERATIONS, RAY, ROW_PASSES, WALL
+from ..common import Floats, Ints, SolverError
+from ..common.arrays import aligned, pad
+from ..kernels.active_set.exits import BUDGET, DONE, FAILED, RAY, WALL
+from ..kernels.active_set.tableau import ITERATIONS, ROW_PASSES
 from ..kernels.counts.newton import IMPOSSIBLE, CountRows, Newton, fit_counts, total_deviances
 from .least_squares import Draws, Fit, Move, Solver
 

@@ -10,19 +10,11 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..common import Pool, SolverError
-from ..common.arrays import Floats, Ints, pad
+from ..common import Floats, Ints, Pool, SolverError
+from ..common.arrays import pad
 from ..kernels.active_set import solve
-from ..kernels.active_set.tableau import (
-    BUDGET,
-    DONE,
-    FAILED,
-    ITERATIONS,
-    RAY,
-    ROW_PASSES,
-    System,
-    Tableau,
-)
+from ..kernels.active_set.exits import BUDGET, DONE, FAILED, RAY
+from ..kernels.active_set.tableau import ITERATIONS, ROW_PASSES, System, Tableau
 from .linear_programs import recedes
 from .polyhedron import Polyhedron
 from .workspace import Scratch, new_system, new_tableau

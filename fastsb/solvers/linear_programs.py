@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from ..common import SolverError
-from ..common.arrays import Floats, binary_scale
+from ..common import Floats, SolverError
+from ..common.arrays import binary_scale
 from .polyhedron import HARMLESS, Polyhedron
 
 _TOLERANCE = 1e-9
@@ -100,9 +100,8 @@ def recedes(objective: Floats, region: Polyhedron, K: Floats) -> bool:
     lower, upper = np.isinf(region.all_lower) * -1.0, np.isinf(region.all_upper) * 1.0
     p, unseen = len(objective), np.zeros(len(K))
     limits = np.append(lower[p:], unseen), np.append(upper[p:], unseen)
-    direction = maximise(
-        objective, Polyhedron(lower[:p], upper[:p], np.vstack([region.rows, K]), *limits)
-    )
+    cone = Polyhedron(lower[:p], upper[:p], np.vstack([region.rows, K]), *limits)
+    direction = maximise(objective, cone)
     return direction is not None and objective @ direction > 1e-6 * np.abs(objective).max()
 
 
@@ -150,9 +149,8 @@ def _approach(region: Polyhedron, x: Floats, share: float, stays_near: bool) -> 
     for _ in range(6):
         size = np.abs(region.rows) @ np.abs(x)
         slack = _slack(share, size)
-        wider = replace(
-            region, row_lower=region.row_lower - slack, row_upper=region.row_upper + slack
-        )
+        lower, upper = region.row_lower - slack, region.row_upper + slack
+        wider = replace(region, row_lower=lower, row_upper=upper)
         missed = wider.violations(x)[len(x) :]
         missed[missed <= _within_noise(1e-13, size)] = 0.0
         if not missed.any():

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..common.arrays import Floats, binary_scale
+from ..common import Floats
+from ..common.arrays import binary_scale
 
 HARMLESS = 1e-6  # standard deviations
 
@@ -45,13 +46,9 @@ class Polyhedron:
     def around(self, x: Floats, unit: float) -> "Polyhedron":
         """The same set in the coordinates `(point - x) / unit`."""
         values = self.rows @ x
-        return Polyhedron(
-            (self.lower - x) / unit,
-            (self.upper - x) / unit,
-            self.rows,
-            (self.row_lower - values) / unit,
-            (self.row_upper - values) / unit,
-        )
+        bounds = (self.lower - x) / unit, (self.upper - x) / unit
+        limits = (self.row_lower - values) / unit, (self.row_upper - values) / unit
+        return Polyhedron(*bounds, self.rows, *limits)
 
     def seen_from(self, x: Floats) -> "Polyhedron":
         """The same set for `point - x`. A row that x misses by rounding passes through it instead.

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..common.arrays import Floats, Ints, aligned, pad
+from ..common import Floats, Ints
+from ..common.arrays import aligned, pad
 from ..kernels.active_set.tableau import COUNTERS, FUNCTIONALS, System, Tableau
 from ..kernels.algebra.lanes import padded
 from ..kernels.counts.newton import Newton

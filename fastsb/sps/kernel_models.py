@@ -12,11 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..calibration.perturbations import Perturbations, Scheme
-from ..common import Report, Seed, Table, spans
-from ..common.arrays import Floats
+from ..common import Floats, Report, Seed, Table, as_floats, as_vectors, check_size, spans
 from ..common.errors import UnboundedWarning, warn
 from ..common.status import Status
-from ..common.validation import as_floats, as_positive, as_vectors, check_size
+from ..common.validation import as_positive
 from .regions import Region, build_region
 
 Kernel: TypeAlias = Callable[[Floats, Floats], ArrayLike]
@@ -233,9 +232,8 @@ class KernelRegion(Report):
         return as_vectors("alpha", alpha, len(self.centres), "centres", batch=True) @ self._root
 
     def _parts(self) -> list[str | Table]:
-        caption = (
-            f"sps for {len(self.centres)} kernels at level {self.level:.10g}, seed {self.seed}"
-        )
+        size = len(self.centres)
+        caption = f"sps for {size} kernels at level {self.level:.10g}, seed {self.seed}"
         return [caption, f"{self.status}: {self.message}" if self.message else str(self.status)]
 
 

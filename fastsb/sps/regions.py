@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..calibration.perturbations import Perturbations, Scheme, perturb
-from ..common import Pool, Report, Seed, Streams, Table, read_only, run
-from ..common.arrays import Floats
+from ..common import Floats, Pool, Report, Seed, Streams, Table, read_only, run
 from ..common.errors import UnboundedWarning, warn
 from ..common.reporting import format_ends
 from ..common.status import Status
@@ -136,9 +135,8 @@ class Region(Report):
         low, high : float, or ndarray of shape (N,)
             The limits, which are infinite if the region is unbounded.
         """
-        features = as_vectors(
-            "features", features, len(self.estimate), "columns in Phi", batch=True
-        )
+        d = len(self.estimate)
+        features = as_vectors("features", features, d, "columns in Phi", batch=True)
         H, radius = np.atleast_2d(features), self.ellipsoid.radius
         if as_choice("method", method, ("narrow", "ellipsoid")) == "narrow" or radius == math.inf:
             low, high = self._sums.ends(H)
@@ -155,9 +153,7 @@ class Region(Report):
     def _parts(self) -> list[str | Table]:
         caption = f"sps at level {self.level:.10g}, {self.perturbations} sums, seed {self.seed}"
         ends = zip(self.estimate, *self.band(np.eye(len(self.estimate))), strict=True)
-        body = [
-            [str(j), f"{value:.6g}", *format_ends(*pair)] for j, (value, *pair) in enumerate(ends)
-        ]
+        body = [[str(j), f"{x:.6g}", *format_ends(*pair)] for j, (x, *pair) in enumerate(ends)]
         table = Table(body, ["theta", "estimate", "low", "high"])
         return [caption, table, *([f"{self.status}: {self.message}"] if self.message else [])]
 
@@ -174,9 +170,8 @@ def build_region(
         estimate, message = read_only(sums.estimate), sums.why_unbounded()
         ellipsoid = Ellipsoid(estimate, read_only(sums.root.T @ sums.root), sums.radius(pool))
         status = Status.UNBOUNDED if message else Status.OK
-        return Region(
-            estimate, ellipsoid, level, status, message, len(sums.k) + 1, streams.seed, sums
-        )
+        count = len(sums.k) + 1
+        return Region(estimate, ellipsoid, level, status, message, count, streams.seed, sums)
 
     return run(job, workers)
 

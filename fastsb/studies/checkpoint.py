@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common.arrays import Floats
+from ..common import Floats
 from ..common.distributions import draw_from, quantile_function
 from ..common.errors import CheckpointWarning, warn
 from ..common.files.writing import write_files
@@ -42,9 +42,8 @@ def _canonical(value: Any) -> Any:
 
 
 def _digest(*parts: Any) -> str:
-    return hashlib.sha256(
-        json.dumps(parts, sort_keys=True, default=_canonical).encode()
-    ).hexdigest()
+    text = json.dumps(parts, sort_keys=True, default=_canonical)
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _fingerprint(law: Any, n: int) -> list[str]:
@@ -52,9 +51,7 @@ def _fingerprint(law: Any, n: int) -> list[str]:
     if (quantile := quantile_function(law)) is None:
         values = draw_from(law, n, np.random.default_rng(0))
     else:
-        values = np.ravel(
-            [quantile(share) for share in (0.003, 0.06, 0.21, 0.43, 0.62, 0.87, 0.991)]
-        )
+        values = np.ravel([quantile(q) for q in (0.003, 0.06, 0.21, 0.43, 0.62, 0.87, 0.991)])
     return [f"{value:.7g}" for value in values]
 
 

@@ -10,9 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import Pool, Seed, Streams, run, spans
+from ..common import Pool, Seed, Streams, as_count, as_probability, check_size, run, spans
 from ..common.distributions import draw_from
-from ..common.validation import as_count, as_probability, check_size
 from ..methods import METHODS, Method, as_method
 from ..problem import Problem, model_of
 from .checkpoint import Checkpoint, stored_seed

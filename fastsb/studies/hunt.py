@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,8 @@ from numpy.typing import ArrayLike
 from ..calibration.candidates import Effort
 from ..calibration.quantile import within_reach
 from ..calibration.search import SIDES, Search, planned_draws
-from ..common import Pool, Seed, SolverError, Streams, read_only, run
-from ..common.arrays import Floats, range_basis
+from ..common import Floats, Pool, Seed, SolverError, Streams, read_only, run
+from ..common.arrays import range_basis
 from ..common.validation import as_count, as_floats, as_probability
 from ..likelihoods import Observation
 from ..problem import Problem, likelihood_of, model_of
@@ -75,11 +76,8 @@ def _twins(observation: Observation, z: Floats, h: Floats) -> dict[str, Floats]:
         except SolverError:  # far tails in K can defeat HiGHS; this has K x to 1e-3 sigma
             return observation.endpoint(h, side, 0.0).fit.x
 
-    return {
-        f"{name} twin": twin(side)
-        for (name, side), limit in zip(SIDES.items(), limits, strict=True)
-        if np.isfinite(limit)
-    }
+    bounded = compress(SIDES.items(), np.isfinite(limits))
+    return {f"{name} twin": twin(side) for name, side in bounded}
 
 
 def _peaks(
@@ -169,9 +167,8 @@ def hunt(
                 seen = np.vstack([seen, signature])
                 quantile = np.nan
                 if simulates:
-                    (quantile,) = true_quantiles(
-                        model, point, H, level, streams["quantiles"], pool, _DRAWS
-                    )
+                    toys = streams["quantiles"]
+                    (quantile,) = true_quantiles(model, point, H, level, toys, pool, _DRAWS)
                 found = read_only(x if point is z else model.to_x(point))
                 is_twin = bool(np.linalg.norm(signature[:-1]) <= _SAME)
                 truths[name] = Truth(found, float(h @ found), quantile, is_twin)

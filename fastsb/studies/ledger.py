@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common import read_only
-from ..common.arrays import Floats
+from ..common import Floats, read_only
 from .results import MethodCoverage, Study, by_functional
 from .trials import Trial
 
@@ -44,9 +43,8 @@ class Ledger:
         methods = {}
         for name, ends in self._ends.items():
             (low, high), errors = shaped(ends), dict(sorted(self._errors[name].items()))
-            methods[name] = MethodCoverage(
-                low, high, shaped(self._status[name]), errors, truth, rounding
-            )
+            status = shaped(self._status[name])
+            methods[name] = MethodCoverage(low, high, status, errors, truth, rounding)
         return Study(methods, x, truth, by_functional(shaped(bounds)), level, len(self._done), seed)
 
 
@@ -58,13 +56,10 @@ def at_twin(
     def pick(values: Any) -> Any:
         return values[..., i] if np.ndim(study.truth) else values
 
-    methods = {
-        name: own.get(name)
-        or MethodCoverage(
-            pick(m.low), pick(m.high), pick(m.status), m.errors, truth, pick(m._rounding)
-        )
-        for name, m in study.items()
-    }
-    return replace(
-        study, _items=methods, x=x, truth=truth, pratt_bound=float(pick(study.pratt_bound))
-    )
+    def judged(m: MethodCoverage) -> MethodCoverage:
+        ends = pick(m.low), pick(m.high), pick(m.status)
+        return MethodCoverage(*ends, m.errors, truth, pick(m._rounding))
+
+    methods = {name: own.get(name) or judged(found) for name, found in study.items()}
+    bound = float(pick(study.pratt_bound))
+    return replace(study, _items=methods, x=x, truth=truth, pratt_bound=bound)

@@ -6,8 +6,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from ..common import Report, Table
-from ..common.arrays import Floats
+from ..common import Floats, Report, Table
 from ..common.reporting import to_plain
 from ..common.status import Status
 from .trials import FAILED
@@ -232,9 +231,7 @@ def _rows(study: Study, i: int) -> list[list[str]]:
     rows = []
     for name, found in study.items():
         low, high = np.atleast_2d(found.coverage_ci)[i]
-        counts = [
-            f"{of(count)} {status}" for status, count in found.status_counts.items() if of(count)
-        ]
+        counts = [f"{of(n)} {status}" for status, n in found.status_counts.items() if of(n)]
         rows.append(
             [
                 name,

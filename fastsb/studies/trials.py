@@ -1,13 +1,12 @@
 """The trials of a study. Each depends on the seed and its own number, and on nothing else."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common import Pool, Streams
-from ..common.arrays import Floats
+from ..common import Floats, Pool, Streams
 from ..common.distributions import draw_from
 from ..likelihoods import DataSet, Functionals
 from ..methods import Method
@@ -65,10 +64,8 @@ class Plan:
         for number in numbers:
             rng = self.streams[DATA][number].generator()
             observation = self._experiment(rng, pool)
-            trials[number] = {
-                name: self._apply(method, observation, number)
-                for name, method in self.methods.items()
-            }
+            apply = partial(self._apply, observation=observation, number=number)
+            trials[number] = {name: apply(method) for name, method in self.methods.items()}
         return trials
 
     def _experiment(self, rng: np.random.Generator, pool: Pool) -> DataSet:
@@ -84,8 +81,7 @@ class Plan:
         except (ValueError, RuntimeError, ArithmeticError) as error:
             observation.pool.check()  # an interrupted trial has not failed
             nothing = [np.nan] * len(rows)
-            return Record(
-                nothing, nothing, [FAILED] * len(rows), f"{type(error).__name__}: {error}"
-            )
+            cause = f"{type(error).__name__}: {error}"
+            return Record(nothing, nothing, [FAILED] * len(rows), cause)
         low, high, statuses = outcome.intervals(units)
         return Record(low, high, [str(status) for status in statuses])

@@ -7,8 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from ..calibration.quantile import check_reach, draw_llr
-from ..common import Pool, Streams
-from ..common.arrays import Floats
+from ..common import Floats, Pool, Streams
 from ..common.distributions import chi2_quantile
 from ..common.monte_carlo import estimate_quantile
 from ..likelihoods import Functionals, Likelihood, Model, Observation
@@ -74,7 +73,6 @@ def length_bounds(
     half_span = (max(z, 0.0) + 6) / 2
     roots = half_span * (1 + nodes)
     weights = half_span * weights * np.exp(-((roots - z) ** 2) / 2) / math.sqrt(2 * math.pi)
-    widths = [
-        np.diff(observation.endpoints(functionals.rows, root**2), axis=0)[0] for root in roots
-    ]
+    ends = np.array([observation.endpoints(functionals.rows, root**2) for root in roots])
+    widths = ends[:, 1] - ends[:, 0]
     return np.sum(weights[:, None] * widths, axis=0) * functionals.units

@@ -8,7 +8,7 @@ from scipy.optimize import LinearConstraint, nnls
 
 import fastsb
 from fastsb.kernels.active_set import solve
-from fastsb.kernels.active_set.tableau import FAILED
+from fastsb.kernels.active_set.exits import FAILED
 from tests.helpers import ends, unit_problem
 from tests.random_problems import (
     CONSTRAINTS,

@@ -147,9 +147,7 @@ def _labels_rows(table: TextTable, j: int, histogram: bool) -> bool:
         return False
     if kind == "position":  # but a last x or e may be the contents or their errors
         return len(header) > 1 or j < max(table.numeric)
-    contents = any(
-        kind_of(other) == "contents" or "0" in family_of(other) for other in table.headers
-    )
+    contents = any(kind_of(one) == "contents" or "0" in family_of(one) for one in table.headers)
     return j == 0 and not kind and contents and is_even(steps)
 
 

@@ -209,9 +209,8 @@ class TextTable:
         """Refuse a table that is well past the limit, without the time that parsing would take."""
         if self.source.path.stat().st_size > 2 * MAX_ENTRIES and not self.last:
             with self.source.open_text() as stream:
-                lines = sum(
-                    block.count(b"\n") for block in iter(partial(stream.read, 1 << 22), b"")
-                )
+                blocks = iter(partial(stream.read, 1 << 22), b"")
+                lines = sum(block.count(b"\n") for block in blocks)
             if lines * width > 1.1 * MAX_ENTRIES:
                 check_size("the table", (lines, width))
 

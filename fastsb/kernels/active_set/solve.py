@@ -5,9 +5,10 @@ import numpy as np
 from ..algebra.vectors import add_scaled, copy, dot, dot_and_magnitude
 from ..jit import Floats, Ints, glue, kernel, step
 from .exchange import find_functional, pin
+from .exits import DONE, FAILED, RAY, WALL
 from .iteration import optimise
 from .rebuild import rebuild, reset
-from .tableau import DONE, FAILED, FREE, RAY, WALL, System, Tableau, assign, set_origin
+from .tableau import FREE, System, Tableau, assign, set_origin
 from .tracing import trace
 from .verify import is_optimal, is_ray
 

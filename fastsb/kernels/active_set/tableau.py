@@ -27,9 +27,6 @@ COUNTERS = 6
 # Indices into Tableau.counters. A row pass is one multiply-add on each entry of a row.
 FREE, PINNED, ITERATIONS, ROW_PASSES, MARGINS_VALID, STALE = range(COUNTERS)
 
-# Exit statuses: done; stopped by the cost budget; by the constraints; by nothing; no answer.
-DONE, BUDGET, WALL, RAY, FAILED = range(5)
-
 # A column this near the span of the free ones, relative to its size, lies in it.
 DEPENDENT = 1e-12
 # Past this growth or shrinkage of a column, the tableau has lost digits and is rebuilt.

@@ -10,22 +10,11 @@ import numpy as np
 
 from ..jit import Floats, glue, inlined, step
 from .exchange import find_functional
+from .exits import BUDGET, DONE, FAILED, RAY, WALL
 from .factor import back_substitute, price_column
 from .iteration import iteration_cap, optimise
 from .ratio import activate, advance
-from .tableau import (
-    BUDGET,
-    DEPENDENT,
-    DONE,
-    FAILED,
-    FREE,
-    ITERATIONS,
-    RAY,
-    STALE,
-    WALL,
-    System,
-    Tableau,
-)
+from .tableau import DEPENDENT, FREE, ITERATIONS, STALE, System, Tableau
 
 # In a direction that the data do not see, a component this small is rounding error.
 RAY_TOLERANCE = 1e-10

@@ -12,10 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..active_set.exchange import find_functional, pin
+from ..active_set.exits import DONE, FAILED, WALL
 from ..active_set.factor import free_column, price, price_column
 from ..active_set.rebuild import rebuild, reset
 from ..active_set.solve import reaches, solve_verified, trace_verified
-from ..active_set.tableau import DONE, FAILED, WALL, System, Tableau
+from ..active_set.tableau import System, Tableau
 from ..algebra.lanes import LANES, load, store
 from ..algebra.vectors import add_scaled, copy, dot
 from ..jit import Floats, Ints, inlined, kernel, step
