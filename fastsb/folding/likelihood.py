@@ -86,11 +86,8 @@ class Likelihood:
             if (predicted := step @ (2 * gradient - correlation @ step)) < _CONVERGED:
                 return best
             proposal = theta.copy()
-            at_bounds, bounds = (
-                [step == limits[0], step == limits[1]],
-                [lower[moving], upper[moving]],
-            )
-            proposal[moving] = np.select(at_bounds, bounds, theta[moving] + step / scale)
+            bounds = [lower[moving], upper[moving]]
+            proposal[moving] = np.select(step == limits, bounds, theta[moving] + step / scale)
             trial, trial_score = self._at(proposal.clip(lower, upper))
             if (gain := best.deviance - trial.deviance) > 0:
                 best, score = trial, trial_score

@@ -22,8 +22,7 @@ class TensorSums:
     """Sums of all products of the variables' scores. Each thread needs its own."""
 
     def __init__(self, orders: tuple[int, ...]) -> None:
-        self.shape = tuple(order + 1 for order in orders)
-        shape = self.shape
+        self.shape = shape = tuple(order + 1 for order in orders)
         halves = [(math.prod(shape[:i]), math.prod(shape[i:])) for i in range(len(orders))]
         self._split = min(range(len(orders)), key=lambda i: sum(halves[i]))
         self._rows, self._columns = halves[self._split]

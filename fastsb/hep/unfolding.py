@@ -266,10 +266,9 @@ def closure(
     found = with_warnings(built.problem, found)
     asimov = _unfolding(analysis, built, found, level, simultaneous or method.is_simultaneous)
     if trials:
-        run = {"rng": seed, "workers": workers, "progress": progress, "checkpoint": checkpoint}
-        study = coverage(
-            built.problem, x, analysis.H, methods=[method], level=each, trials=trials, **run
-        )
+        run: Any = {"rng": seed, "workers": workers, "progress": progress, "checkpoint": checkpoint}
+        run |= {"methods": [method], "level": each, "trials": trials}
+        study = coverage(built.problem, x, analysis.H, **run)
     return Closure._of(asimov, H @ x, study)
 
 

@@ -180,9 +180,8 @@ class ChiSquareObservation(AdditiveData, Observation):
             return noise, np.sum(noise**2, axis=1)
 
         values = self.unexplained + model.expand(self.fit.misfit)
-        return FitResiduals(
-            values, model.basis, np.full(model.rows, True), model.pull_whitener(), toys
-        )
+        informative = np.full(model.rows, True)
+        return FitResiduals(values, model.basis, informative, model.pull_whitener(), toys)
 
 
 @dataclass(frozen=True)

@@ -99,10 +99,9 @@ class Poisson(Noise):
                 "nuisances cannot be combined with auxiliary or response_sigma: state those as "
                 "nuisances too, the second with per_bin=True"
             )
+        auxiliary = Gaussian(sigma=sigma) if sigma.size else None
         spread = np.sqrt(variance) if variance.any() else None
-        return Poisson(
-            auxiliary=Gaussian(sigma=sigma) if sigma.size else None, response_sigma=spread
-        )
+        return Poisson(auxiliary=auxiliary, response_sigma=spread)
 
     def describe(self) -> Any:
         return self.name, self.auxiliary and self.auxiliary.describe(), self.response_sigma

@@ -166,9 +166,8 @@ class Problem:
 
 
 def _own_copy(constraints: Any) -> Any:
-    with suppress(
-        TypeError
-    ):  # what cannot be copied is no constraint, and is refused by name later
+    """What cannot be copied is no constraint, and is refused by name later."""
+    with suppress(TypeError):
         return copy.deepcopy(constraints)
     return constraints
 

@@ -144,7 +144,7 @@ class Move(NamedTuple, Generic[AnyFit]):
 
     value: float
     increase: float  # of the chi-square, or the deviance
-    status: int  # of `kernels.active_set.tracing.trace`
+    status: int  # one of `kernels.active_set.exits`
     fit: AnyFit
 
 

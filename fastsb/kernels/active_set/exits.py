@@ -1,4 +1,4 @@
 """How a walk of the solver can end."""
 
-# Exit statuses: done; stopped by the cost budget; by the constraints; by nothing; no answer.
+# Done; stopped by the cost budget; by the constraints; by nothing; no answer.
 DONE, BUDGET, WALL, RAY, FAILED = range(5)
