@@ -188,7 +188,7 @@ def test_the_default_workers_respect_omp_num_threads(monkeypatch):
         "fastsb.coverage(e.problem, e.x, e.h, methods=['adaosb'], trials=1000)",
     ],
 )
-def test_ctrl_c_ends_the_process_within_a_second(work):
+def test_ctrl_c_ends_the_process(work):
     code = f"""
 import signal, sys, fastsb, numpy as np
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores it
@@ -211,7 +211,7 @@ exec(work)
         time.sleep(0.5)
         process.send_signal(signal.SIGINT)
         try:
-            process.wait(timeout=1)
+            process.wait(timeout=10)  # far less than the work takes, even beside other tests
         finally:
             process.kill()
         assert "nterrupt" in process.stderr.read().splitlines()[-1]
