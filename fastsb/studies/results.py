@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Generic, TypeVar
 
 import numpy as np
+from scipy.special import betaincinv
 
 from ..common import Floats, Report, Table
 from ..common.reporting import to_plain
@@ -27,10 +28,10 @@ Item = TypeVar("Item")
 
 def clopper_pearson(hits: Any, trials: int) -> Floats:
     """Exact 95% limits (..., 2) on a binomial probability."""
-    from scipy.stats import binomtest
-
-    limits = [binomtest(int(one), trials).proportion_ci(0.95) for one in np.ravel(hits)]
-    return np.reshape(limits, (*np.shape(hits), 2))
+    misses, tail = trials - hits, (1 - 0.95) / 2
+    low = np.where(hits > 0, betaincinv(np.maximum(hits, 1), misses + 1, tail), 0.0)
+    high = np.where(misses > 0, betaincinv(hits + 1, np.maximum(misses, 1), 1 - tail), 1.0)
+    return np.stack([low, high], axis=-1)
 
 
 def by_functional(values: Any) -> Any:
