@@ -110,13 +110,6 @@ def as_positive(name: str, value: Any) -> float:
     return number
 
 
-def as_background(value: Any, bins: int, of: str) -> Floats:
-    """One number for each bin, from those, or from one for all, or from None."""
-    offset = as_floats("background", 0.0 if value is None else value, 0, 1)
-    offset = np.resize(offset, bins) if offset.size == 1 else offset
-    return as_vectors("background", offset, bins, of)
-
-
 def as_count(name: str, value: Any, minimum: int = 1) -> int:
     whole = isinstance(value, numbers.Integral) or (isinstance(value, float) and value.is_integer())
     if not whole or isinstance(value, bool) or value < minimum:

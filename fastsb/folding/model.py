@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..common import Floats, Ints, as_floats, as_vectors
 from ..common.arrays import pad
-from ..common.validation import as_background, as_edges, check_counts, check_elements
+from ..common.validation import as_edges, check_counts, check_elements
 from ..problem import Parameters
 from .spectra import Spectrum, arguments_of, as_spectrum
 from .tabulation import as_response, tabulate_response
@@ -58,7 +58,9 @@ class FoldingModel:
         varying = {name: ranges[name] for name in systematics if np.ptp(ranges[name])}
         self.parameters = _as_parameters([*spectrum.parameters, *varying], ranges, calibrations)
         self.free: Ints = np.flatnonzero(self.parameters.lower < self.parameters.upper)
-        self.background = as_background(background, shape[0], "counts")
+        offset = as_floats("background", 0.0 if background is None else background, 0, 1)
+        offset = np.resize(offset, shape[0]) if offset.size == 1 else offset
+        self.background = as_vectors("background", offset, shape[0], "counts")
         check_elements("background", self.background, self.background < 0, "cannot be negative")
 
         if callable(K):

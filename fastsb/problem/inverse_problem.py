@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..common import Floats, Pool, as_floats, as_vectors, read_only, run
-from ..common.validation import as_background, check_unknowns
+from ..common.validation import check_unknowns
 from ..likelihoods import Likelihood, Model, Noise, Statement
 from .extension import Extension, as_nuisances, extend
 from .nuisances import Nuisance
@@ -96,7 +96,9 @@ class Problem:
             raise ValueError(
                 f"noise must be a model such as Gaussian(sigma=1) or Poisson(), not {noise!r}"
             )
-        background = read_only(as_background(background, len(K), "rows in K"))
+        offset = as_floats("background", 0.0 if background is None else background, 0, 1)
+        offset = offset if offset.ndim else np.full(len(K), offset)
+        background = read_only(as_vectors("background", offset, len(K), "rows in K"))
         nuisances = as_nuisances({} if nuisances is None else nuisances, len(K))
         given = Statement(K, background, _own_copy(constraints), len(K), np.empty(0))
 

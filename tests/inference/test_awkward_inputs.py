@@ -220,6 +220,11 @@ def test_noise_of_the_wrong_length():
         Problem(K, noise=Gaussian(sigma=[1, 1, 1]), constraints=None)
 
 
+def test_a_background_of_one_bin_is_not_spread_over_all():
+    with pytest.raises(ValueError, match=r"background has shape \(1,\), but there are 4 rows"):
+        Problem(K, noise=Gaussian(sigma=1), constraints=None, background=[5])
+
+
 def test_a_truth_outside_the_constraints():
     with pytest.raises(ValueError, match=r"x\[1\] = -0.1 does not meet"):
         fastsb.null_quantile(unit_problem(K), [1, -0.1, 1], H, level=0.5, draws=10)
