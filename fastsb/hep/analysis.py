@@ -43,9 +43,8 @@ class UnfoldingProblem(NamedTuple):
     rows: Ints  # the measured bin of each of the first rows
     notes: tuple[str, ...]
     misfit: float | None  # a chi-square that rejects the model, but that the shape's errors hide
-    simpler: "UnfoldingProblem | None" = (
-        None  # with far fewer parameters, and a noise that is no smaller
-    )
+    # The same with far fewer parameters, and a noise that is no smaller.
+    simpler: "UnfoldingProblem | None" = None
 
 
 class Analysis:
@@ -136,8 +135,13 @@ class Analysis:
             has_more = cov is None and not all(one.per_bin for one in nuisances.values())
             axes = self.migration.true_axes
             allowed = constraints_on(self.constraints, axes, self.flows, has_more)
-            known: Any = {"background": self.background[rows], "nuisances": nuisances}
-            problem = Problem(K[rows], noise=noise, constraints=allowed, **known)
+            problem = Problem(
+                K[rows],
+                noise=noise,
+                constraints=allowed,
+                background=self.background[rows],
+                nuisances=nuisances,
+            )
             return UnfoldingProblem(problem, y[rows], scale, sources, rows, notes + more, misfit)
 
         if cov is not None:

@@ -244,8 +244,8 @@ class Closure(Report):
         shape = asimov.low.shape
         truth = truth.reshape(shape)
         if study is None:
-            unknown = np.full(shape, np.nan), np.full((*shape, 2), np.nan), np.nan
-            return cls(asimov, truth, *unknown, None)
+            coverage, limits = np.full(shape, np.nan), np.full((*shape, 2), np.nan)
+            return cls(asimov, truth, coverage, limits, np.nan, None)
         covered = study[asimov.method].covered
         hits = covered.sum(axis=0).reshape(shape)
         limits, joint = clopper_pearson(hits, study.trials), float(covered.all(axis=1).mean())

@@ -38,7 +38,10 @@ def _named_shape(item: str, axes: tuple[Axis, ...]) -> tuple[str, int]:
 def constraints_on(
     constraints: Any, axes: tuple[Axis, ...], flows: int, with_nuisances: bool
 ) -> list[Any]:
-    """The constraints on the true bins in range, followed by the flow bins."""
+    """The constraints on the true bins in range, followed by the flow bins.
+
+    `with_nuisances` writes the shapes as rows here, the form that stored checkpoints digest.
+    """
     p = math.prod(axis.size for axis in axes)
     items = list(flatten(constraints, check=False))
     shapes = [_named_shape(item, axes) for item in items if isinstance(item, str)]

@@ -266,9 +266,18 @@ def closure(
     found = with_warnings(built.problem, found)
     asimov = _unfolding(analysis, built, found, level, simultaneous or method.is_simultaneous)
     if trials:
-        run: Any = {"rng": seed, "workers": workers, "progress": progress, "checkpoint": checkpoint}
-        run |= {"methods": [method], "level": each, "trials": trials}
-        study = coverage(built.problem, x, analysis.H, **run)
+        study = coverage(
+            built.problem,
+            x,
+            analysis.H,
+            methods=[method],
+            level=each,
+            trials=trials,
+            rng=seed,
+            workers=workers,
+            progress=progress,
+            checkpoint=checkpoint,
+        )
     return Closure._of(asimov, H @ x, study)
 
 

@@ -79,8 +79,9 @@ class Nuisance:
         if low == high:
             value, sigma = low, 0.0
         effect = read_only(as_floats("effect", effect, 1))
-        vars(self).update(effect=effect, value=value, sigma=sigma)
-        vars(self).update(bounds=(low, high), per_bin=bool(per_bin))
+        vars(self).update(
+            effect=effect, value=value, sigma=sigma, bounds=(low, high), per_bin=bool(per_bin)
+        )
 
 
 def _as_bounds(bounds: Any) -> list[float]:
