@@ -27,6 +27,8 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and POSIX
 slow = partial(pytest.param, marks=pytest.mark.slow)
 PACKAGE = Path(fastsb.__file__).parent
 TINY_KERNEL = "fastsb.vaidya_walk([[1], [-1]], [1, 1], [0], 5, rng=0)"
+# Beside other tests, the process may have to wait for a core.
+SECONDS_TO_STOP = 10 if "PYTEST_XDIST_WORKER" in os.environ else 1
 
 
 def test_the_answer_depends_neither_on_the_workers_nor_on_the_size_of_a_task(
@@ -211,7 +213,7 @@ exec(work)
         time.sleep(0.5)
         process.send_signal(signal.SIGINT)
         try:
-            process.wait(timeout=10)  # far less than the work takes, even beside other tests
+            process.wait(timeout=SECONDS_TO_STOP)
         finally:
             process.kill()
         assert "nterrupt" in process.stderr.read().splitlines()[-1]
@@ -234,6 +236,23 @@ def test_importing_loads_nothing_heavy():
     heavy += " | {'matplotlib', 'dask', 'arviz_stats'}"
     heavy += " | {f'fastsb.{name}' for name in ('folding', 'gof', 'hep', 'plot', 'sps')}"
     assert run_python(f"import sys, fastsb; print(({heavy}) & set(sys.modules))") == "set()\n"
+
+
+def test_importing_loads_no_extra_and_changes_nothing():
+    code = """
+import sys, matplotlib, numba, numpy as np, scipy.linalg, threadpoolctl
+def state():
+    options = {k: v for k, v in vars(numba.config).items() if k.isupper()}
+    return repr([np.geterr(), np.get_printoptions(), np.random.get_state()[1].tolist(), options,
+                 threadpoolctl.threadpool_info(), dict.items(matplotlib.rcParams)])
+before, loaded = state(), set(sys.modules)
+import fastsb
+fastsb.hep.unfold([9, 3], [[8, 1], [2, 4]], truth_axis=1, method="osb")
+extras = {"uproot", "hist", "boost_histogram", "mplhep", "hepdata_lib", "yaml", "matplotlib.pyplot"}
+print(state() == before, extras & set(sys.modules) - loaded)
+"""
+    assert run_python(code) == "True set()\n"
+    assert run_python("import sys, fastsb; print('matplotlib' in sys.modules)") == "False\n"
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ import fastsb
 from fastsb.hep import Histogram, closure, unfold
 from fastsb.hep.analysis import Analysis
 from fastsb.hep.inputs import Measurement
-from tests.helpers import FALSE_ALARM, ends, run_python
+from tests.helpers import ends
 from tests.hep.histograms import CONTENTS, COUNTS, EDGES, TRUTH, TWO_AXES, Y, by_hand, filled, same
 
 K = COUNTS / TRUTH
@@ -281,17 +281,6 @@ def test_constraint_rows_take_the_true_bins_with_the_first_axis_fastest():
     np.testing.assert_allclose(ends(result)[1, 0], [3990, 4010])
 
 
-def test_a_closure_refuses_a_checkpoint_whose_bins_are_in_another_order(tmp_path):
-    options = {"reweight": CONTENTS, "rng": 0, **TWO_AXES}
-    asimov, x = closure(trials=0, **options).asimov, 100 * CONTENTS.ravel(order="F")
-    run = {"methods": ["osb"], "trials": 2, "rng": 0}
-    fastsb.coverage(asimov.problem, x, asimov.H, checkpoint=tmp_path / "same", **run)
-    assert closure(trials=3, checkpoint=tmp_path / "same", **options).study.trials == 3
-    fastsb.coverage(asimov.problem, x, np.eye(6), checkpoint=tmp_path / "other", **run)
-    with pytest.raises(ValueError, match="a study that differs in its functional"):
-        closure(trials=3, checkpoint=tmp_path / "other", **options)
-
-
 def weighted_without_variances(*axes):
     histogram = hist.Hist(*(hist.axis.Variable(edges) for edges in axes))
     return histogram.fill(*[[0.5, 1.5, 3]] * len(axes), weight=[2.5, 3, 4])
@@ -363,36 +352,6 @@ def test_negative_weights_are_fine_with_gaussian_noise():
     np.testing.assert_allclose(
         (result.low + result.high) / 2, np.linalg.solve((COUNTS - 1) / TRUTH, Y)
     )
-
-
-def test_closure_at_a_reweighted_truth():
-    options = {"truth": TRUTH, "backgrounds": {"b": [5, 5, 5]}, "background_errors": 0.3}
-    options |= {"scale": 0.35, "reweight": lambda t: 1 + t, "level": 0.68, "method": "osb"}
-    found = closure(filled(COUNTS), truth_axis=1, trials=300, rng=0, **options)
-    np.testing.assert_allclose(found.truth, 0.35 * TRUTH * [1.5, 2.5, 4])
-    np.testing.assert_allclose(found.asimov.intervals.fit[:3], found.truth, rtol=1e-5)
-    for share in found.coverage:
-        assert stats.binomtest(round(300 * share), 300, 0.68).pvalue > FALSE_ALARM
-    assert found.joint_coverage < found.coverage.min()
-    assert "300 toys" in repr(found)
-    assert json.loads(found.to_json())["study"]["trials"] == 300
-
-
-def test_importing_loads_no_extra_and_changes_nothing():
-    code = """
-import sys, matplotlib, numba, numpy as np, scipy.linalg, threadpoolctl
-def state():
-    options = {k: v for k, v in vars(numba.config).items() if k.isupper()}
-    return repr([np.geterr(), np.get_printoptions(), np.random.get_state()[1].tolist(), options,
-                 threadpoolctl.threadpool_info(), dict.items(matplotlib.rcParams)])
-before, loaded = state(), set(sys.modules)
-import fastsb
-fastsb.hep.unfold([9, 3], [[8, 1], [2, 4]], truth_axis=1, method="osb")
-extras = {"uproot", "hist", "boost_histogram", "mplhep", "hepdata_lib", "yaml", "matplotlib.pyplot"}
-print(state() == before, extras & set(sys.modules) - loaded)
-"""
-    assert run_python(code) == "True set()\n"
-    assert run_python("import sys, fastsb; print('matplotlib' in sys.modules)") == "False\n"
 
 
 @pytest.mark.parametrize("cov", [None, np.diag([380.0, 420, 260, 90])], ids=["counts", "gaussian"])

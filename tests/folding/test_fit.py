@@ -1,15 +1,14 @@
-"""Forward folding: the detector, the likelihood, the sampler and the checks of a fit."""
+"""`folding.fit`: its likelihood, posterior, profiles and refusals."""
 
 import json
 import warnings
 
 import numpy as np
 import pytest
-from matplotlib.figure import Figure
 from scipy import optimize, special, stats
 
 import fastsb
-from fastsb import folding, plot
+from fastsb import folding
 from fastsb.cli import execute
 from fastsb.common import parallel
 from fastsb.folding import BrokenPowerLaw, PowerLaw, ToyDetector
@@ -18,24 +17,17 @@ from fastsb.folding.likelihood import poisson_deviance
 from fastsb.folding.model import FoldingModel
 from fastsb.folding.posterior import Diagnostics, tabulate_priors
 from fastsb.kernels.folding import hmc
-from tests.helpers import FALSE_ALARM, SIGMAS, holds_its_size, new_axes, shared
-
-TRUE, DETECTED = np.geomspace(1, 100, 21), np.geomspace(0.1, 100, 21)
-K = ToyDetector().response(TRUE, DETECTED)
-BOUNDS = {"flux": (0, 5), "index": (1, 5)}
-BROKEN = {"index_below": 2, "index_above": 6, "break_energy": 5}
-BROKEN_BOUNDS = {
-    "flux": (0, 500),
-    "index_below": (0, 4),
-    "index_above": (3, 9),
-    "break_energy": (2, 20),
-}
-complaints_are_fine = pytest.mark.filterwarnings("ignore::fastsb.SamplingWarning")
-
-
-def power_law(flux, index, edges=TRUE):
-    integral = edges ** (1 - np.expand_dims(index, -1))
-    return np.expand_dims(flux, -1) * np.diff(integral) / (integral[..., -1:] - integral[..., :1])
+from tests.folding.spectra import (
+    BOUNDS,
+    BROKEN,
+    BROKEN_BOUNDS,
+    DETECTED,
+    TRUE,
+    K,
+    complaints_are_fine,
+    power_law,
+)
+from tests.helpers import FALSE_ALARM, SIGMAS, shared
 
 
 def shifted(scale, offset=0.0):
@@ -83,29 +75,6 @@ def test_the_published_fits(file, scale, largest, flux, index):
     assert any("index is piled at its lower" in one for one in result.complaints) == (
         index[0] < 1.1
     )
-
-
-@pytest.mark.parametrize("detector", [ToyDetector(), ToyDetector(scale=1.5, offset=-0.8)])
-def test_the_quadrature_agrees_with_the_simulator(detector):
-    true_edges, edges, particles = np.geomspace(1, 100, 6), np.append(0, DETECTED[1::2]), 2_000_000
-    events = detector.simulate(particles, PowerLaw(), index=1, rng=0)
-    counts = np.histogram2d(events.detected_energy, events.true_energy, [edges, true_edges])[0]
-    expected = detector.response(true_edges, edges) * particles / 5 / detector.LARGEST_AREA
-    tails = np.minimum(stats.poisson.cdf(counts, expected), stats.poisson.sf(counts - 1, expected))
-    assert tails.min() > FALSE_ALARM / (2 * counts.size)
-    assert pytest.approx(541.3411) == detector.LARGEST_AREA
-
-
-def test_the_broken_law_is_continuous_and_simulated_as_it_is_fitted():
-    def written_out(energy, flux, index_below, index_above, break_energy):
-        return flux * (energy / break_energy) ** -np.where(
-            energy < break_energy, index_below, index_above
-        )
-
-    ours, theirs = (
-        ToyDetector().simulate(5000, s, rng=0, **BROKEN) for s in (BrokenPowerLaw(), written_out)
-    )
-    np.testing.assert_allclose(ours, theirs, rtol=1e-6)
 
 
 def cutoff(energy, norm, index, end=30.0):
@@ -249,73 +218,6 @@ def test_the_deviance_at_extreme_and_impossible_means():
         np.testing.assert_allclose(poisson_deviance(np.array([count]), means), expected, rtol=1e-13)
         impossible = np.array([[-1e-9], [-np.inf], [np.inf], [np.nan]])
         assert np.all(poisson_deviance(np.array([count]), impossible) == np.inf)
-
-
-@complaints_are_fine
-def test_toys_draw_the_calibrations_anew():
-    # One bin and one measurement fix the flux twice, so the deviance is a chi-square with one dof.
-    options = {"bounds": {"flux": (0, 2e4), "index": (2, 2)}, "chains": 1, "draws": 4, "rng": 0}
-    result = folding.fit(
-        [10_000], [[1]], [1, 10], PowerLaw(), calibrations={"flux": (10_700, 300)}, **options
-    )
-    assert result.deviance == pytest.approx(700**2 / (100**2 + 300**2), rel=0.01)
-    found, tail = folding.goodness_of_fit(result, toys=1499, rng=0), stats.chi2.sf(4.9, 1)
-    assert found.pvalue == pytest.approx(tail, abs=SIGMAS * np.sqrt(tail / found.toys))
-
-
-def test_a_power_law_is_rejected_for_a_broken_one_and_the_rival_is_not():
-    true_edges = np.geomspace(1, 100, 101)
-    response = ToyDetector().response(true_edges, DETECTED)
-    counts = np.histogram(
-        ToyDetector().simulate(50_000, BrokenPowerLaw(), rng=0, **BROKEN).detected_energy, DETECTED
-    )[0]
-    fits = {
-        "single": folding.fit(
-            counts, response, true_edges, PowerLaw(), bounds=BOUNDS | {"flux": (0, 500)}, rng=0
-        ),
-        "broken": folding.fit(
-            counts,
-            response,
-            true_edges,
-            BrokenPowerLaw(),
-            bounds=BROKEN_BOUNDS,
-            level=0.9999,
-            rng=0,
-        ),
-    }
-    goodness = folding.goodness_of_fit(fits["single"], toys=199, rng=0)
-    assert (goodness.pvalue, goodness.smooth.pvalue, goodness.predictive_pvalue) == (
-        0.005,
-        0.005,
-        0,
-    )
-    assert (
-        np.searchsorted(DETECTED, 0.5 * 4) - 1 in goodness.excess
-    )  # half of an energy near the break
-    assert np.searchsorted(DETECTED, 8) - 1 in goodness.deficit
-    rivals = folding.compare(fits, toys=199, rng=0)
-    assert rivals.pvalues["single"] < rivals.pvalues["broken"]
-    assert "break_energy" in repr(rivals)
-    for name, value in BROKEN.items():
-        assert fits["broken"].intervals[name][0] < value < fits["broken"].intervals[name][1]
-    assert plot.corner(fits["broken"], figure=Figure()).shape == (4, 4)
-    np.testing.assert_array_equal(
-        plot.predictive(fits["single"], ax=new_axes()).lines[0].get_ydata(), counts
-    )
-
-
-@pytest.mark.slow
-@complaints_are_fine
-def test_a_true_spectrum_is_rejected_no_more_than_the_level_allows():
-    rng, pvalues, misses = np.random.default_rng(0), [], []
-    for i in range(300):
-        options = {"bounds": BOUNDS, "chains": 1, "draws": 300, "warmup": 200, "rng": i}
-        result = folding.fit(rng.poisson(K @ power_law(1, 2)), K, TRUE, PowerLaw(), **options)
-        found = folding.goodness_of_fit(result, toys=59, rng=i)
-        pvalues.append([found.pvalue, found.smooth.pvalue, found.predictive_pvalue])
-        misses.append(not result.intervals["index"][0] <= 2 <= result.intervals["index"][1])
-    print("sizes", np.mean(np.less_equal(pvalues, 0.05), axis=0), "profile misses", np.mean(misses))
-    assert all(map(holds_its_size, [*np.less_equal(pvalues, 0.05).T, misses]))
 
 
 @complaints_are_fine
