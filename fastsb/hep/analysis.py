@@ -15,7 +15,7 @@ from ..common.wide_bins import wide_bins
 from ..likelihoods import Noise, Poisson
 from ..problem import Nuisance, Problem
 from .histograms import Binned, name_of_bin, unrolled
-from .inputs import Measurement, read_inputs
+from .inputs import Inputs, Measurement
 from .migration import fakes_in
 from .results import APPROXIMATE, EXACT, LEFT_OUT, Source
 from .shape import Shape, unexplained_misfit
@@ -62,7 +62,7 @@ class Analysis:
         constraints: Any = "nonnegative",
         **histograms: Any,
     ) -> None:
-        self.inputs = read_inputs(data, response, **histograms)
+        self.inputs = Inputs(data, response, **histograms)
         migration, simulated = self.inputs.migration, self.inputs.measured
         self.migration = migration
         self.backgrounds, self.shifts = self.inputs.backgrounds, self.inputs.shifts

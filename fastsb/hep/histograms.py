@@ -288,9 +288,7 @@ def _from_root(name: str, given: Any) -> Binned:
 def as_binned(name: str, given: Any) -> Binned:
     """A UHI histogram, a `Histogram`, what NumPy's histogram functions return, or an array."""
     if isinstance(given, Reading):
-        given = given._binned
-    if isinstance(given, Binned):
-        binned = replace(given, name=name)
+        binned = replace(given._binned, name=name)
     elif given is None:
         raise ValueError(f"{name} is None: pass a histogram or an array")
     elif isinstance(given, str | os.PathLike):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..common import Floats, as_floats
-from ..common.binning import Axis, common_axes
+from ..common.binning import common_axes
 from .covariance import covariance_of
 from .histograms import Binned, as_binned, name_of_bin, unrolled
 from .migration import Migration, read_migration
@@ -17,61 +17,46 @@ from .units import as_contents, check_same_unit, unit_of_contents
 _LARGEST_ERROR = 3.0
 
 
-@dataclass(frozen=True)
 class Inputs:
-    """Histograms whose bins agree."""
+    """Histograms whose bins agree, with densities turned into contents."""
 
-    data: Binned | None
-    migration: Migration
-    measured: Binned | None
-    backgrounds: dict[str, tuple[Binned, float]]
-    shifts: dict[str, Migration]
-    readings: tuple[str, ...] = ()  # how each file was read
-    data_as_given: Binned | None = None  # before a density is turned into contents
-    named_axes: tuple[Axis, ...] = ()  # the measured ones, with all that cov must agree with
-
-
-def read_inputs(
-    data: Binned | None,
-    response: Any,
-    truth_axis: int,
-    truth: Any = None,
-    measured: Any = None,
-    backgrounds: Any = None,
-    background_errors: Any = None,
-    shifts: Any = None,
-) -> Inputs:
-    named = read_backgrounds(backgrounds, background_errors)
-    simulated = None if measured is None else as_binned("measured", measured)
-    given = [one for one in (data, simulated, *(b for b, _ in named.values())) if one is not None]
-    first = given[0] if given else None
-    migration = read_migration("response", response, truth_axis, truth, first)
-    axes = migration.measured_axes
-    for one in given[1:]:
-        axes = common_axes(one.name, one.aligned(axes).axes, "the measured spectrum", axes)
-    migration = replace(migration, measured_axes=axes)
-    shifted = read_shifts(shifts, migration, truth_axis, truth, first)
-    for name, (binned, error) in named.items():
-        if binned.origin.doubt:
-            raise ValueError(
-                f"{binned.name}: {binned.origin.doubt}. Add error=NAME or error=none to its "
-                "source, and give its normalisation error as such"
-            )
-        if data is not None:
-            check_same_unit(binned, data)
-        named[name] = as_contents(binned.aligned(axes), axes, data), error
-    readings = [line for one in given for line in one.readings]
-    readings += [line for one in (migration, *shifted.values()) for line in one.readings]
-    return Inputs(
-        data and as_contents(data, axes),
-        migration,
-        simulated and as_contents(simulated.aligned(axes), axes),
-        named,
-        shifted,
-        tuple(dict.fromkeys(readings)),
-        data,
-        axes,
-    )
+    def __init__(
+        self,
+        data: Binned | None,
+        response: Any,
+        truth_axis: int,
+        truth: Any = None,
+        measured: Any = None,
+        backgrounds: Any = None,
+        background_errors: Any = None,
+        shifts: Any = None,
+    ) -> None:
+        named = read_backgrounds(backgrounds, background_errors)
+        simulated = None if measured is None else as_binned("measured", measured)
+        given = [one for one in (data, simulated, *(b for b, _ in named.values())) if one]
+        first = given[0] if given else None
+        migration = read_migration("response", response, truth_axis, truth, first)
+        axes = migration.measured_axes
+        for one in given[1:]:
+            axes = common_axes(one.name, one.aligned(axes).axes, "the measured spectrum", axes)
+        self.migration = replace(migration, measured_axes=axes)
+        self.shifts = read_shifts(shifts, self.migration, truth_axis, truth, first)
+        self.backgrounds: dict[str, tuple[Binned, float]] = {}
+        for name, (binned, error) in named.items():
+            if binned.origin.doubt:
+                raise ValueError(
+                    f"{binned.name}: {binned.origin.doubt}. Add error=NAME or error=none to its "
+                    "source, and give its normalisation error as such"
+                )
+            if data is not None:
+                check_same_unit(binned, data)
+            self.backgrounds[name] = as_contents(binned.aligned(axes), axes, data), error
+        self.data_as_given = data  # before a density is turned into contents
+        self.data = data and as_contents(data, axes)
+        self.measured = simulated and as_contents(simulated.aligned(axes), axes)
+        readings = [line for one in given for line in one.readings]
+        readings += [line for one in (migration, *self.shifts.values()) for line in one.readings]
+        self.readings = tuple(dict.fromkeys(readings))  # how each file was read
 
 
 @dataclass(frozen=True)
@@ -86,7 +71,7 @@ class Measurement:
 
 def _with_covariance(inputs: Inputs, values: Floats, cov: Any, detail: str) -> Measurement:
     binned = as_binned("cov", cov)
-    matrix = covariance_of(binned, inputs.named_axes, inputs.data_as_given)
+    matrix = covariance_of(binned, inputs.migration.measured_axes, inputs.data_as_given)
     return Measurement(values, matrix, detail, binned.readings)
 
 

@@ -1,7 +1,6 @@
 """`hep.unfold`: conventions, binning, noise and uncertainties."""
 
 import json
-from dataclasses import replace
 
 import hist
 import numpy as np
@@ -248,7 +247,7 @@ def test_only_the_sum_of_the_backgrounds_need_be_positive(parts):
 
 def test_readings_come_first_in_the_notes():
     analysis = Analysis(None, COUNTS, truth_axis=1)
-    analysis.inputs = replace(analysis.inputs, readings=("response.csv: a matrix",))
+    analysis.inputs.readings = ("response.csv: a matrix",)
     notes = analysis.build(Measurement(Y, np.diag(Y), "Gaussian", ("cov.csv: a matrix",))).notes
     assert notes[:2] == ("response.csv: a matrix", "cov.csv: a matrix")
     assert "efficiency is 1" in notes[2]
