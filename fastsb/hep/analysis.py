@@ -20,7 +20,7 @@ from .migration import fakes_in
 from .results import APPROXIMATE, EXACT, LEFT_OUT, Source
 from .shape import Shape, unexplained_misfit
 from .spectrum import constraints_on
-from .uncertainties import OFF, SHAPE, STATISTICS, Pilot, Uncertainties, reweight_to_data
+from .uncertainties import OFF, SHAPE, STATISTICS, Uncertainties, reweight_to_data
 
 # To save fewer parameters than this, it is not worth trying a problem without them.
 _MANY = 12
@@ -94,17 +94,11 @@ class Analysis:
         parts = [np.zeros(len(K)), *(unrolled(one.values) for one, _ in self.backgrounds.values())]
         self.background = np.sum(parts, axis=0)
         self.background[np.abs(self.background) < 1e-12 * np.abs(parts).sum(axis=0)] = 0.0
-        self.notes = self._notes(self.inputs.data)
-
-    @property
-    def empty_bins(self) -> Ints:
-        """The indices (k, axes) of the true bins that no simulated event was measured from."""
+        self.true_shape = tuple(axis.size for axis in migration.true_axes)
         empty = ~self.K[:, : len(self.cells) - self.flows].any(axis=0)
-        return np.argwhere(empty.reshape(self._true_shape, order="F"))
-
-    @property
-    def _true_shape(self) -> list[int]:
-        return [axis.size for axis in self.migration.true_axes]
+        # The indices (k, axes) of the true bins that no simulated event was measured from.
+        self.empty_bins = np.argwhere(empty.reshape(self.true_shape, order="F"))
+        self.notes = self._notes()
 
     def build(self, measurement: Measurement, *, correct_shape: bool = True) -> UnfoldingProblem:
         """Without `correct_shape`, the shape within true bins adds its errors, and K stays."""
@@ -119,7 +113,7 @@ class Analysis:
         factors = np.full(len(self.migration.inside), scale)
         factors[self.cells] *= reweight_to_data(self.K, scale * self.simulated, y, self.background)
         pilot = factors[self.cells] * self.simulated
-        terms = self._uncertainties(Pilot(scale, factors))
+        terms = self._uncertainties(scale, factors)
         rows: Ints = np.arange(len(y))
         if cov is None:
             self._check_counts(y, terms.independent)
@@ -155,16 +149,16 @@ class Analysis:
             return stated(Poisson(), full)
         return stated(Poisson(), full)._replace(simpler=stated(Poisson(), plain, _INDEPENDENT))
 
-    def _uncertainties(self, pilot: Pilot) -> Uncertainties:
-        terms = Uncertainties(len(self.K))
+    def _uncertainties(self, scale: float, factors: Floats) -> Uncertainties:
+        terms = Uncertainties(self.migration, self.cells, factors)
         if self.response_error:
-            terms.add_response_statistics(self.migration, self.unmatched, pilot, self.cells)
+            terms.add_response_statistics(self.unmatched, scale)
         else:
             terms.sources.append(Source(STATISTICS, LEFT_OUT, OFF))
         for name, (binned, error) in self.backgrounds.items():
             terms.add_background(name, binned, error, self.response_error)
         for name, shifted in self.shifts.items():
-            terms.add_shift(name, self.migration, shifted, pilot, self.cells)
+            terms.add_shift(name, shifted)
         return terms
 
     def _add_shape(
@@ -198,7 +192,7 @@ class Analysis:
             noise = np.maximum(means, measurement.values).clip(1)
         cov = np.diag(np.where(noise > 0, noise, 1.0)) if noise.ndim == 1 else noise
         residuals = measurement.values - means
-        return unexplained_misfit(self.K, whole, residuals, cov + terms.covariance())
+        return unexplained_misfit(self.K, whole, residuals, cov + terms.covariance(named=True))
 
     def _bin(self, where: Any) -> str:
         return f"measured {name_of_bin(self.migration.measured_axes, int(np.argmax(where)))}"
@@ -231,9 +225,9 @@ class Analysis:
                 "have none: add a background, merge bins, or leave that bin out"
             )
 
-    def _notes(self, data: Binned | None) -> tuple[str, ...]:
+    def _notes(self) -> tuple[str, ...]:
         notes, migration = list(self.migration.notes), self.migration
-        spectra = [data, *(one for one, _ in self.backgrounds.values())]
+        spectra = [self.inputs.data, *(one for one, _ in self.backgrounds.values())]
         for binned in filter(None, spectra):
             if binned.flow_content:
                 notes.append(
@@ -256,7 +250,7 @@ class Analysis:
             share = 100 * self.fakes.sum() / self.signal
             notes.append(f"Fakes are fixed at {share:.3g}% of the measured signal, as simulated.")
         if len(empty := self.empty_bins):
-            first = np.ravel_multi_index(tuple(empty[:5].T), self._true_shape, order="F")
+            first = np.ravel_multi_index(tuple(empty[:5].T), self.true_shape, order="F")
             names = [name_of_bin(migration.true_axes, i) for i in first]
             more = f" and {len(empty) - 5} more" if len(empty) > 5 else ""
             notes.append(

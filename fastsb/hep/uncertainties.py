@@ -1,7 +1,6 @@
 """Backgrounds, shifted responses and the simulation's own errors, as terms of the means."""
 
 from functools import partial
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,13 +25,6 @@ _SMALL = 0.03
 standard = partial(Nuisance, value=0.0, sigma=1.0)
 
 
-class Pilot(NamedTuple):
-    """The simulation reweighted to the data. It only sets the sizes of the nuisances' effects."""
-
-    scale: float  # of the whole
-    factors: Floats  # of each cell
-
-
 def reweight_to_data(K: Floats, x: Floats, y: Floats, background: Floats) -> Floats:
     """Factors for x from a few steps of D'Agostini's iteration, which keep its finer shape."""
     K, y, background, factors = K.clip(0) * x, y.clip(0), background.clip(0), np.ones(len(x))
@@ -44,9 +36,15 @@ def reweight_to_data(K: Floats, x: Floats, y: Floats, background: Floats) -> Flo
 
 
 class Uncertainties:
-    """What is collected for the n measured bins."""
+    """What is collected for the n measured bins.
 
-    def __init__(self, n: int) -> None:
+    `fitted` lists the cells that are unknowns. The others are fakes, whose number matters.
+    `factors` reweight each cell of the simulation to the data, and only set the effects' sizes.
+    """
+
+    def __init__(self, migration: Migration, fitted: Ints, factors: Floats) -> None:
+        self.migration, self.fitted, self.factors = migration, fitted, factors
+        n = len(migration.counts)
         self.variance = np.zeros(n)  # of independent errors in the means
         self.multinomial = Multinomial.of(np.zeros((n, 0)), np.zeros(0))
         self.directions = [np.zeros((n, 0))]  # independent errors, which may be recombined
@@ -58,20 +56,15 @@ class Uncertainties:
         """The variances of the simulated histograms, without their correlations."""
         return self.variance + self.multinomial.ceiling
 
-    @property
-    def simulation_cov(self) -> Floats:
-        """The covariance of the simulation's own errors."""
-        directions = np.column_stack(self.directions)
+    def covariance(self, *, named: bool) -> Floats:
+        """That of the simulation's own errors, with or without the `named` nuisances."""
+        effects = [one.effect for one in self.nuisances.values()] if named else []
+        directions = np.column_stack([*self.directions, *effects])
         return np.diag(self.variance) + self.multinomial.cov + directions @ directions.T
-
-    def covariance(self) -> Floats:
-        """That of all the terms."""
-        named = sum(np.outer(one.effect, one.effect) for one in self.nuisances.values())
-        return self.simulation_cov + named
 
     def with_gaussian(self, cov: Floats, rows: Ints) -> tuple[Gaussian, dict[str, Nuisance]]:
         """The noise and the nuisances of Gaussian data. Only the means of counts need bounds."""
-        noise = Gaussian(cov=(cov + self.simulation_cov)[np.ix_(rows, rows)])
+        noise = Gaussian(cov=(cov + self.covariance(named=False))[np.ix_(rows, rows)])
         return noise, {name: standard(one.effect[rows]) for name, one in self.nuisances.items()}
 
     def with_counts(self, means: Floats, correlated: bool) -> dict[str, Nuisance]:
@@ -109,9 +102,9 @@ class Uncertainties:
             detail = "without variances, it is taken as a prediction" if statistics else OFF
             self.sources.append(Source(f"statistics of {name}", LEFT_OUT, detail))
 
-    def add_response_statistics(
-        self, migration: Migration, fakes: Floats, pilot: Pilot, fitted: Ints
-    ) -> None:
+    def add_response_statistics(self, fakes: Floats, scale: float) -> None:
+        """`scale` takes the whole simulation to the data."""
+        migration = self.migration
         if migration.lost_variances:
             raise ValueError(
                 "the response was filled with weights but kept no variances, so its own error is "
@@ -123,23 +116,20 @@ class Uncertainties:
             return
         weight = variances.sum() / np.abs(migration.counts).sum()
         # A bin that no simulated event reached is uncertain by about one of them.
-        self.variance += pilot.scale**2 * (weight * fakes + weight**2 * ~variances.any(axis=1))
-        own, multinomial, uneven = error_of_means(migration, variances, pilot.factors, fitted)
+        self.variance += scale**2 * (weight * fakes + weight**2 * ~variances.any(axis=1))
+        own, multinomial, uneven = error_of_means(migration, variances, self.factors, self.fitted)
         self.add(own, multinomial, uneven)
         kind = "counts" if np.array_equal(variances, migration.counts) else "weighted events"
         self.sources.append(Source(STATISTICS, APPROXIMATE, f"its entries are {kind}"))
 
-    def add_shift(
-        self, name: str, nominal: Migration, shifted: Migration, pilot: Pilot, unknown: Any
-    ) -> None:
-        """`unknown` lists the cells that are fitted. The others are fakes, whose number matters."""
-        inside = nominal.inside
+    def add_shift(self, name: str, shifted: Migration) -> None:
+        nominal, inside = self.migration, self.migration.inside
         counts = shifted.counts * nominal.generated[inside].sum() / shifted.generated[inside].sum()
         moved = shifted.probabilities * nominal.generated
         alike = np.where(shifted.generated > 0, moved, nominal.counts)
-        counts[:, unknown] = alike[:, unknown]
-        effect = (counts - nominal.counts) @ pilot.factors
-        if np.all(np.abs(effect) <= 1e-9 * (np.abs(nominal.counts) @ pilot.factors)):
+        counts[:, self.fitted] = alike[:, self.fitted]
+        effect = (counts - nominal.counts) @ self.factors
+        if np.all(np.abs(effect) <= 1e-9 * (np.abs(nominal.counts) @ self.factors)):
             raise ValueError(
                 f"shifts[{name!r}] gives the same probabilities as the response. For a change of "
                 "efficiency to show, pass truth, or fill the misses into the flow bins"
@@ -154,8 +144,6 @@ class Uncertainties:
 def _principal(directions: Floats, noise: Floats) -> tuple[Floats, Floats]:
     """Variances (n,) that cover the small directions, and the few (n, k) that are not small."""
     rows = directions.any(axis=1) & (noise > 0)
-    if not rows.any():
-        return np.zeros(len(noise)), directions[:, :0]
     sigma = np.sqrt(noise[rows])[:, None]
     modes, sizes, _ = np.linalg.svd(directions[rows] / sigma, full_matrices=False)
     kept = np.count_nonzero(sizes**2 > _SMALL)

@@ -300,11 +300,10 @@ def _simplest(built: UnfoldingProblem, H: Floats, workers: int | None) -> Unfold
 
 
 def _weights(analysis: Analysis, reweight: Any) -> Floats:
-    axes = analysis.migration.true_axes
+    axes, shape = analysis.migration.true_axes, analysis.true_shape
     if callable(reweight):
         centres = [(axis.edges[1:] + axis.edges[:-1]) / 2 for axis in axes]
         reweight = reweight(*np.meshgrid(*centres, indexing="ij"))
-    shape = tuple(axis.size for axis in axes)
     weights = as_floats("reweight", np.ones(shape) if reweight is None else reweight, len(shape))
     if weights.shape != shape or weights.min() < 0:
         raise ValueError(
