@@ -4,12 +4,12 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.optimize import Bounds, LinearConstraint
+from scipy.optimize import LinearConstraint
 
 from ..common import Floats, as_choice
 from ..common.binning import Axis
 from ..common.wide_bins import along_each
-from ..constraints.rows import NAMES, as_rows, flatten
+from ..constraints.rows import NAMES, as_rows, flatten, with_more_unknowns
 
 
 def _shape_rows(shape: str, axis: Axis) -> Floats:
@@ -51,17 +51,15 @@ def constraints_on(
     if is_plain and np.allclose(widths, widths[0], rtol=1e-9, atol=0):
         return [shape for shape, _ in shapes] + others  # which the solver has a fast path for
 
-    lower = np.full(p + flows, -np.inf)
-    lower[p:] = 0.0 if items else -np.inf
-    blocks = [as_rows(item, "constraints", p) for item in others]
+    # A user's Bounds become rows too, which is again what checkpoints digest.
+    blocks = (as_rows(item, "constraints", p) for item in others)
+    stated: list[Any] = [LinearConstraint(rows, *limits) for rows, limits in blocks]
     for shape, i in shapes:
         if shape == "nonnegative":
-            lower[:] = 0.0
+            stated.append(shape)
         else:
             factors = [np.eye(axis.size) for axis in axes]
             factors[i] = _shape_rows(shape, axes[i])
-            rows = along_each(factors).toarray()
-            blocks.append((rows, np.repeat([[0.0], [np.inf]], len(rows), axis=1)))
-    widened = ((np.pad(rows, ((0, 0), (0, flows))), limits) for rows, limits in blocks)
-    padded = [LinearConstraint(rows, *limits) for rows, limits in widened if len(rows)]
-    return [Bounds(lower, np.inf), *padded]
+            stated.append(LinearConstraint(along_each(factors).toarray(), lb=0.0))
+    lower = np.full(flows, 0.0 if items else -np.inf)
+    return with_more_unknowns(stated, p, lower, np.full(flows, np.inf))
