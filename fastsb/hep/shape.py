@@ -52,13 +52,9 @@ class Trend(NamedTuple):
 
 class Reshaped(NamedTuple):
     change: Floats  # (n, p) of the probabilities
+    whole: Floats  # (n,) what the correction does to the means
     errors: Floats  # (n, k) independent errors of the means, of one standard deviation each
     pattern: Multinomial
-
-    @property
-    def whole(self) -> Floats:
-        """What the correction does to the means."""
-        return self.errors[:, 0]
 
 
 class Shape:
@@ -133,7 +129,7 @@ class Shape:
         pattern = Multinomial.of(variances, variances.sum(axis=0))
         whole = (corrected - K) @ contents * (1.0 if self.is_known else _UNCORRECTED)
         errors = np.transpose([whole, *tilted, *efficiencies])
-        return Reshaped((corrected - K)[:, self.cells], errors, pattern)
+        return Reshaped((corrected - K)[:, self.cells], whole, errors, pattern)
 
 
 def unexplained_misfit(K: Floats, whole: Floats, residuals: Floats, cov: Floats) -> float | None:
@@ -160,9 +156,8 @@ def _within(strip: Strip, logs: Floats) -> tuple[Floats, Floats, Floats]:
 
     Also the errors (b, 2) of the tilt of each half.
     """
-    positions, widths = strip.positions, np.diff(strip.edges)
-    centres = np.sum(strip.density * positions, axis=1)
-    inside = interpolated(centres, logs, positions).clip(-_LARGEST_LOG, _LARGEST_LOG)
+    centres, widths = strip.centres, strip.widths
+    inside = interpolated(centres, logs, strip.positions).clip(-_LARGEST_LOG, _LARGEST_LOG)
     slopes, bends = slopes_and_bends(centres, logs)
     slopes, bends = slopes * widths, np.abs(bends)
     nearby = maximum_filter1d(bends, 3) * widths**2

@@ -7,12 +7,10 @@ whose size is that which explains the overlap of neighbouring columns. Only the 
 measured bins enters, so their edges and units need not be known.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import ndtr, softmax
 
 from ..common import Floats, Ints
@@ -35,16 +33,14 @@ class Strip:
     """Neighbouring true bins along one axis, each cut into slices."""
 
     cells: Ints  # (b,)
-    edges: Floats  # (b + 1,)
+    widths: Floats  # (b,)
+    positions: Floats  # (b, slices)
+    centres: Floats  # (b,) the simulation's mean position in each bin
     density: Floats  # (b, slices) the simulation's share of each bin
     efficiencies: Floats  # (b,)
     outcome_of: Ints  # (n,) the rank of each measured bin
     levels: Floats  # (b, outcomes + 1) the probability of each rank or a lower one
     below: Floats  # (b, thresholds, slices) the joint probability of a slice and a lower outcome
-
-    @property
-    def positions(self) -> Floats:
-        return _positions(self.edges)
 
     @property
     def steepest(self) -> Floats:
@@ -101,22 +97,13 @@ def strips_of(migration: Migration, fitted: Ints, contents: Floats | None) -> li
         index = np.append(np.indices(shape)[a].ravel(order="F"), [0, 0])
         outcome_of = _ranks(K * usable, index, migration.measured_axes, len(axes))
         for line in np.moveaxis(grid, a, -1).reshape(-1, shape[a]):
-            for run in _runs(usable[line]):
-                cells = line[run]
+            for run in np.ma.clump_unmasked(np.ma.array(line, mask=~usable[line])):
+                if len(cells := line[run]) < 2:
+                    continue
                 simulated = None if contents is None else contents[cells]
                 edges = np.concatenate([[-np.inf], axis.edges, [np.inf]])[run.start : run.stop + 1]
                 strips.append(_strip(cells, _finite(edges, simulated), simulated, K, outcome_of))
     return strips
-
-
-def _runs(usable: NDArray[np.bool_]) -> Iterator[slice]:
-    for start, stop in np.flatnonzero(np.diff(np.pad(usable, 1))).reshape(-1, 2):
-        if stop - start > 1:
-            yield slice(start, stop)
-
-
-def _positions(edges: Floats) -> Floats:
-    return edges[:-1, None] + np.diff(edges)[:, None] * SLICES
 
 
 def _finite(edges: Floats, contents: Floats | None) -> Floats:
@@ -157,13 +144,15 @@ def _ranks(K: Floats, index: Ints, measured: tuple[Axis, ...], true_axes: int) -
 def _strip(
     cells: Ints, edges: Floats, contents: Floats | None, K: Floats, outcome_of: Ints
 ) -> Strip:
-    positions, widths = _positions(edges), np.diff(edges)
+    widths = np.diff(edges)
+    positions = edges[:-1, None] + widths[:, None] * SLICES
     logs = np.zeros(len(cells)) if contents is None else np.log(contents / widths)
     density = softmax(interpolated(positions.mean(axis=1), logs, positions), axis=1)
     centres = np.sum(density * positions, axis=1)
 
     outcomes = np.array([np.bincount(outcome_of, column) for column in K[:, cells].T])
-    lost = _lost_at_the_ends(centres, outcomes.sum(axis=1))
+    efficiencies = outcomes.sum(axis=1)
+    lost = _lost_at_the_ends(centres, efficiencies)
     levels = np.cumsum(np.column_stack([lost[0], outcomes, lost[1]]), axis=1)
     slopes = _limited_slopes(centres, np.log(levels[:, -1]))
     seen = softmax(np.log(density.clip(1e-300)) + slopes[:, None] * positions, axis=1)
@@ -173,7 +162,9 @@ def _strip(
     at_edges = np.pad([_resolution(positions[p], seen[p], levels[p]) for p in pairs], 1, "edge")
     resolutions = np.sqrt(at_edges[1:] * at_edges[:-1])
     below = _below(positions, resolutions) * seen[:, None]
-    return Strip(cells, edges, density, outcomes.sum(axis=1), outcome_of, levels, below)
+    return Strip(
+        cells, widths, positions, centres, density, efficiencies, outcome_of, levels, below
+    )
 
 
 def _lost_at_the_ends(centres: Floats, efficiencies: Floats) -> Floats:
