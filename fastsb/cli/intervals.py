@@ -44,9 +44,8 @@ def example(name: str, as_json: bool, plot: Path | None, **options: Any) -> None
     results = {method: find(method=method) for method in ("adaosb", "osb", "ssb")}
     check = _model_check(chosen.problem, y, seed, options["workers"])
     if as_json:
-        report = {"example": name, "truth": truth, "seed": seed, "y": y.tolist()}
-        report["check"] = check.to_dict()
-        click.echo(json.dumps(report | {"results": {m: r.to_dict() for m, r in results.items()}}))
+        report = {"example": name, "truth": truth, "seed": seed, "y": y, "check": check}
+        click.echo(json.dumps(to_plain(report | {"results": results})))
         return
     body = [
         [method, *table_rows(result)[0], "yes" if result.low <= truth <= result.high else "no"]
