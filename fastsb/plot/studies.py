@@ -1,19 +1,15 @@
 """Figures of coverage studies."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from ..common.figures import axes_or_new, labelled, literal, write_upright
 from ..studies import Study
+from ..studies.results import for_functional
 
 _MARKERS = "osD^vP*X"
-
-
-def _pick(values: Any, study: Study, functional: int, axis: int = 0) -> Any:
-    return np.take(values, functional, axis) if np.ndim(study.truth) else values
 
 
 def _label_methods(ax: Axes, names: list[str]) -> None:
@@ -66,8 +62,9 @@ def coverage(
     for i, (name, study) in enumerate(named.items()):
         offset = 0.7 * ((i + 0.5) / len(named) - 0.5)
         places = [methods.index(method) + offset for method in study]
-        rates = np.array([_pick(found.coverage, study, functional) for found in study.values()])
-        limits = np.array([_pick(found.coverage_ci, study, functional) for found in study.values()])
+        records = for_functional(study, functional).values()
+        rates = np.array([found.coverage for found in records])
+        limits = np.array([found.coverage_ci for found in records])
         marker, errors = _MARKERS[i % len(_MARKERS)], np.abs(limits.T - rates)
         ax.errorbar(places, rates, errors, fmt=marker, markersize=4, label=literal(name))
     for level in {study.level for study in named.values()}:
@@ -113,18 +110,18 @@ def lengths(study: Study, *, functional: int = 0, ax: Axes | None = None) -> Axe
     >>> bool(osb < ssb)
     True
     """
-    ax = axes_or_new(ax)
+    ax, study = axes_or_new(ax), for_functional(study, functional)
     for i, found in enumerate(study.values()):
-        mean = _pick(found.mean_length, study, functional)
+        mean = found.mean_length
         if np.isfinite(mean):
-            spread = np.quantile(_pick(found.lengths, study, functional, axis=1), [0.1, 0.9])
+            spread = np.quantile(found.lengths, [0.1, 0.9])
             ax.bar(i, mean, 0.6, color="C0", alpha=0.6)
             ax.vlines(i, *spread, color="0.15")
         else:
             write_upright(ax, i, "unbounded" if np.isinf(mean) else "failed")
-    if np.isfinite(bound := _pick(study.pratt_bound, study, functional)):
+    if np.isfinite(study.pratt_bound):
         label = "least possible for a valid method"
-        ax.axhline(bound, color="C3", linestyle="--", linewidth=1, label=label)
+        ax.axhline(study.pratt_bound, color="C3", linestyle="--", linewidth=1, label=label)
         ax.legend(fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False)
     _label_methods(ax, list(study))
     ax.set_ylabel("mean length, with 10% to 90%")

@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import compress
 from typing import Any
@@ -22,8 +22,7 @@ from ..problem import Problem, likelihood_of, model_of
 from ..solvers.linear_programs import farthest_unseen
 from .checkpoint import path_for_truth
 from .coverage import Methods, coverage, named_methods
-from .ledger import at_twin
-from .results import Study, StudySet
+from .results import MethodCoverage, Study, StudySet, for_functional
 from .trials import HUNT
 from .yardsticks import length_bounds, true_quantiles
 
@@ -225,6 +224,12 @@ def pratt_bound(
     return bounds if h.ndim == 2 else float(bounds[0])
 
 
+def _at_twin(study: Study, twin: Truth, own: Mapping[str, MethodCoverage]) -> Study:
+    """The same intervals, judged against a truth with the same K x. `own` replaces some."""
+    methods = {name: replace(found, truth=twin.value) for name, found in study.items()}
+    return replace(study, _items={**methods, **own}, x=twin.x, truth=twin.value)
+
+
 def coverage_hunt(
     problem: Problem,
     x: ArrayLike,
@@ -318,7 +323,7 @@ def coverage_hunt(
             if truth.is_twin:
                 # Only the oracle knows which twin is the truth.
                 own = study(truth.x, row, methods=oracles, rng=given.seed) if oracles else {}
-                studies[label] = at_twin(given, i, truth.x, truth.value, own)
+                studies[label] = _at_twin(for_functional(given, i), truth, own)
             else:
                 path = None
                 if checkpoint:

@@ -1,7 +1,5 @@
 """The results of a study's trials, as they come in."""
 
-from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -46,20 +44,3 @@ class Ledger:
             status = shaped(self._status[name])
             methods[name] = MethodCoverage(low, high, status, errors, truth, rounding)
         return Study(methods, x, truth, by_functional(shaped(bounds)), level, len(self._done), seed)
-
-
-def at_twin(
-    study: Study, i: int, x: Floats, truth: float, own: Mapping[str, MethodCoverage]
-) -> Study:
-    """Functional i's intervals, judged against a truth with the same K x. `own` replaces some."""
-
-    def pick(values: Any) -> Any:
-        return values[..., i] if np.ndim(study.truth) else values
-
-    def judged(m: MethodCoverage) -> MethodCoverage:
-        ends = pick(m.low), pick(m.high), pick(m.status)
-        return MethodCoverage(*ends, m.errors, truth, pick(m._rounding))
-
-    methods = {name: own.get(name) or judged(found) for name, found in study.items()}
-    bound = float(pick(study.pratt_bound))
-    return replace(study, _items=methods, x=x, truth=truth, pratt_bound=bound)

@@ -1,8 +1,8 @@
 """What a study returns."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, fields
-from typing import Any, Generic, TypeVar
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.special import betaincinv
@@ -86,12 +86,12 @@ class MethodCoverage:
     @property
     def coverage(self) -> Any:
         """The share of trials whose interval holds the truth."""
-        return by_functional(self._hits / len(self.low))
+        return by_functional(self.covered.mean(axis=0))
 
     @property
     def coverage_ci(self) -> Floats:
         """Clopper-Pearson 95% limits, (2,) or (k, 2)."""
-        return clopper_pearson(self._hits, len(self.low))
+        return clopper_pearson(self.covered.sum(axis=0), len(self.low))
 
     @property
     def lengths(self) -> Floats:
@@ -132,17 +132,13 @@ class MethodCoverage:
         truth, rounding = self.truth, self._rounding
         return (self.low <= truth + rounding) & (self.high >= truth - rounding)
 
-    @property
-    def _hits(self) -> Any:
-        return self.covered.sum(axis=0)
-
     def _of_lengths(self, statistic: Any) -> Any:
         if len(self.errors) == len(self.low):
             return by_functional(np.asarray(self.truth) * np.nan)
         return by_functional(statistic(self.lengths, axis=0))
 
 
-class _Report(Report, Mapping[str, Item], Generic[Item]):
+class _Report(Report, Mapping[str, Item]):
     """A mapping that prints as a table and converts to JSON."""
 
     _items: dict[str, Item]
@@ -225,23 +221,31 @@ class StudySet(_Report[Study]):
         return _parts_of(self)
 
 
-def _rows(study: Study, i: int) -> list[list[str]]:
-    def of(values: Any) -> Any:
-        return np.atleast_1d(values)[i]
+def for_functional(study: Study, i: int) -> Study:
+    """The study of functional i alone. A study of a lone functional is that already."""
+    if not np.ndim(study.truth):
+        return study
+    truth, methods = float(study.truth[i]), {}
+    for name, found in study.items():
+        intervals = found.low[:, i], found.high[:, i], found.status[:, i]
+        methods[name] = MethodCoverage(*intervals, found.errors, truth, found._rounding[i])
+    return replace(study, _items=methods, truth=truth, pratt_bound=float(study.pratt_bound[i]))
 
+
+def _rows(study: Study) -> list[list[str]]:
     rows = []
     for name, found in study.items():
-        low, high = np.atleast_2d(found.coverage_ci)[i]
-        counts = [f"{of(n)} {status}" for status, n in found.status_counts.items() if of(n)]
+        low, high = found.coverage_ci
+        counts = [f"{n} {status}" for status, n in found.status_counts.items() if n]
         rows.append(
             [
                 name,
-                f"{of(found.coverage):.3f}" + (" *" if high < study.level else ""),
+                f"{found.coverage:.3f}" + (" *" if high < study.level else ""),
                 f"{np.floor(1000 * low) / 1000:.3f} to {np.ceil(1000 * high) / 1000:.3f}",
-                str(of(found.misses_below)),
-                str(of(found.misses_above)),
-                f"{of(found.mean_length):.5g}",
-                f"{of(found.median_length):.5g}",
+                str(found.misses_below),
+                str(found.misses_above),
+                f"{found.mean_length:.5g}",
+                f"{found.median_length:.5g}",
                 ", ".join(counts),
             ]
         )
@@ -259,7 +263,8 @@ def _parts_of(studies: Mapping[str, Study]) -> list[str | Table]:
             caption = f"h'x = {truth:.7g}, {study.trials:,} trials"
             if not np.isnan(bound):
                 caption += f"; least valid mean length {bound:.5g}"
-            shown += [f"{title}: {caption}" if title else caption, Table(_rows(study, i), _HEADERS)]
+            table = Table(_rows(for_functional(study, i)), _HEADERS)
+            shown += [f"{title}: {caption}" if title else caption, table]
         for method, found in study.items():
             flagged |= bool(np.any(found.coverage_ci[..., 1] < study.level))
             if found.errors:
