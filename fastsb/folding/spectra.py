@@ -86,14 +86,6 @@ class BrokenPowerLaw(Spectrum):
     kind, nonnegative, energies = BROKEN_POWER_LAW, ("flux",), ("break_energy",)
 
 
-class _UserSpectrum(Spectrum):
-    def __init__(self, function: Callable[..., Any], known: Iterable[str]) -> None:
-        self._function, self.parameters = function, tuple(arguments_of(function, known, skip=1))
-
-    def integrator(self, edges: Floats) -> Integrator:
-        return _Quadrature(self._function, edges)
-
-
 def arguments_of(function: Callable[..., Any], known: Iterable[str], skip: int = 0) -> list[str]:
     """The names that a function needs, and those with a default that are among the known."""
     parameters = list(inspect.signature(function).parameters.values())[skip:]
@@ -113,32 +105,36 @@ def as_spectrum(spectrum: Any, known: Iterable[str]) -> Spectrum:
     return _UserSpectrum(spectrum, known)
 
 
-class _Quadrature:
-    """Integrates the user's differential flux over each bin."""
+class _UserSpectrum(Spectrum):
+    """The user's differential flux, which is integrated over each bin by quadrature."""
 
-    def __init__(self, spectrum: Callable[..., Any], edges: Floats) -> None:
+    def __init__(self, function: Callable[..., Any], known: Iterable[str]) -> None:
+        self._function, self.parameters = function, tuple(arguments_of(function, known, skip=1))
+
+    def integrator(self, edges: Floats) -> Integrator:
         nodes, weights = np.polynomial.legendre.leggauss(_NODES)
         logarithmic = edges[0] > 0
         cuts = np.log(edges) if logarithmic else edges
         half = np.diff(cuts)[:, None] / 2
         points = cuts[:-1, None] + half * (1 + nodes)
-        self._spectrum, self._energy = spectrum, (np.exp(points) if logarithmic else points).ravel()
-        self._weights = half * weights * (np.exp(points) if logarithmic else 1.0)
+        energy = np.exp(points) if logarithmic else points
+        weights = half * weights * (energy if logarithmic else 1.0)
+        return partial(self._quadrature, energy.ravel(), weights)
 
-    def __call__(self, parameters: Mapping[str, float]) -> Floats:
+    def _quadrature(self, energy: Floats, weights: Floats, values: Mapping[str, float]) -> Floats:
         with np.errstate(all="ignore"):
-            given = self._spectrum(self._energy.copy(), **parameters)
-        if np.shape(given) not in ((), self._energy.shape) or np.iscomplexobj(given):
+            given = self._function(energy.copy(), **values)
+        if np.shape(given) not in ((), energy.shape) or np.iscomplexobj(given):
             raise ValueError("spectrum must give one real flux for each energy in an array")
-        flux = np.broadcast_to(np.asarray(given, dtype=float), self._energy.shape)
+        flux = np.broadcast_to(np.asarray(given, dtype=float), energy.shape)
         if not (valid := (flux >= 0) & (flux < np.inf)).all():
             i = int(np.argmin(valid))
-            where = ", ".join(f"{k} = {v:g}" for k, v in parameters.items())
+            where = ", ".join(f"{k} = {v:g}" for k, v in values.items())
             raise ValueError(
-                f"spectrum returns {flux[i]} at the energy {self._energy[i]:g}, for {where}: it "
+                f"spectrum returns {flux[i]} at the energy {energy[i]:g}, for {where}: it "
                 "must be finite and not negative everywhere within the bounds"
             )
-        return np.sum(flux.reshape(self._weights.shape) * self._weights, axis=1)
+        return np.sum(flux.reshape(weights.shape) * weights, axis=1)
 
 
 def draw_energies(
