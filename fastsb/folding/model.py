@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ..common import Floats, Ints, as_floats, as_vectors
 from ..common.arrays import pad
 from ..common.validation import as_edges, check_counts, check_elements
+from ..gof.laws import as_sample
 from ..problem import Parameters
 from .spectra import Spectrum, arguments_of, as_spectrum
 from .tabulation import as_response, tabulate_response
@@ -27,14 +28,6 @@ def as_pairs(argument: str, given: Any) -> dict[str, Floats]:
     return {name: pair(f"{argument}[{name!r}]", value) for name, value in given.items()}
 
 
-def _as_counts(value: Any) -> Floats:
-    counts = as_floats("counts", value, 1)
-    if not counts.size:
-        raise ValueError("counts is empty")
-    check_counts("counts", counts)
-    return counts
-
-
 class FoldingModel:
     """The parameters are the spectrum's, and then those of the response that vary."""
 
@@ -48,7 +41,9 @@ class FoldingModel:
         background: Any,
         calibrations: Any,
     ) -> None:
-        self.counts, ranges = _as_counts(counts), as_pairs("bounds", bounds)
+        self.counts = as_sample("counts", counts)
+        check_counts("counts", self.counts)
+        ranges = as_pairs("bounds", bounds)
         self.spectrum = spectrum = as_spectrum(spectrum, ranges)
         # The kernel's own spectra are integrated in the logarithm of the energy.
         self.edges = as_edges("true_edges", true_edges, positive=spectrum.kind is not None)
@@ -58,6 +53,7 @@ class FoldingModel:
         varying = {name: ranges[name] for name in systematics if np.ptp(ranges[name])}
         self.parameters = _as_parameters([*spectrum.parameters, *varying], ranges, calibrations)
         self.free: Ints = np.flatnonzero(self.parameters.lower < self.parameters.upper)
+        self.free_names = [self.parameters.names[j] for j in self.free]
         offset = as_floats("background", 0.0 if background is None else background, 0, 1)
         offset = np.resize(offset, shape[0]) if offset.size == 1 else offset
         self.background = as_vectors("background", offset, shape[0], "counts")
@@ -74,10 +70,6 @@ class FoldingModel:
         self.table, self.intervals = pad(table), np.array(intervals, np.int64)
         stray = (self.counts > 0) & ~table.any(axis=(0, 2)) & (self.background == 0)
         check_elements("counts", self.counts, stray, _UNREACHABLE)
-
-    @property
-    def free_names(self) -> list[str]:
-        return [self.parameters.names[j] for j in self.free]
 
     def thetas(self, free: ArrayLike) -> Floats:
         """All the parameters (N, P), from the free ones (N, d)."""

@@ -158,13 +158,12 @@ def sample_posterior(
     """Draws (chains, draws) of each free parameter."""
     starts = [one for one in optima if one.deviance < optima[0].deviance + _NEGLIGIBLE]
     pool.begin("sampling", shape[0] * (warmup + shape[1]))
-    chains = pool.map(
-        lambda i: _run_chain(
-            model, priors, starts[i % len(starts)], warmup, shape[1], streams[i], pool
-        ),
-        range(shape[0]),
-    )
-    positions, record = map(np.array, zip(*chains, strict=True))
+
+    def chain(i: int) -> tuple[Floats, Floats]:
+        start = starts[i % len(starts)]
+        return _run_chain(model, priors, start, warmup, shape[1], streams[i], pool)
+
+    positions, record = map(np.array, zip(*pool.map(chain, range(shape[0])), strict=True))
     if np.any((np.abs(positions) > hmc.PRIOR_REACH) & priors.any(axis=1)):
         raise ValueError("the bounds are too wide, by 35 decades, to resolve a prior: narrow them")
     draws, at_bounds = {}, {}

@@ -12,7 +12,7 @@ from ..common import Floats, as_floats, check_size
 from ..common.validation import check_elements
 
 MAX_SYSTEMATICS = 3
-_FEWEST, _MOST = 4, 256
+_INTERVALS_TO_TRY = (4, 8, 16, 32, 64, 128, 256)
 # The chi-square by which interpolation may shift the counts, were they all from the worst true bin.
 _TOLERANCE = 0.05
 
@@ -51,8 +51,7 @@ def tabulate_response(
         return np.sqrt(as_response(K(**values), shape, f"({where})"))
 
     def intervals_for(axis: int) -> int:
-        count = _FEWEST
-        while count <= _MOST:
+        for count in _INTERVALS_TO_TRY:
             check_size("the table of responses", (2 * count + 1, *shape))
             middle = [0.5] * len(bounds)
             shares = np.arange(2 * count + 1) / (2 * count)
@@ -63,10 +62,9 @@ def tabulate_response(
             sizes = np.sum(line**2, axis=1).max(axis=0)
             if np.all(4 * max(events, 100) * errors <= _TOLERANCE * sizes):
                 return count
-            count *= 2
         raise ValueError(
             f"K changes too fast, or is too noisy, in {list(bounds)[axis]!r} for a table of "
-            f"{_MOST} steps: narrow its bounds, away from any at which K vanishes, or smooth it"
+            f"{count} steps: narrow its bounds, away from any at which K vanishes, or smooth it"
         )
 
     intervals = [intervals_for(axis) for axis in range(len(bounds))]
