@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, ndtri
+from scipy.special import chdtrc
 
 from ..common import Floats, as_choice, monte_carlo
 from ..common.distributions import chi2_quantile
@@ -62,11 +62,6 @@ class Reference(NamedTuple):
         if self.simulated is None:
             return math.sqrt(chi2_quantile(self.dof, 1 - level))
         return math.sqrt(monte_carlo.estimate_quantile(self.simulated, level).value)
-
-
-def significance(pvalue: float) -> float:
-    """The one-sided normal deviate of a p-value."""
-    return -float(ndtri(pvalue))
 
 
 def format_pvalue(pvalue: float, draws: int = 0) -> str:

@@ -150,14 +150,10 @@ def dependence_graph(
 
     moments = [np.mean(np.sum(one**2, axis=1) ** 2) for one in scores]
     dof = [scores[i].shape[1] * scores[j].shape[1] for i, j in pairs]
-    limit = [
-        calibration == "chi2"
-        or (
-            calibration == "auto"
-            and limit_is_safe(n, m, moments[i] * moments[j], few[i] and few[j])
-        )
-        for m, (i, j) in zip(dof, pairs, strict=True)
-    ]
+    limit = np.full(len(pairs), calibration == "chi2")
+    if calibration == "auto":
+        for k, (i, j) in enumerate(pairs):
+            limit[k] = limit_is_safe(n, dof[k], moments[i] * moments[j], few[i] and few[j])
     # Holm's first threshold must be within reach of the draws.
     draws = 0 if all(limit) else max(DRAWS, math.ceil(2 * len(pairs) / (1 - level)))
     check_size("the table of permuted deviances", (draws, len(pairs)))

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtri
 
 from ..common import Floats, Pool, Report, Seed, Streams, Table, monte_carlo, read_only, run
 from ..common.validation import as_choice, as_count, as_floats, as_probability
 from . import laws
 from .bands import tube
-from .calibration import CALIBRATIONS, DRAWS, Reference, format_pvalue, penalty_of, significance
+from .calibration import CALIBRATIONS, DRAWS, Reference, format_pvalue, penalty_of
 from .coefficients import Coefficients
 from .corrected import SmoothModel, corrected_cells
 from .hypothesis import Hypothesis
@@ -89,7 +90,7 @@ class SmoothTest(Report):
     @property
     def sigma(self) -> float:
         """The p-value as a one-sided significance."""
-        return significance(self.pvalue)
+        return -float(ndtri(self.pvalue))
 
     @property
     def steps(self) -> Floats | None:
