@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from ..chains import Ensemble
 from ..common import Floats, as_floats
-from ..common.figures import axes_or_new
+from ..common.figures import axes_or_new, labelled
 from ..common.mixing import effective_sample_size, r_hat
 
 
@@ -115,7 +115,6 @@ def largest_quantile(
         ax.plot(sizes, median, "o-", color="C0", markersize=3, label="median")
         ax.axhline(quantiles.max(), color="C3", label="all chains")
     kind = "cumulative" if cumulative else "fixed"
-    ax.set(xscale="log", xlabel=f"{kind} sample size", ylabel="largest predicted quantile")
-    ax.legend(fontsize="small")
+    labelled(ax, xscale="log", xlabel=f"{kind} sample size", ylabel="largest predicted quantile")
     _show_diagnostics(ax, quantiles)
     return ax
