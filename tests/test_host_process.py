@@ -2,11 +2,9 @@
 
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import product
@@ -27,8 +25,6 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and POSIX
 slow = partial(pytest.param, marks=pytest.mark.slow)
 PACKAGE = Path(fastsb.__file__).parent
 TINY_KERNEL = "fastsb.vaidya_walk([[1], [-1]], [1, 1], [0], 5, rng=0)"
-# Beside other tests, the process may have to wait for a core.
-SECONDS_TO_STOP = 10 if "PYTEST_XDIST_WORKER" in os.environ else 1
 
 
 def test_the_answer_depends_neither_on_the_workers_nor_on_the_size_of_a_task(
@@ -192,7 +188,7 @@ def test_the_default_workers_respect_omp_num_threads(monkeypatch):
 )
 def test_ctrl_c_ends_the_process(work):
     code = f"""
-import signal, sys, fastsb, numpy as np
+import os, signal, sys, threading, time, fastsb, numpy as np
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores it
 e = fastsb.examples.unfolding()
 y = e.simulate(0)
@@ -204,19 +200,18 @@ if "large" in work:
 fastsb.interval(e.problem, y, e.h, level=0.68)
 for sampler in ("vaidya", "hit-and-run") * ("sample" in work):
     fastsb.sample(e.problem, y, 1, sampler=sampler)
-print(flush=True)
+def interrupt():
+    print(time.process_time(), flush=True)
+    os.kill(os.getpid(), signal.SIGINT)
+threading.Timer(0.5, interrupt).start()
 exec(work)
 """
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-c", code], **pipes) as process:
-        process.stdout.readline()
-        time.sleep(0.5)
-        process.send_signal(signal.SIGINT)
-        try:
-            process.wait(timeout=SECONDS_TO_STOP)
-        finally:
-            process.kill()
-        assert "nterrupt" in process.stderr.read().splitlines()[-1]
+    # Processor time, because beside other tests the process may have to wait for a core.
+    before = os.times()
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=300)
+    spent = np.subtract(os.times(), before)[2:4].sum()
+    assert spent - float(done.stdout) < 1
+    assert "nterrupt" in done.stderr.splitlines()[-1]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
