@@ -59,6 +59,12 @@ def as_floats(name: str, value: Any, *ndims: int, infinite: bool = False) -> Flo
     return array
 
 
+def as_sample(name: str, value: Any) -> Floats:
+    if not (sample := as_floats(name, value, 1)).size:
+        raise ValueError(f"{name} is empty")
+    return sample
+
+
 def as_vectors(name: str, value: Any, length: int, of: str, *, batch: bool = False) -> Floats:
     """A vector with one entry for each of `length` things, or with `batch` a stack of them."""
     array = as_floats(name, value, *((1, 2) if batch else (1,)))

@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..common import Floats, Ints, as_floats, as_vectors
 from ..common.arrays import pad
-from ..common.validation import as_edges, check_counts, check_elements
-from ..gof.laws import as_sample
+from ..common.validation import as_edges, as_sample, check_counts, check_elements
 from ..problem import Parameters
 from .spectra import Spectrum, arguments_of, as_spectrum
 from .tabulation import as_response, tabulate_response

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..common import Floats, as_floats
-from .laws import as_sample
+from ..common.validation import as_sample
 
 
 class Conditional(NamedTuple):

@@ -24,12 +24,6 @@ class Cells(NamedTuple):
     points: Floats | None = None
 
 
-def as_sample(name: str, value: Any) -> Floats:
-    if not (sample := as_floats(name, value, 1)).size:
-        raise ValueError(f"{name} is empty")
-    return sample
-
-
 def _is_discrete(dist: Any) -> bool:
     # SciPy's newer classes have both methods, whichever kind they are.
     newer = any(kind.__name__ == "DiscreteDistribution" for kind in type(dist).__mro__)

@@ -11,8 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from ..common import Floats, Pool, Report, Seed, Streams, Table, monte_carlo, read_only, run
-from ..common.validation import as_choice, as_count, as_floats, as_probability
-from . import laws
+from ..common.validation import as_choice, as_count, as_floats, as_probability, as_sample
 from .bands import tube
 from .calibration import CALIBRATIONS, DRAWS, Reference, format_pvalue, penalty_of
 from .coefficients import Coefficients
@@ -252,7 +251,7 @@ def smooth_test(
     >>> gof.smooth_test([10, 20, 30, 60], [30, 30, 30, 30], max_order=3, draws=99, rng=0).pvalue
     0.01
     """
-    x, order = laws.as_sample("sample", sample), as_order("max_order", max_order)
+    x, order = as_sample("sample", sample), as_order("max_order", max_order)
     calibration = as_choice("calibration", calibration, CALIBRATIONS)
     draws = as_count("draws", draws)
     level, streams = as_probability("level", level), Streams.of(rng)
