@@ -1,9 +1,10 @@
-"""Vectors of eight floats as Numba values, with arithmetic, comparisons and reductions.
+"""Vectors of eight doubles as Numba values, with arithmetic, comparisons and reductions.
 
 The solver's loops are a few dozen elements long. At that length the alias checks and remainder
 loops of automatic vectorisation cost more than the work, so arrays are padded to a multiple of
 LANES and the loops say what to do with each group. LLVM maps a group onto the processor's
-registers, whatever their width. Scalars broadcast, as in NumPy.
+registers, whatever their width. Scalars broadcast, as in NumPy. An array of single precision gives
+vectors of the same size, so with twice the lanes.
 """
 
 import operator
@@ -17,7 +18,6 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 LANES = 8
 
-_FLOATS = ir.VectorType(ir.DoubleType(), LANES)
 _INDEX = ir.IntType(32)
 
 
@@ -26,19 +26,32 @@ def padded(length: int) -> int:
     return -(-length // LANES) * LANES
 
 
-class _Lanes(types.Type):
-    pass
-
-
 class _Mask(types.Type):
-    pass
+    def __init__(self, count: int) -> None:
+        super().__init__(f"mask of {count}")
+        self.vector = ir.VectorType(ir.IntType(1), count)
 
 
-_lanes, _mask = _Lanes("lanes"), _Mask("mask")
-register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
-register_model(_Mask)(
-    lambda manager, kind: models.PrimitiveModel(manager, kind, ir.VectorType(ir.IntType(1), LANES))
-)
+class _Lanes(types.Type):
+    def __init__(self, element: Any, count: int) -> None:
+        super().__init__(f"{count} lanes")
+        self.vector, self.mask = ir.VectorType(element, count), _Mask(count)
+
+
+for _class in (_Lanes, _Mask):
+    register_model(_class)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.vector))
+_LANES_OF = {
+    types.float64: _Lanes(ir.DoubleType(), LANES),
+    types.float32: _Lanes(ir.FloatType(), 2 * LANES),
+}
+_DOUBLES = _LANES_OF[types.float64]
+
+
+def _common(*kinds: Any) -> Any:
+    """The one kind of lanes, or of mask, that these have beside scalars; or None."""
+    vectors = {kind for kind in kinds if kind not in _LANES_OF}
+    is_one = len(vectors) == 1 and all(isinstance(kind, _Lanes | _Mask) for kind in vectors)
+    return vectors.pop() if is_one else None
 
 
 def _shuffle(builder: Any, vector: Any, indices: list[int]) -> Any:
@@ -46,25 +59,34 @@ def _shuffle(builder: Any, vector: Any, indices: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, pattern)
 
 
-def _broadcast(builder: Any, value: Any) -> Any:
+def _broadcast(builder: Any, value: Any, lanes: Any) -> Any:
     if isinstance(value.type, ir.VectorType):
         return value
-    seeded = builder.insert_element(ir.Constant(_FLOATS, ir.Undefined), value, _INDEX(0))
-    return _shuffle(builder, seeded, [0] * LANES)
+    if value.type != (element := lanes.vector.element):
+        value = (builder.fpext if lanes is _DOUBLES else builder.fptrunc)(value, element)
+    seeded = builder.insert_element(ir.Constant(lanes.vector, ir.Undefined), value, _INDEX(0))
+    return _shuffle(builder, seeded, [0] * lanes.vector.count)
 
 
-def _define(symbol: Any, operand: Any, result: Any, emit: Callable[..., Any]) -> None:
+def _emitter(operation: Callable[..., Any], lanes: Any = None) -> Callable[..., Any]:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = lanes or _common(*signature.args)
+        return operation(builder, *(_broadcast(builder, arg, kind) for arg in args))
+
+    return emit
+
+
+def _define(symbol: Any, operand: Any, emit: Callable[..., Any], *, compares: bool = False) -> None:
     """Teach Numba a binary operator."""
-    pairs = [(operand, operand)]
-    if operand is _lanes:
-        pairs += [(_lanes, types.float64), (types.float64, _lanes)]
-    type_callable(symbol)(lambda context: lambda a, b: result if (a, b) in pairs else None)
-    for pair in pairs:
-        lower_builtin(symbol, *pair)(
-            lambda context, builder, signature, args: emit(
-                builder, *(_broadcast(builder, arg) for arg in args)
-            )
-        )
+
+    def result(a: Any, b: Any) -> Any:
+        if isinstance(kind := _common(a, b), operand):
+            return kind.mask if compares else kind
+        return None
+
+    type_callable(symbol)(lambda context: result)
+    for pair in (operand, operand), (operand, types.Float), (types.Float, operand):
+        lower_builtin(symbol, *pair)(_emitter(emit))
 
 
 def _arithmetic(instruction: str) -> Callable[..., Any]:
@@ -87,11 +109,11 @@ for _symbol, _name in [
     (operator.mul, "fmul"),
     (operator.truediv, "fdiv"),
 ]:
-    _define(_symbol, _lanes, _lanes, _arithmetic(_name))
+    _define(_symbol, _Lanes, _arithmetic(_name))
 for _symbol, _name in [(operator.lt, "<"), (operator.gt, ">"), (operator.eq, "==")]:
-    _define(_symbol, _lanes, _mask, _comparison(_name))
-_define(operator.and_, _mask, _mask, ir.IRBuilder.and_)
-_define(operator.or_, _mask, _mask, ir.IRBuilder.or_)
+    _define(_symbol, _Lanes, _comparison(_name), compares=True)
+_define(operator.and_, _Mask, ir.IRBuilder.and_)
+_define(operator.or_, _Mask, ir.IRBuilder.or_)
 
 
 def _keep_rolled(builder: Any) -> None:
@@ -103,16 +125,22 @@ def _keep_rolled(builder: Any) -> None:
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
     _keep_rolled(builder)
-    view = context.make_array(kind)(context, builder, array)
+    view, vector = context.make_array(kind)(context, builder, array), _LANES_OF[kind.dtype].vector
     if context.enable_boundscheck:
-        cgutils.do_boundscheck(
-            context, builder, builder.add(index, index.type(LANES - 1)), view.nitems
-        )
-    return builder.bitcast(builder.gep(view.data, [index]), _FLOATS.as_pointer())
+        last = builder.add(index, index.type(vector.count - 1))
+        cgutils.do_boundscheck(context, builder, last, view.nitems)
+    return builder.bitcast(builder.gep(view.data, [index]), vector.as_pointer())
 
 
-def _is_vector(kind: Any) -> bool:
-    return (kind.dtype, kind.ndim, kind.layout) == (types.float64, 1, "C")
+def _lanes_in(array: Any) -> Any:
+    return _LANES_OF.get(array.dtype) if (array.ndim, array.layout) == (1, "C") else None
+
+
+@intrinsic
+def lane_count(_: Any, array: Any) -> Any:
+    """How many of an array's numbers make a vector."""
+    count = _lanes_in(array).vector.count
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
 
 
 @intrinsic
@@ -120,9 +148,11 @@ def load(_: Any, array: Any, start: Any) -> Any:
     """`array[start : start + LANES]`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, array, *args), align=8)
+        return builder.load(
+            _address(context, builder, array, *args), align=array.dtype.bitwidth // 8
+        )
 
-    return (_lanes(array, types.intp), emit) if _is_vector(array) else None
+    return (lanes(array, types.intp), emit) if (lanes := _lanes_in(array)) else None
 
 
 @intrinsic
@@ -131,48 +161,48 @@ def store(_: Any, array: Any, start: Any, value: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = _address(context, builder, array, *args[:2])
-        builder.store(_broadcast(builder, args[2]), address, align=8)
+        builder.store(_broadcast(builder, args[2], lanes), address, align=array.dtype.bitwidth // 8)
         return context.get_dummy_value()
 
-    return (types.void(array, types.intp, value), emit) if _is_vector(array) else None
-
-
-def _elementwise(result: Any, operation: Callable[..., Any], *kinds: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return operation(builder, *(_broadcast(builder, arg) for arg in args))
-
-    return result(*kinds), emit
+    return (types.void(array, types.intp, value), emit) if (lanes := _lanes_in(array)) else None
 
 
 @intrinsic
 def spread(_: Any, value: Any) -> Any:
-    """A float in every lane."""
-    return _elementwise(_lanes, lambda builder, a: a, types.float64)
+    """A double in every lane."""
+    return _DOUBLES(types.float64), _emitter(lambda builder, a: a, _DOUBLES)
+
+
+@intrinsic
+def zeros_like(_: Any, array: Any) -> Any:
+    """A vector of zeros, of the kind that the array holds."""
+    return _lanes_in(array)(array), lambda *_: ir.Constant(_lanes_in(array).vector, None)
 
 
 @intrinsic
 def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
-    return _elementwise(_lanes, ir.IRBuilder.select, mask, a, b)
+    (lanes,) = (one for one in _LANES_OF.values() if one.mask == mask)
+    return lanes(mask, a, b), _emitter(ir.IRBuilder.select, lanes)
 
 
 @intrinsic
 def minimum(_: Any, a: Any, b: Any) -> Any:
-    return _elementwise(_lanes, _extreme("<"), a, b)
+    return _common(a, b)(a, b), _emitter(_extreme("<"))
 
 
 @intrinsic
 def maximum(_: Any, a: Any, b: Any) -> Any:
-    return _elementwise(_lanes, _extreme(">"), a, b)
+    return _common(a, b)(a, b), _emitter(_extreme(">"))
 
 
 @intrinsic
 def magnitude(_: Any, a: Any) -> Any:
     def absolute(builder: Any, vector: Any) -> Any:
-        kind = ir.FunctionType(_FLOATS, [_FLOATS])
-        name = f"llvm.fabs.v{LANES}f64"
+        kind = ir.FunctionType(a.vector, [a.vector])
+        name = f"llvm.fabs.v{a.vector.count}{a.vector.element.intrinsic_name}"
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [vector])
 
-    return _elementwise(_lanes, absolute, _lanes)
+    return a(a), _emitter(absolute)
 
 
 def _reduction(operation: Callable[..., Any]) -> Any:
@@ -183,7 +213,7 @@ def _reduction(operation: Callable[..., Any]) -> Any:
             vector = operation(builder, low, high)
         return builder.extract_element(vector, _INDEX(0))
 
-    return _elementwise(types.float64, fold, _lanes)
+    return types.float64(_DOUBLES), _emitter(fold)
 
 
 @intrinsic
@@ -203,10 +233,10 @@ def largest(_: Any, a: Any) -> Any:
 
 @intrinsic
 def first(_: Any, mask: Any) -> Any:
-    """The first lane that is set, or LANES."""
+    """The first lane that is set, or the number of lanes."""
 
     def lowest_bit(builder: Any, bits: Any) -> Any:
-        count = builder.cttz(builder.bitcast(bits, ir.IntType(LANES)), ir.IntType(1)(0))
-        return builder.zext(count, ir.IntType(64))
+        number = builder.bitcast(bits, ir.IntType(mask.vector.count))
+        return builder.zext(builder.cttz(number, ir.IntType(1)(0)), ir.IntType(64))
 
-    return _elementwise(types.int64, lowest_bit, _mask)
+    return types.int64(mask), _emitter(lowest_bit)
