@@ -11,10 +11,18 @@ _NEGLIGIBLE_MASS = 1e-18
 
 @inlined
 def _expansion(mean: float, normal: float) -> float:
-    """The Cornish-Fisher series, as in Giles (2016)."""
+    """The Cornish-Fisher series, whose whole part is the count (Giles, 2016)."""
     root, square = math.sqrt(mean), normal * normal
-    series = root * normal + (2.0 + square) / 6.0 - normal * (2.0 + square) / (72.0 * root)
-    return float(math.floor(mean + series))
+    return mean + root * normal + (2.0 + square) / 6.0 - normal * (2.0 + square) / (72.0 * root)
+
+
+@inlined
+def _is_settled(mean: float, normal: float, series: float) -> bool:
+    """Whether Giles's bound on the error of the series leaves no doubt of its whole part."""
+    square = normal * normal
+    error = (1 / 40 + square / 80 + square * square / 160) / mean
+    fraction = series - math.floor(series)
+    return mean > 4.0 and square < 9.0 and series > 10.0 and error < fraction < 1.0 - error
 
 
 @inlined
@@ -37,7 +45,8 @@ def invert_poisson(means: Floats, cdf: Floats, mass: Floats, normals: Floats) ->
     """Overwrite `normals` (N, n) with counts. `cdf` and `mass` (n,) are those at the modes."""
     for row in normals:
         for i in range(len(means)):
-            if means[i] >= LARGE_MEAN:
-                row[i] = _expansion(means[i], row[i])
+            series = _expansion(means[i], row[i])
+            if means[i] >= LARGE_MEAN or _is_settled(means[i], row[i], series):
+                row[i] = math.floor(series)
             else:
                 row[i] = _walk(means[i], cdf[i], mass[i], row[i])
