@@ -126,15 +126,16 @@ class _UserSpectrum(Spectrum):
             given = self._function(energy.copy(), **values)
         if np.shape(given) not in ((), energy.shape) or np.iscomplexobj(given):
             raise ValueError("spectrum must give one real flux for each energy in an array")
-        flux = np.broadcast_to(np.asarray(given, dtype=float), energy.shape)
-        if not (valid := (flux >= 0) & (flux < np.inf)).all():
+        flux = np.full(energy.shape, given, dtype=float)
+        if not (flux.min() >= 0 and flux.max() < np.inf):
+            valid = (flux >= 0) & (flux < np.inf)
             i = int(np.argmin(valid))
             where = ", ".join(f"{k} = {v:g}" for k, v in values.items())
             raise ValueError(
                 f"spectrum returns {flux[i]} at the energy {energy[i]:g}, for {where}: it "
                 "must be finite and not negative everywhere within the bounds"
             )
-        return np.sum(flux.reshape(weights.shape) * weights, axis=1)
+        return np.einsum("ij,ij->i", flux.reshape(weights.shape), weights)
 
 
 def draw_energies(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..common import Floats, SolverError
-from ..solvers import BUDGET, RAY, Fit
+from ..solvers import BUDGET, RAY, Fit, Solver
 
 # A dual inequality that misses by less than this share of its terms is off by rounding only.
 _ROUNDING = 1e-9
@@ -19,6 +19,12 @@ class LinearBound(NamedTuple):
     constant: float
 
 
+class Proof(NamedTuple):
+    bound: LinearBound
+    multipliers: Floats  # of X's rows
+    miss: float  # the most by which a dual inequality fails
+
+
 def _support(coefficients: Floats, lower: Floats, upper: Floats) -> tuple[float, Floats]:
     """The greatest `coefficients @ v` over a box, without the unbounded terms; and those."""
     limits = np.where(coefficients > 0, upper, lower)
@@ -27,26 +33,29 @@ def _support(coefficients: Floats, lower: Floats, upper: Floats) -> tuple[float,
     return float(terms.sum() + 1e-15 * np.abs(terms).sum()), np.abs(coefficients) * ~finite
 
 
-def _certify(h: Floats, fit: Fit, margins: Floats) -> tuple[LinearBound, float] | None:
-    """The bound that an endpoint's multipliers prove, and the worst miss of a dual inequality."""
-    K, X, p = fit.solver.K, fit.solver.region, len(h)
-    of_rows, of_functional = fit.multipliers()
+def _certify(h: Floats, fit: Fit, margins: Floats) -> Proof | None:
+    """What an endpoint's multipliers prove."""
+    X, (of_rows, of_functional) = fit.solver.region, fit.multipliers()
     slope = -of_functional  # of half the chi-square in h'x
     if not slope > 0:
         return None
-    weights, multipliers = -fit.misfit / slope, of_rows / slope + margins[p:]
+    multipliers = of_rows / slope + margins[len(h) :]
     multipliers[np.isinf(np.where(multipliers > 0, X.row_upper, X.row_lower))] = 0.0
+    return _check(h, fit.solver, -fit.misfit / slope, multipliers)
 
-    constant, misses = _support(h - weights @ K - multipliers @ X.rows, X.lower, X.upper)
+
+def _check(h: Floats, solver: Solver, weights: Floats, multipliers: Floats) -> Proof | None:
+    X = solver.region
+    constant, misses = _support(h - weights @ solver.K - multipliers @ X.rows, X.lower, X.upper)
     constant += _support(multipliers, X.row_lower, X.row_upper)[0]
-    terms = np.abs(h) + fit.solver.norms * np.linalg.norm(weights)
+    terms = np.abs(h) + solver.norms * np.linalg.norm(weights)
     terms += np.abs(multipliers) @ np.abs(X.rows)
     if not np.all(misses <= _ROUNDING * terms + 1e-15 * np.abs(h).max()):
         return None
-    return LinearBound(weights, constant), float(misses.max())
+    return Proof(LinearBound(weights, constant), multipliers, float(misses.max()))
 
 
-def _proof(h: Floats, endpoint: Fit, margins: Floats) -> tuple[LinearBound, float] | None:
+def _proof(h: Floats, endpoint: Fit, margins: Floats) -> Proof | None:
     # Fitting again from the endpoint sheds the rounding error of the way there.
     fresh = endpoint.solver.fit(endpoint.y, endpoint.x, endpoint.pinned)
     return _certify(h, fresh, margins) or _certify(h, endpoint, margins)
@@ -71,18 +80,22 @@ def _centred_bound(pilot: Fit, h: Floats, radius: float) -> LinearBound | None:
         return LinearBound(np.zeros_like(pilot.y), move.value)
     if not (proof := _proof(h, move.fit, np.zeros(p + len(X.rows)))):
         raise SolverError("the weights of a linear interval fail their dual inequalities")
-    bound, miss = proof
+    bound, multipliers, miss = proof
     if not miss:
         return bound
 
-    # Repair: bound a functional that leans a little away from each one-sided constraint. For h
-    # itself those multipliers are then positive by a margin, which rounding cannot cross.
+    # Repair: lean a little away from each one-sided constraint. Its multiplier is then positive by
+    # a margin, which rounding cannot cross.
     outward = np.isfinite(X.all_upper) * 1.0 - np.isfinite(X.all_lower)
     outward[:p] *= pilot.solver.norms > 0
     margins = 1e3 * miss * outward
+    # If K's columns all point the same way, as a response's do, the weights themselves can lean.
+    leaned = _check(h, pilot.solver, bound.weights - pilot.solver.K @ margins[:p], multipliers)
+    if leaned and not leaned.miss:
+        return leaned.bound
     with suppress(SolverError):
         move = pilot.move(h - margins[:p] - margins[p:] @ X.rows, np.inf, radius**2)
         if move.status == BUDGET and (repaired := _proof(h, move.fit, margins)):
-            return repaired[0]
+            return repaired.bound
     # Along a ray that K does not see, or a hidden equality, there is no room for a margin.
     return bound
