@@ -55,16 +55,22 @@ def counts(height, background=25.0, p=40):
     return Case(problem, comb(p, height * background**0.5), signs(p))
 
 
-def counts_with_nuisances():
-    """Six nuisance parameters each move the background of five bins."""
-    effects = 1.5 * np.repeat(np.eye(6), 5, axis=0)
+def counts_with_nuisances(effects=None):
+    """By default, six nuisance parameters each move the background of five bins."""
+    effects = 1.5 * np.repeat(np.eye(6), 5, axis=0) if effects is None else effects
+    k = effects.shape[1]
     problem = fastsb.Problem(
-        np.block([[np.eye(30), effects], [np.zeros((6, 30)), np.eye(6)]]),
-        noise=fastsb.Poisson(auxiliary=fastsb.Gaussian(sigma=np.ones(6))),
-        constraints=Bounds(np.repeat([0, -np.inf], [30, 6]), np.inf),
-        background=np.repeat([25.0, 0.0], [30, 6]),
+        np.block([[np.eye(30), effects], [np.zeros((k, 30)), np.eye(k)]]),
+        noise=fastsb.Poisson(auxiliary=fastsb.Gaussian(sigma=np.ones(k))),
+        constraints=Bounds(np.repeat([0, -np.inf], [30, k]), np.inf),
+        background=np.repeat([25.0, 0.0], [30, k]),
     )
-    return Case(problem, np.pad(comb(30, 7.5), (0, 6)), np.pad(signs(30), (0, 6)))
+    return Case(problem, np.pad(comb(30, 7.5), (0, k)), np.pad(signs(30), (0, k)))
+
+
+def many_nuisances():
+    """Sixty of them add two thirds to the variance of each count."""
+    return counts_with_nuisances(np.random.default_rng(0).normal(scale=0.53, size=(30, 60)))
 
 
 def spikes(count, height):
@@ -138,6 +144,8 @@ HARD_TRUTHS = {
     "spread 1, 200 unknowns": partial(spread, 1, 200),
     "few counts": partial(counts, 1.5, 1.0),
     "counts with nuisances": counts_with_nuisances,
+    "many nuisances": many_nuisances,
+    "four events in all": partial(counts, 2.0, 0.15, 8),
     "one spike": partial(spikes, 1, 3),
     "five spikes": partial(spikes, 5, 2),
     "spikes among the zeros": spikes_among_the_zeros,

@@ -68,14 +68,16 @@ class Ascent:
         """Where the steps from each start lead, averaged over all but the first."""
         evaluator, region = self.evaluator, self.evaluator.region
         draws, stride = self.effort.screening * 2**round_, _STRIDE * _SHORTER**round_
-        paths = [[region.whitened(z) if one.target is None else one.target] for one, z in starts]
+        paths = [
+            [region.whitened(z) if one.aim.target is None else one.aim.target] for one, z in starts
+        ]
         for step in range(_STEPS):
             # Paths that meet go on as one.
             heads = {Candidate.near(path[-1]): path for path in paths}
             found = evaluator.evaluate(fit, list(heads), draws, streams[step])
             paths = [heads[one.candidate] for one in found]
             for path, one in zip(paths, found, strict=True):
-                gradient = one.gradient * region.sigma / (2 * evaluator.tail)
+                gradient = one.gradient * region.sigma
                 breadth = np.abs(gradient).sum() / (np.linalg.norm(gradient) or 1.0)
                 path.append(path[-1] + stride * breadth * gradient)
         return [Candidate.near(np.mean(path[2:], axis=0)) for path in paths]

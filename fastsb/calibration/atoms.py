@@ -13,6 +13,8 @@ import numpy as np
 from ..common import Floats, Streams
 from ..common.monte_carlo import Quantile, reaches
 from .candidates import Candidate, Evaluator
+from .sample import Sample
+from .splitting import RARE, least_to_split
 
 # Of the range of a smooth sample, the largest twentieth of the gaps hold about a quarter.
 _LARGEST_GAPS, _LUMPY = 0.05, 0.45
@@ -20,11 +22,11 @@ _LARGEST_GAPS, _LUMPY = 0.05, 0.45
 _REACH = 1.5
 _SLICES_PER_GAP = 8
 _BISECTIONS = 4
-_CLEAR = 3.0
 
 
-def atom_spacing(llr: Floats, tail: float, tie: float) -> float:
+def atom_spacing(sample: Sample, tie: float) -> float:
     """The widest gap between draws of the llr around their quantile; zero if they are smooth."""
+    llr, tail = sample.around_quantile()
     ordered = np.sort(llr)
     first, last = max(1 - 2 * tail, (1 - tail) / 2), 1 - tail / 4
     window = ordered[round(first * len(ordered)) : round(last * len(ordered))]
@@ -74,14 +76,13 @@ class Sweep:
         evaluator, tail = self.evaluator, self.evaluator.tail
         here = evaluator.region.observation.endpoint(evaluator.h, self.sign, root**2)
         observed = here.increase - self.margin
-        few = max(self.draws // 8, math.ceil(1 / min(tail, 1 - tail)))
-        doubt = _CLEAR * math.sqrt(tail * (1 - tail) / few)
+        least = least_to_split(tail) if tail < RARE else math.ceil(1 / min(tail, 1 - tail))
+        few = max(self.draws // 8, least)
         for _, truth in evaluator.place(here.fit, self.candidates):
-            excess = np.mean(reaches(evaluator.sample(truth, few, self.streams), observed)) - tail
-            if excess > doubt:
+            verdict = evaluator.sample(truth, few, self.streams).verdict(observed)
+            if verdict == 0:
+                quantile = evaluator.sample(truth, self.draws, self.streams).quantile()
+                verdict = reaches(quantile.value, observed)
+            if verdict > 0:
                 return truth
-            if excess > -doubt:
-                quantile = evaluator.quantile(evaluator.sample(truth, self.draws, self.streams))
-                if reaches(quantile.value, observed):
-                    return truth
         return None

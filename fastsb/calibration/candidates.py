@@ -6,19 +6,26 @@ and jumps to the point of the slice that lies farthest in that direction.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from ..common import Floats, Streams
-from ..common.monte_carlo import Quantile, estimate_quantile
-from ..likelihoods import BergerBoosSet, Likelihood, Optimum
-from .quantile import draw_blocks, draw_llr
+from ..common.monte_carlo import Quantile
+from ..likelihoods import Aim, BergerBoosSet, Likelihood, Optimum
+from .quantile import draw_sample
+from .sample import Sample
+from .scores import scores_at, toys_behind_score
+from .splitting import RARE, least_to_split, relative_variance
+from .toys import Toys
 
 _MOMENTUM = 0.5
 # Problems whose fit takes under so many operations get twice the draws, and under half, four times.
 _SMALL_FIT = 156_250
+# A critical value rests on so many toys beyond it, or on weighted ones that are worth as much.
+_BEYOND = 100
+_MOST_WEIGHTED = 40_000
 
 
 @dataclass(frozen=True)
@@ -26,47 +33,39 @@ class Effort:
     """How much to draw. It depends on the problem and the level, never on the clock."""
 
     screening: int  # draws for a first look at a truth
+    comparison: int  # draws that decide between a few truths
     final: int  # fresh draws for a critical value
 
     @classmethod
     def default(cls, model: Likelihood, tail: float, final: int | None) -> "Effort":
-        rare = min(tail, 1 - tail)
         factor = 2 ** int(np.clip(1 + np.log2(_SMALL_FIT / model.fit_cost), 0, 2))
+        if tail < RARE:
+            weighted = min(round(_BEYOND * relative_variance(tail)), _MOST_WEIGHTED)
+            return cls(32 * factor, 256 * factor, final or weighted)
+        rare = min(tail, 1 - tail)
         screening = max(32 * factor, math.ceil(5 / rare))
-        return cls(screening, final or max(2000 * factor, math.ceil(100 / rare)))
-
-    @property
-    def comparison(self) -> int:
-        """Draws that decide between a few truths."""
-        return max(4 * self.screening, self.final // 8, 256)
+        final = final or max(2000 * factor, math.ceil(_BEYOND / rare))
+        return cls(screening, max(4 * screening, final // 8, 256), final)
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """A recipe for a truth in any slice: the farthest along `direction`, or else the fit.
+    """A recipe for a truth in any slice."""
 
-    One with a `target` takes the point whose whitened means lie nearest to that.
-    """
-
-    direction: Floats
+    aim: Aim
     momentum: float = 0.0  # a start forgets its arbitrary direction at the first jump
-    face: Floats | None = None  # a point whose active constraints to keep, where B allows
-    target: Floats | None = None
+    known: tuple[Optimum, Floats] | None = None  # its truth in the slice of one constrained fit
 
     @classmethod
     def near(cls, target: Floats) -> "Candidate":
-        return cls(np.zeros_like(target), target=target)
-
-    def truth_in(self, region: BergerBoosSet, fit: Optimum) -> Floats:
-        if self.target is None:
-            return region.farthest_in_slice(fit, self.direction, self.face)
-        return region.nearest_in_slice(fit, self.target)
+        return cls(Aim(np.zeros_like(target), target=target))
 
 
 class Evaluation(NamedTuple):
-    """What some draws showed at a candidate's truth."""
+    """What some draws showed at a candidate's truth, in the slice of a constrained fit."""
 
     candidate: Candidate
+    fit: Optimum
     truth: Floats
     quantile: Quantile
     score: float  # a smoothed quantile, steadier for comparisons
@@ -74,35 +73,37 @@ class Evaluation(NamedTuple):
 
     def staying(self) -> Candidate:
         """The same kind of truth in another slice, where the direction alone may lead elsewhere."""
-        if self.candidate.direction.any():
-            return replace(self.candidate, face=self.truth)
-        return self.candidate
+        aim = self.candidate.aim
+        aim = aim._replace(face=self.truth) if aim.direction.any() else aim
+        return Candidate(aim, self.candidate.momentum, (self.fit, self.truth))
 
     def jumping(self) -> Candidate:
         """The candidate that follows the gradient."""
         if not self.gradient.any():
             return self.candidate
-        kept = self.candidate.momentum * self.candidate.direction
-        return Candidate(kept + self.gradient, _MOMENTUM)
+        kept = self.candidate.momentum * self.candidate.aim.direction
+        return Candidate(Aim(kept + self.gradient), _MOMENTUM)
 
 
 class Evaluator:
     """Estimates the quantile of one functional's llr at truths in B, and counts the draws."""
 
-    def __init__(self, region: BergerBoosSet, h: Floats, tail: float) -> None:
-        self.region, self.h, self.tail = region, h, tail
-        self.model, self.pool = region.observation.model, region.observation.pool
-        self.draws = 0
+    def __init__(self, region: BergerBoosSet, toys: Toys, tail: float) -> None:
+        self.region, self.toys, self.tail = region, toys, tail
+        self.model, self.h, self.draws = toys.model, toys.h, 0
 
     @property
     def constrained_fit(self) -> Candidate:
-        return Candidate(np.zeros(len(self.model.K)))
+        return Candidate(Aim(np.zeros(len(self.model.K))))
 
     def place(self, fit: Optimum, candidates: list[Candidate]) -> list[tuple[Candidate, Floats]]:
         """The candidates' truths in the slice of a constrained fit. Of equal ones, the first."""
-        truths = self.pool.map(lambda one: one.truth_in(self.region, fit), candidates)
+        found = {one: one.known[1] for one in candidates if one.known and one.known[0] is fit}
+        new = [one for one in candidates if one not in found]
+        found.update(zip(new, self.region.in_slice(fit, [one.aim for one in new]), strict=True))
+        truths = [found[one] for one in candidates]
         distinct: dict[bytes, tuple[Candidate, Floats]] = {}
-        keys = np.round(self.model.image(np.array(truths) - fit.x), 6) + 0.0
+        keys = np.round(self.region.whitened(np.array(truths) - fit.x), 2) + 0.0
         for key, candidate, z in zip(keys, candidates, truths, strict=True):
             distinct.setdefault(key.tobytes(), (candidate, z))
         return list(distinct.values())
@@ -111,34 +112,23 @@ class Evaluator:
         self, fit: Optimum, candidates: list[Candidate], draws: int, streams: Streams
     ) -> list[Evaluation]:
         """The candidates in the slice of a constrained fit, on the same noise. Best first."""
-        model, pool, placed = self.model, self.pool, self.place(fit, candidates)
-        nulls = pool.map(lambda pair: model.null(pair[1], self.h, pool), placed)
-        # Each block picks its own larger draws, so that no gradients need be stored.
-        drawn = draw_blocks(model, nulls, draws, streams, pool)
-        blocks = [[(llr, self._gradient(llr, shifts)) for llr, shifts in own] for own in drawn]
-        found = []
-        for (candidate, z), *own in zip(placed, *blocks, strict=True):
-            samples, gradients = zip(*own, strict=True)
-            llr, gradient = np.concatenate(samples), np.sum(gradients, axis=0) / draws
-            found.append(Evaluation(candidate, z, self.quantile(llr), self._score(llr), gradient))
-        self.draws += draws * len(found)
+        placed = self.place(fit, candidates)
+        scores = scores_at(self.toys, [z for _, z in placed], self.tail, draws, streams)
+        self.draws += toys_behind_score(self.tail, draws) * len(placed)
+        found = (
+            Evaluation(one, fit, z, *own) for (one, z), own in zip(placed, scores, strict=True)
+        )
         return sorted(found, key=lambda one: -one.score)
 
-    def sample(self, truth: Floats, draws: int, streams: Streams) -> Floats:
-        """Draws of the llr at one truth."""
-        self.draws += draws
-        return draw_llr(self.model, truth, self.h, draws, streams, self.pool)
+    def estimate(self, found: Evaluation, draws: int, streams: Streams) -> Quantile:
+        """A rough quantile at an evaluated truth. The score of a rare tail can be far below it."""
+        if self.tail >= RARE:
+            return found.quantile
+        draws = max(draws, least_to_split(self.tail))
+        return self.sample(found.truth, draws, streams).rough_quantile()
 
-    def quantile(self, llr: Floats) -> Quantile:
-        return estimate_quantile(llr, 1 - self.tail)
-
-    def _gradient(self, llr: Floats, shifts: Floats) -> Floats:
-        """The summed gradients of sqrt(llr) over the draws around and beyond the quantile."""
-        top = np.argsort(-llr)[: max(round(2 * self.tail * len(llr)), 2)]
-        top = top[llr[top] > self.model.tie]
-        return llr[top] ** -0.5 @ shifts[top]
-
-    def _score(self, llr: Floats) -> float:
-        level, half_width = 1 - self.tail, 0.8 * min(self.tail, 1 - self.tail)
-        first, last = (round(len(llr) * (level + side * half_width)) for side in (-1, 1))
-        return float(np.mean(np.sqrt(np.sort(llr)[first : last + 1])) ** 2)
+    def sample(self, truth: Floats, draws: int, streams: Streams) -> Sample:
+        """Fresh toys at one truth."""
+        sample = draw_sample(self.toys, truth, self.tail, draws, streams)
+        self.draws += sample.draws
+        return sample

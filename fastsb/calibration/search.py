@@ -13,6 +13,7 @@ A slice of B on one side of the best fit is known here by its observed llr.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -20,19 +21,22 @@ import numpy as np
 
 from ..common import Floats, Streams
 from ..common.monte_carlo import Quantile
-from ..likelihoods import BergerBoosSet, Optimum
+from ..likelihoods import Aim, BergerBoosSet, Optimum
 from ..solvers import BUDGET, RAY, Move
 from .ascent import Ascent, Maximum
 from .atoms import Sweep, atom_spacing
 from .candidates import Candidate, Effort, Evaluation, Evaluator
 from .quantile import NOT_NEEDED, End
+from .sample import CLEAR, RoughToysError, Sample
+from .scores import toys_behind_score
+from .toys import Toys
 
 SIDES = {"low": -1, "high": 1}
 STARTS = 10
-# Monte Carlo standard deviations that make a verdict clear.
-_CLEAR = 3.0
 # Each slice of the scan has this share of the llr of the one before.
 _SCAN_RATIO = 0.5
+# The shares by which the llr of a slice may be off, in the scan and in the check for a wall.
+_SCAN_SLACK, _WALL_SLACK = 0.1, 0.01
 # A race goes on beyond its rounds for as long as a jump gains this factor.
 _ROUNDS, _MOST_ROUNDS, _GAIN = 4, 12, 1.01
 # A race is run again at an llr this many times larger or smaller, or if its winner falls this far.
@@ -49,10 +53,11 @@ _OVERLOOKED = 2.0
 _GLOBAL_SLICES = 9
 
 
-def planned_draws(effort: Effort, starts: int, sliced: bool) -> int:
+def planned_draws(effort: Effort, tail: float, starts: int, sliced: bool) -> int:
     """About how many draws one functional takes."""
     slices = 2 if sliced else 6 + _GLOBAL_SLICES
-    return slices * effort.screening * (_ROUNDS * starts + 90) + 3 * effort.final
+    searching = slices * toys_behind_score(tail, effort.screening) * (_ROUNDS * starts + 100)
+    return searching + 2 * effort.final
 
 
 class Scan(NamedTuple):
@@ -75,7 +80,7 @@ class Calibration(NamedTuple):
 
     critical: Quantile
     truth: Floats
-    sample: Floats
+    sample: Sample
     maximum: Maximum
 
 
@@ -108,24 +113,35 @@ class Bracket:
         return evidence._replace(critical=Quantile(self.rejected, evidence.critical.error))
 
 
+def run_search(
+    job: Callable[["Search"], End],
+    region: BergerBoosSet,
+    h: Floats,
+    tail: float,
+    effort: Effort,
+    directions: Floats,
+    streams: Streams,
+) -> End:
+    """Search with rough toys. If an exact fit contradicts one, search again with exact ones."""
+    toys = Toys.rough(region.observation.model, h, region.observation.pool, tail)
+    try:
+        return job(Search(Evaluator(region, toys, tail), effort, directions, streams))
+    except RoughToysError:
+        return job(Search(Evaluator(region, toys.exact(), tail), effort, directions, streams))
+
+
 class Search:
     """The search for one functional, on one side or over all of B."""
 
     def __init__(
-        self,
-        region: BergerBoosSet,
-        h: Floats,
-        tail: float,
-        effort: Effort,
-        directions: Floats,
-        streams: Streams,
+        self, evaluator: Evaluator, effort: Effort, directions: Floats, streams: Streams
     ) -> None:
-        self.region, self.observation, self.h = region, region.observation, h
-        self.effort, self.streams, self.evaluator = effort, streams, Evaluator(region, h, tail)
+        self.region, self.observation = evaluator.region, evaluator.region.observation
+        self.evaluator, self.h, self.effort, self.streams = evaluator, evaluator.h, effort, streams
         self.ascent = Ascent(self.evaluator, effort)
-        self.starts = [Candidate(direction) for direction in directions]
+        self.starts = [Candidate(Aim(direction)) for direction in directions]
         self.tie = self.observation.model.tie
-        self.ceiling = self.observation.model.largest_quantile(tail)
+        self.ceiling = self.observation.model.largest_quantile(evaluator.tail)
 
     def end(self, sign: float) -> End:
         """The lower (-1) or upper (+1) end of the sliced interval."""
@@ -133,7 +149,7 @@ class Search:
         if outermost.status == RAY or outermost.increase <= 2 * self.tie:
             return End(outermost.value, NOT_NEEDED)  # accepted whatever the quantile
         scan = self._scan(sign, outermost.increase)
-        winners = self._race(self._slice(sign, scan.llr).fit, scan.candidates)
+        winners = self._race(self._slice(sign, scan.llr, _SCAN_SLACK).fit, scan.candidates)
         found = self._solve_for_end(sign, scan.llr, winners)
         found = self._check_behind_wall(sign, found, scan.largest_quantile)
         if self.observation.model.is_discrete:
@@ -161,8 +177,8 @@ class Search:
         critical = self._calibrate(best.truth, maximum).critical
         return End(math.nan, critical, best.truth, self.evaluator.draws, maximum.margin)
 
-    def _slice(self, sign: float, llr: float) -> Move[Any]:
-        return self.observation.endpoint(self.h, sign, llr)
+    def _slice(self, sign: float, llr: float, slack: float = 0.0) -> Move[Any]:
+        return self.observation.endpoint(self.h, sign, llr, slack)
 
     def _scan(self, sign: float, llr: float) -> Scan:
         """Walk inward until the quantile comes near the llr.
@@ -171,7 +187,7 @@ class Search:
         """
         candidate, seen = self.evaluator.constrained_fit, []
         for step in range(_MOST_SLICES):
-            fit, streams = self._slice(sign, llr).fit, self.streams["scan"][step]
+            fit, streams = self._slice(sign, llr, _SCAN_SLACK).fit, self.streams["scan"][step]
             seen += self.evaluator.evaluate(fit, [candidate], self.effort.screening, streams)
             candidate = seen[-1].jumping()
             if seen[-1].quantile.value >= _SCAN_RATIO * llr:
@@ -204,10 +220,13 @@ class Search:
         draws, streams = self.effort.comparison, self.streams["choice"]
         return self.evaluator.evaluate(fit, candidates, draws, streams)[0]
 
+    def _estimate(self, found: Evaluation) -> Quantile:
+        return self.evaluator.estimate(found, self.effort.final // 8, self.streams["estimate"])
+
     def _calibrate(self, truth: Floats, maximum: Maximum) -> Calibration:
         """A critical value, from draws that played no part in choosing the truth."""
         sample = self.evaluator.sample(truth, self.effort.final, self.streams["fresh"])
-        value, error = self.evaluator.quantile(sample)
+        value, error = sample.quantile()
         return Calibration(Quantile(value + maximum.margin, error), truth, sample, maximum)
 
     def _solve_for_end(
@@ -219,9 +238,11 @@ class Search:
         for step in range(_MOST_SLICES):
             here = self._slice(sign, llr)
             progress = self._follow(here, progress, step)
-            if step < _ROUGH_SLICES and not self._is_the_end(here, progress.best.quantile):
-                llr = progress.best.quantile.value
-                continue
+            if step < _ROUGH_SLICES:
+                rough = self._estimate(progress.best)
+                if not self._is_the_end(here, rough):
+                    llr = rough.value
+                    continue
             found = self._calibrate(progress.best.truth, progress.maximum)
             if self._is_the_end(here, found.critical):
                 return found
@@ -259,7 +280,7 @@ class Search:
         """Whether the end lies in this slice, as far as the draws can tell."""
         if here.status != BUDGET and quantile.value >= here.increase:  # X goes no farther
             return True
-        return abs(quantile.value - here.increase) <= _CLEAR * quantile.error + 2 * self.tie
+        return abs(quantile.value - here.increase) <= CLEAR * quantile.error + 2 * self.tie
 
     def _check_behind_wall(self, sign: float, found: Calibration, scanned: float) -> Calibration:
         """Near a wall the quantile can grow faster than the llr, and accept mu a second time.
@@ -270,7 +291,7 @@ class Search:
         if (behind := self._behind_wall(sign, llr, max(llr, _OVERLOOKED * scanned))) is None:
             return found
         best = self.ascent.climb(behind.fit, found.maximum.best[0], self.streams["wall"]).best
-        if best[0].score <= llr + _CLEAR * error:
+        if max(best[0].score, self._estimate(best[0]).value) <= llr + CLEAR * error:
             return found
         farther = self._solve_for_end(sign, behind.increase, best)
         return max(found, farther, key=lambda one: one.critical.value)
@@ -280,7 +301,7 @@ class Search:
 
         def with_pace(at: float) -> tuple[Move[Any], float]:
             """The pace of h'x is the same everywhere if the llr is quadratic."""
-            before, here = self._slice(sign, 0.9 * at), self._slice(sign, at)
+            before, here = (self._slice(sign, share * at, _WALL_SLACK) for share in (0.9, 1.0))
             return here, abs(here.value - before.value) / math.sqrt(at)
 
         llr = max(llr, self.tie)
@@ -295,7 +316,7 @@ class Search:
     def _outermost_atom(self, sign: float, found: Calibration, limit: float) -> Calibration:
         """The last accepted step of the llr up to `limit`, if it comes in steps."""
         evaluator, (best, margin) = self.evaluator, found.maximum
-        if not (gap := atom_spacing(found.sample, evaluator.tail, self.tie)):
+        if not (gap := atom_spacing(found.sample, self.tie)):
             return found
         candidates = [evaluator.constrained_fit, *(one.staying() for one in best)]
         sweep = Sweep(evaluator, sign, candidates, margin, self.effort.final, self.streams["fresh"])

@@ -7,9 +7,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..common import Floats, Streams, spans
-from ..common.monte_carlo import Quantile, estimate_quantile, simulate
+from ..common.monte_carlo import Quantile, simulate
 from ..likelihoods import BergerBoosSet, Observation
-from .quantile import NOT_NEEDED, End, draw_llr
+from .quantile import NOT_NEEDED, End, quantile_at
 
 
 def quantile_parameters(regressor: Any) -> list[str]:
@@ -38,8 +38,8 @@ def simulated_quantiles(
     pool.begin("drawing", len(points) * len(H) * draws)
 
     def at(z: Floats) -> list[Quantile]:
-        samples = (draw_llr(model, z, h, draws, streams["toys"], pool) for h in H)
-        return [estimate_quantile(llr, level) for llr in samples]
+        given = 1 - level, draws, streams["toys"], pool
+        return [quantile_at(model, z, h, *given, independent=True) for h in H]
 
     return np.moveaxis(np.array(pool.branch(at, points)), -1, 0)
 
@@ -63,7 +63,6 @@ def predicted_quantiles(
     waiting, width = iter(training), model.normals_per_toy
 
     def toys(generator: np.random.Generator, count: int) -> Floats:
-        pool.advance(count)
         truths = np.array(list(islice(waiting, count)))
         return model.llr_at(truths, H, generator.standard_normal((count, width)), pool)
 

@@ -14,7 +14,7 @@ from tqdm import tqdm
 from ..common import SolverError
 from ..common.reporting import printable
 from ..common.version import __version__
-from . import gof, intervals, studies, unfold
+from . import ahead, gof, intervals, studies, unfold
 
 
 @click.group(
@@ -25,6 +25,7 @@ from . import gof, intervals, studies, unfold
         studies.study,
         unfold.unfold_files,
         gof.gof,
+        ahead.compile_all,
     ],
     context_settings={"show_default": True},
 )

@@ -42,7 +42,7 @@ def example(name: str, as_json: bool, plot: Path | None, **options: Any) -> None
     y, truth = chosen.simulate(seed), chosen.truth
     find = partial(intervals.interval, chosen.problem, y, chosen.h, **options)
     results = {method: find(method=method) for method in ("adaosb", "osb", "ssb")}
-    check = _model_check(chosen.problem, y, seed, options["workers"])
+    check = _model_check(chosen.problem, y, seed, options)
     if as_json:
         report = {"example": name, "truth": truth, "seed": seed, "y": y, "check": check}
         click.echo(json.dumps(to_plain(report | {"results": results})))
@@ -56,10 +56,10 @@ def example(name: str, as_json: bool, plot: Path | None, **options: Any) -> None
     click.echo(Table(body, ["method", *HEADERS, "covers"]).render())
 
 
-def _model_check(problem: Problem, y: Floats, seed: int, workers: int | None) -> Any:
+def _model_check(problem: Problem, y: Floats, seed: int, options: dict[str, Any]) -> Any:
     from ..gof import check
 
-    return check(problem, y, rng=seed, workers=workers)
+    return check(problem, y, rng=seed, workers=options["workers"], progress=options["progress"])
 
 
 def _companion(
@@ -95,6 +95,6 @@ def interval(method: str, as_json: bool, **options: Any) -> None:
     result = intervals.interval(problem, arrays["y"], arrays["h"], method=chosen, **options)
     if not model_of(problem).has_likelihood:  # and so no scale to check a fit against
         return show(result.to_dict() if as_json else str(result), readings)
-    check = _model_check(problem, arrays["y"], result.seed, options["workers"])
+    check = _model_check(problem, arrays["y"], result.seed, options)
     report = result.to_dict() | {"check": check.to_dict()}
     show(report if as_json else f"{check.verdict}\n{result}", readings)

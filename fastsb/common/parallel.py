@@ -7,18 +7,19 @@ calls, depending on the threading layer.
 import math
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import scipy.linalg  # noqa: F401  loads SciPy's BLAS, so that the controller finds it
 from threadpoolctl import ThreadpoolController
 
-from .arrays import Ints
+from .arrays import Floats, Ints
 from .validation import as_count
 
 Item = TypeVar("Item")
@@ -29,6 +30,8 @@ TASK_OPERATIONS = 2e7
 _MOST_IN_TASK = 2048
 _POLL_SECONDS = 0.1
 _SECONDS_BEFORE_PROGRESS = 1.0
+# Of one core in a dense factorisation. It only serves to guess the time that one will take.
+_OPERATIONS_PER_SECOND = 4e9
 
 
 def default_workers() -> int:
@@ -109,6 +112,20 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_single_threaded_blas.after_fork)
 
 
+class Stage(NamedTuple):
+    """Work of about `planned` units. Or it cannot be counted, and should take about `seconds`."""
+
+    name: str
+    planned: int = 0
+    seconds: float = 0.0
+    started: float = 0.0
+
+    def share_and_seconds_left(self, done: int) -> tuple[float, float]:
+        elapsed = time.monotonic() - self.started
+        share = min(done / self.planned if self.planned else elapsed / (self.seconds or 1), 0.99)
+        return share, elapsed * (1 - share) / share if share else math.inf
+
+
 class Pool:
     """The workers of one call, with its stop flag and its progress."""
 
@@ -116,7 +133,7 @@ class Pool:
         self.workers = workers
         # Kernels poll this, so it has a cache line to itself.
         self.stop = np.zeros(17, dtype=np.int64)[8:9] if stop is None else stop
-        self.stage, self.planned, self.done = "", 0, 0
+        self.stage, self.done = Stage(""), 0
         self._lock = threading.Lock()
         self._branching = 0
         self._errors: list[BaseException] = []
@@ -128,6 +145,16 @@ class Pool:
         # Hand-overs cost time, so ask for help only from workers that no branch keeps busy.
         idle = self.workers - max(self._branching, 1)
         return self._run_all(self._leaves, idle, task, list(items))
+
+    def map_spans(self, task: Callable[[slice], Floats], total: int, size: int) -> Floats:
+        """`map` over so many items, `size` at a time. Their results are joined, and counted."""
+
+        def counted(span: slice) -> Floats:
+            values = task(span)
+            self.advance(span.stop - span.start)
+            return values
+
+        return np.concatenate(self.map(counted, spans(total, size)))
 
     def branch(self, task: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
         """Run long tasks side by side, which leave their heavy work to `map`."""
@@ -149,7 +176,11 @@ class Pool:
 
     def begin(self, stage: str, planned: int) -> None:
         """Start the progress bar on a new stage of about `planned` units of work."""
-        self.stage, self.planned, self.done = stage, planned, 0
+        self.stage, self.done = Stage(stage, planned, started=time.monotonic()), 0
+
+    def expect(self, stage: str, operations: float) -> None:
+        """The same for work that cannot say how far it is, such as a factorisation."""
+        self.stage = Stage(stage, 0, operations / _OPERATIONS_PER_SECOND, time.monotonic())
 
     def advance(self, units: int) -> None:
         with self._lock:
@@ -204,14 +235,18 @@ def _progress_bar(pool: Pool, progress: bool | None) -> Iterator[Callable[[], No
 
     hidden = None if progress is None else not progress  # None: shown on a terminal only
     delay = 0.0 if progress else _SECONDS_BEFORE_PROGRESS
-    layout = "{desc} {percentage:3.0f}% |{bar}| {elapsed}"
+    layout = "{desc} {percentage:3.0f}% |{bar}| {elapsed}{postfix}"
     with tqdm(
         total=1, disable=hidden, delay=delay, leave=False, miniters=0, bar_format=layout
     ) as bar:
 
         def redraw() -> None:
-            bar.set_description_str(pool.stage, refresh=False)
-            bar.update(min(pool.done / max(pool.planned, 1), 0.99) - bar.n)
+            share, left = (stage := pool.stage).share_and_seconds_left(pool.done)
+            to_go = f"about {tqdm.format_interval(math.ceil(left))} to go" if share else ""
+            bar.set_description_str(stage.name, refresh=False)
+            bar.set_postfix_str(to_go, refresh=False)
+            bar.n = share
+            bar.update(0)
 
         yield redraw
 
@@ -225,7 +260,7 @@ def run(job: Callable[[Pool], Value], workers: int | None, progress: bool | None
             redraw = None
             future = host.submit(pool._host, job)
             while not wait([future], _POLL_SECONDS).done:
-                if progress is not False and pool.stage:
+                if progress is not False and pool.stage.name:
                     redraw = redraw or stack.enter_context(_progress_bar(pool, progress))
                     redraw()
             return future.result()

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common import Floats, check_size
+from ..common import Floats, Ints, check_size
 from ..solvers import Polyhedron
 from ..solvers.linear_programs import feasible_point
 from .coordinates import Coordinates, MeanCoordinates
@@ -21,6 +21,12 @@ class FeasibleSet:
     coordinates: Coordinates
     region: Polyhedron
     start: Floats
+    floors: Ints  # which of the noise model's floors the region's last rows are
+
+    @property
+    def without_floors(self) -> Polyhedron:
+        X, own = self.region, slice(len(self.region.rows) - len(self.floors))
+        return Polyhedron(X.lower, X.upper, X.rows[own], X.row_lower[own], X.row_upper[own])
 
     def locate(self, x: Floats) -> Floats:
         """The coordinates of a user's x, moved into the set if it lies a hair outside."""
@@ -46,8 +52,8 @@ class FeasibleSet:
         return x if np.array_equal(z, self.coordinates.from_x(x)) else self.coordinates.to_x(z)
 
 
-def _simplify(rows: Floats, limits: Floats) -> Polyhedron:
-    """Turn rows with one entry into bounds, and drop the rows that the bounds imply."""
+def _simplify(rows: Floats, limits: Floats) -> tuple[Polyhedron, Ints]:
+    """Turn rows with one entry into bounds, and drop those that bounds imply. Says which stay."""
     entries = np.count_nonzero(rows, axis=1)
     if np.any((entries == 0) & ((limits[0] > 0) | (limits[1] < 0))):
         raise ValueError(f"{NO_X}: a row of zeros has limits that leave out zero")
@@ -66,7 +72,8 @@ def _simplify(rows: Floats, limits: Floats) -> Polyhedron:
     least = np.sum(rows * np.where(rows > 0, lower, np.where(rows < 0, upper, 0.0)), axis=1)
     most = np.sum(rows * np.where(rows > 0, upper, np.where(rows < 0, lower, 0.0)), axis=1)
     needed = (least < limits[0]) | (most > limits[1])
-    return Polyhedron(lower, upper, rows[needed], *limits[:, needed])
+    kept = np.flatnonzero(entries > 1)[needed]
+    return Polyhedron(lower, upper, rows[needed], *limits[:, needed]), kept
 
 
 def feasible_set(
@@ -88,12 +95,14 @@ def feasible_set(
             coordinates, blocks = MeanCoordinates.of(K), []
         blocks.append((floors[0], np.array([floors[1], np.full(len(floors[1]), np.inf)])))
     rows = np.concatenate([coordinates.rows(rows) for rows, _ in blocks])
-    region = _simplify(rows, np.concatenate([limits for _, limits in blocks], axis=1))
+    region, kept = _simplify(rows, np.concatenate([limits for _, limits in blocks], axis=1))
     check_size("the matrix of all constraints", region.rows.shape)
     coordinates = coordinates.scaled_for(K, region.rows)
     if (start := _start(region, np.asarray(coordinates.scale))) is None:
         raise ValueError(f"{NO_X}: they contradict each other")
-    return FeasibleSet(coordinates, region.rescaled(coordinates.scale), start)
+    stated = len(rows) - (len(floors[0]) if floors else 0)
+    region = region.rescaled(coordinates.scale)
+    return FeasibleSet(coordinates, region, start, kept[kept >= stated] - stated)
 
 
 def _start(region: Polyhedron, scale: Floats) -> Floats | None:

@@ -104,6 +104,7 @@ def check(
     draws: int | None = None,
     rng: Seed = None,
     workers: int | None = None,
+    progress: bool | None = None,
 ) -> Check:
     """Test the forward model of a problem on its data, and find the bins where it fails.
 
@@ -126,6 +127,8 @@ def check(
         The source of the random numbers. With None, a seed is drawn.
     workers : int
         The number of threads. None stands for all cores. The answer does not depend on it.
+    progress : bool
+        Whether to show a progress bar. None shows one on a terminal, once the work takes a second.
 
     Returns
     -------
@@ -160,6 +163,7 @@ def check(
     penalty = penalty_of("aic", len(y))
 
     def job(pool: Pool) -> Check:
+        pool.expect("checking", model.first_fit_cost)
         found = findings(model.observe(y, pool), order, penalty, draws, streams)
         geometry, tests, directions, reference = found
         terms = geometry.residuals @ directions
@@ -183,4 +187,4 @@ def check(
             ),
         )
 
-    return run(job, workers)
+    return run(job, workers, progress)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common import Floats, Ints, as_choice, run
+from ..common import Floats, Ints, Pool, as_choice, run
 from ..common.validation import check_unknowns
 from ..common.wide_bins import wide_bins
 from ..likelihoods import Noise, Poisson
@@ -24,6 +24,7 @@ from .uncertainties import OFF, SHAPE, STATISTICS, Uncertainties, reweight_to_da
 
 # To save fewer parameters than this, it is not worth trying a problem without them.
 _MANY = 12
+_FACTORISATIONS = 20  # about what building a problem costs, for a progress bar
 _INDEPENDENT = (
     "The errors of the response's entries are taken as independent, which errs on the long side. "
     "Their correlations would need too many parameters, or gain too little."
@@ -100,10 +101,17 @@ class Analysis:
         self.empty_bins = np.argwhere(empty.reshape(self.true_shape, order="F"))
         self.notes = self._notes()
 
-    def build(self, measurement: Measurement, *, correct_shape: bool = True) -> UnfoldingProblem:
+    def build(
+        self, measurement: Measurement, *, correct_shape: bool = True, progress: bool | None = False
+    ) -> UnfoldingProblem:
         """Without `correct_shape`, the shape within true bins adds its errors, and K stays."""
+
+        def job(pool: Pool) -> UnfoldingProblem:
+            pool.expect("building", _FACTORISATIONS * self.K.size * max(self.K.shape))
+            return self._build(measurement, correct_shape)
+
         # On one thread, so that the problem's last digits do not depend on the machine's cores.
-        return run(lambda _: self._build(measurement, correct_shape), workers=1)
+        return run(job, 1, progress)
 
     def _build(self, measurement: Measurement, correct_shape: bool) -> UnfoldingProblem:
         y, cov = measurement.values, measurement.cov
@@ -135,6 +143,7 @@ class Analysis:
                 constraints=allowed,
                 background=self.background[rows],
                 nuisances=nuisances,
+                progress=False,
             )
             return UnfoldingProblem(problem, y[rows], scale, sources, rows, notes + more, misfit)
 

@@ -154,7 +154,7 @@ def unfold(
         bins=bins,
         constraints=constraints,
     )
-    built = analysis.build(read_measurement(analysis.inputs, cov))
+    built = analysis.build(read_measurement(analysis.inputs, cov), progress=progress)
     built.problem._data(built.y)  # before any fit
     built = _simplest(built, analysis.H, workers)
     each, method = _level_of_each(level, method, simultaneous, len(analysis.H))
@@ -247,7 +247,7 @@ def closure(
     x = as_positive("scale", scale) * analysis.simulated * _weights(analysis, reweight)
     expected = analysis.K @ x + analysis.background
     measurement = expected_measurement(analysis.inputs, expected, cov)
-    built = analysis.build(measurement, correct_shape=False)
+    built = analysis.build(measurement, correct_shape=False, progress=progress)
     built = _simplest(built, analysis.H, workers)
     x = model_of(built.problem).truth("x", x)
     try:

@@ -109,6 +109,7 @@ def solve(
         return array if h.ndim == 2 else array[0]
 
     def job(pool: Pool) -> IntervalResult:
+        pool.expect("fitting", chosen.cold_fits(len(H)) * model.first_fit_cost)
         observation = model.observe(y, pool)
         fit = read_only(model.to_x(observation.fit.x))
         outcome = chosen.solve(observation, H, level, streams)

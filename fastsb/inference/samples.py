@@ -31,6 +31,7 @@ def sample(
     sampler: str = "auto",
     rng: Seed = None,
     workers: int | None = None,
+    progress: bool | None = None,
 ) -> Floats:
     """Points drawn uniformly from B, the set of truths that the data leave plausible.
 
@@ -56,6 +57,8 @@ def sample(
         The source of the random numbers. With None, a seed is drawn.
     workers : int
         The number of threads. None stands for all cores. The answer does not depend on it.
+    progress : bool
+        Whether to show a progress bar. None shows one on a terminal, once the work takes a second.
 
     Returns
     -------
@@ -90,7 +93,7 @@ def sample(
         region = model.observe(y, pool).berger_boos(eta)
         return region, model.to_x(draw_points(region, size, sampler, streams))
 
-    region, points = run(job, workers)
+    region, points = run(job, workers, progress)
     if region.poor_fit:
         warn_of_poor_fit(model.statistic, region.observation.s2, model.bins)
     return points

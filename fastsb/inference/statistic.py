@@ -1,19 +1,23 @@
 """The likelihood-ratio statistic and its null distribution."""
 
-from functools import partial
-
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..calibration.quantile import draw_llr
+from ..calibration.quantile import quantile_at
 from ..common import Floats, Pool, Seed, Streams, run
-from ..common.monte_carlo import check_draws, estimate_quantile
+from ..common.monte_carlo import check_draws
 from ..common.validation import as_count, as_floats, as_probability, check_size
 from ..problem import Problem, likelihood_of
 
 
 def llr(
-    problem: Problem, y: ArrayLike, h: ArrayLike, mu: ArrayLike, *, workers: int | None = None
+    problem: Problem,
+    y: ArrayLike,
+    h: ArrayLike,
+    mu: ArrayLike,
+    *,
+    workers: int | None = None,
+    progress: bool | None = None,
 ) -> float | Floats:
     """How much the chi-square, or the deviance, of the best fit grows when `h'x` is fixed at mu.
 
@@ -31,6 +35,8 @@ def llr(
         The value of h'x to test, or N of them.
     workers : int
         The number of threads. None stands for all cores. The answer does not depend on it.
+    progress : bool
+        Whether to show a progress bar. None shows one on a terminal, once the work takes a second.
 
     Returns
     -------
@@ -60,11 +66,12 @@ def llr(
         raise ValueError("mu is empty")
 
     def job(pool: Pool) -> Floats:
+        pool.begin("fitting", len(y) if y.ndim == 2 else mu.size)
         if y.ndim == 1:
             return model.observe(y, pool).llr(H[0], np.atleast_1d(mu / unit))
         return model.llr(y, H[0], np.asarray(mu / unit), pool)
 
-    values = run(job, workers)
+    values = run(job, workers, progress)
     return values if y.ndim == 2 or mu.ndim == 1 else float(values[0])
 
 
@@ -77,6 +84,7 @@ def null_quantile(
     draws: int,
     rng: Seed = None,
     workers: int | None = None,
+    progress: bool | None = None,
 ) -> float:
     """The `level` quantile of `llr(h'x, y)` when x is the truth, by Monte Carlo.
 
@@ -96,6 +104,8 @@ def null_quantile(
         The source of the random numbers. With None, a seed is drawn.
     workers : int
         The number of threads. None stands for all cores. The answer does not depend on it.
+    progress : bool
+        Whether to show a progress bar. None shows one on a terminal, once the work takes a second.
 
     Returns
     -------
@@ -128,5 +138,10 @@ def null_quantile(
     check_draws(draws, level)
     check_size("the sample of draws", (draws,))
 
-    sample = run(partial(draw_llr, model, truth, H[0], draws, streams), workers)
-    return estimate_quantile(sample, level).value
+    def job(pool: Pool) -> float:
+        pool.begin("drawing", draws)
+        return quantile_at(
+            model, truth, H[0], 1 - level, draws, streams, pool, independent=True
+        ).value
+
+    return run(job, workers, progress)

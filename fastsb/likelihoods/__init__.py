@@ -1,6 +1,7 @@
 """One file for each noise: what the user states, its statistic, its toys and its set B."""
 
 from .base import (
+    Aim,
     BergerBoosSet,
     DataSet,
     Functionals,
@@ -11,6 +12,7 @@ from .base import (
     Observation,
     Optimum,
     Statement,
+    ToyTerms,
 )
 from .gaussian import Gaussian
 from .poisson import Poisson

@@ -5,7 +5,7 @@ Points z and functionals h are in the solver's coordinates.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,10 +15,18 @@ from ..common.arrays import binary_scale
 from ..common.parallel import task_size
 from ..constraints.feasible import FeasibleSet
 from ..solvers import Draws, Fit, Move, Polyhedron, Solver
+from ..solvers.interior import Nodes
+from ..solvers.lockstep import Lockstep
+from ..solvers.projection import Projection
 from ..solvers.workspace import Scratch, new_system
 
+Value = TypeVar("Value")
 # The llr of h'x at one truth, for one toy from each row of standard normal numbers.
 NullDistribution: TypeAlias = Callable[[Floats], Draws]
+# From rows of normal numbers to the offsets and the counts of toys, as `Lockstep` takes them.
+ToyTerms: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]
+# The cycles that the lockstep must save on each toy, to pay for setting it up at each truth.
+_WORTH_LOCKSTEP = 5000
 
 
 class Statement(NamedTuple):
@@ -95,7 +103,16 @@ class Model(ABC):
         height, (m, width) = len(K) + 8, self._system.rows.shape
         # About how many operations one fit takes.
         self.fit_cost = (height + m) * width * height * self.least_squares_per_fit
+        # The same from a cold start, with no other fit to begin from.
+        self.first_fit_cost = (height + m) * width * height
         self.derived: dict[Hashable, Any] = {}  # what methods work out once for all data sets
+        self._known: dict[str, Any] = {}
+
+    def once(self, key: str, work: Callable[[], Value]) -> Value:
+        """A part of the model that is worked out on first use."""
+        if key not in self._known:
+            self._known[key] = work()
+        return self._known[key]
 
     @property
     def fits_per_task(self) -> int:
@@ -162,6 +179,7 @@ class Likelihood(Model):
     is_discrete: ClassVar[bool] = False
     # A toy is made from so many standard normal numbers, which lets truths share their noise.
     normals_per_toy: int
+    mean_variance: Floats = np.empty(0)  # of each count's mean; other rows have unit noise
 
     def likelihood(self, user: str) -> "Likelihood":
         return self
@@ -187,6 +205,39 @@ class Likelihood(Model):
 
     @abstractmethod
     def null(self, z: Floats, h: Floats, pool: Pool) -> NullDistribution: ...
+
+    @abstractmethod
+    def toy_terms(self, z: Floats) -> tuple[Floats, ToyTerms]:
+        """The counts' means at z, and what makes the toys there."""
+
+    @abstractmethod
+    def slope_in_normals(self, z: Floats, shifts: Floats) -> Floats:
+        """About half the llr's gradient (..., normals) at z, from the `shifts` of `Draws`."""
+
+    @property
+    def fit_cycles(self) -> float:
+        """About those of one exact llr: a fit to timings, from 3 to 1,000 unknowns."""
+        return 2.5 * self.fit_cost**0.83 + 4000 * len(self.mean_variance)
+
+    @property
+    def nodes(self) -> Nodes | None:
+        """The problem as the interior-point solver sees it, unless it is too large for that."""
+        given = self.K, self.feasible.without_floors, len(self.mean_variance)
+        return self.once("nodes", lambda: Nodes.of(*given))
+
+    @property
+    def lockstep(self) -> Lockstep | None:
+        """The solver for rough toys, if the problem's structure makes that the faster one."""
+        if (most := self.fit_cycles - _WORTH_LOCKSTEP) <= 0 or not (nodes := self.nodes):
+            return None
+        given = nodes, self.mean_variance, self.feasible.floors, most
+        return self.once("lockstep", lambda: Lockstep.of(*given))
+
+    def projection(self, most_cycles: float, *, boxed: bool) -> Projection | None:
+        """What places truths in a slice of B in lockstep, if a step takes no more cycles."""
+        if most_cycles <= 0 or not (nodes := self.nodes):
+            return None
+        return self.once("projection", lambda: Projection.of(self.K, nodes, most_cycles, boxed))
 
     @abstractmethod
     def largest_quantile(self, tail: float) -> float:
@@ -237,8 +288,11 @@ class Observation(DataSet):
         """Each row's least and greatest values (2, k) where the llr is at most `critical`."""
 
     @abstractmethod
-    def endpoint(self, h: Floats, sign: float, critical: float) -> Move[Any]:
-        """One end of the same range, with the constrained fit there."""
+    def endpoint(self, h: Floats, sign: float, critical: float, slack: float = 0.0) -> Move[Any]:
+        """One end of the same range, with the constrained fit there.
+
+        Its llr may miss `critical` by the share `slack`, if that saves work.
+        """
 
     @abstractmethod
     def llr(self, h: Floats, targets: Floats) -> Floats:
@@ -273,6 +327,23 @@ class Outline(NamedTuple):
     radius: float
 
 
+class Aim(NamedTuple):
+    """Picks a point of any slice: the one whose `whitened` means lie nearest to `target`.
+
+    Without that, it is the one farthest along `direction`, or the fit if that is zero. B confines
+    K z, so this exists even where the slice is unbounded.
+    """
+
+    direction: Floats
+    face: Floats | None = None  # a point whose active constraints to keep, where B allows
+    target: Floats | None = None
+
+    @property
+    def moves(self) -> bool:
+        """Whether it picks any other point than the fit."""
+        return self.target is not None or bool(self.direction.any())
+
+
 class BergerBoosSet(ABC):
     """B: a confidence set for the truth. Directions are in the space of K z."""
 
@@ -286,17 +357,11 @@ class BergerBoosSet(ABC):
         return None
 
     @abstractmethod
-    def farthest_in_slice(self, fit: Any, direction: Floats, face: Floats | None) -> Floats:
-        """The point of a constrained fit's slice of B that lies farthest along `direction`.
+    def in_slice(self, fit: Any, aims: list[Aim]) -> list[Floats]:
+        """The point that each aim picks in a constrained fit's slice of B.
 
-        B confines K z, so the point exists even where the slice is unbounded. It keeps the
-        constraints that are active at `face`, if B allows. The fit stands for a slice that misses
-        B, and for no direction.
+        The fit always counts as a point of its slice, even where that misses B.
         """
-
-    @abstractmethod
-    def nearest_in_slice(self, fit: Any, target: Floats) -> Floats:
-        """The point of the same slice whose `whitened` means lie nearest to `target`."""
 
     def whitened(self, z: Floats) -> Floats:
         """K z, in standard deviations of the noise."""

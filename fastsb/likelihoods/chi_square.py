@@ -7,8 +7,10 @@ import numpy as np
 
 from ..common import Floats, Pool, Streams, spans
 from ..solvers import DONE, Fit, Move
+from ..solvers.projection import FAR, MISS
 from .additive import AdditiveData, AdditiveModel, check_signal
 from .base import (
+    Aim,
     BergerBoosSet,
     FitResiduals,
     Likelihood,
@@ -17,11 +19,14 @@ from .base import (
     Observation,
     Outline,
     Statement,
+    ToyTerms,
 )
 
 # A batch of data sets is fitted in runs of about so many operations, each started by its first.
 # That decides the last digits, so it is not the size of a task.
 _OPERATIONS_PER_RUN = 8e7
+# Placing truths in lockstep pays if an exact llr costs more than so many cycles and so many steps.
+_CYCLES_TO_PLACE, _STEPS_TO_PLACE = 6e5, 12
 
 
 class ChiSquareLikelihood(AdditiveModel, Likelihood):
@@ -82,8 +87,8 @@ class ChiSquareLikelihood(AdditiveModel, Likelihood):
         if feasible.status != DONE:
             return np.full(len(data), np.inf)
         start = self._start_for(centre, feasible.fit.x, h, pool)
-        tasks = spans(len(data), 2 * self.fits_per_task)
-        return np.concatenate(pool.map(lambda span: start.pinned_llr(data[span]).llr, tasks))
+        size = 2 * self.fits_per_task
+        return pool.map_spans(lambda span: start.pinned_llr(data[span]).llr, len(data), size)
 
     def llr_at(self, truths: Floats, H: Floats, normals: Floats, pool: Pool) -> Floats:
         data = self.image(truths) + self.reduced_noise(normals)
@@ -96,6 +101,12 @@ class ChiSquareLikelihood(AdditiveModel, Likelihood):
         start = self._start_for(expected := self.image(z), z, h, pool)
         return lambda normals: start.pinned_llr(expected + self.reduced_noise(normals))
 
+    def toy_terms(self, z: Floats) -> tuple[Floats, ToyTerms]:
+        return np.empty(0), lambda normals: (-self.reduced_noise(normals), np.empty((0, 0)))
+
+    def slope_in_normals(self, z: Floats, shifts: Floats) -> Floats:
+        return self.expand(shifts)
+
     def _batch_llr(self, data: Floats, H: Floats, targets: Floats, pool: Pool) -> Floats:
         """The llr (N, k) of reduced data sets (N, n), each at its own values of k functionals."""
         solver, size = self.solver(pool), np.clip(_OPERATIONS_PER_RUN / self.fit_cost, 8, 8192)
@@ -105,7 +116,7 @@ class ChiSquareLikelihood(AdditiveModel, Likelihood):
             first = solver.fit(data[span.start], reusable=True)
             return first.batch_llr(data[span], H, targets[span])
 
-        return np.concatenate(pool.map(task, spans(len(data), int(size))))
+        return pool.map_spans(task, len(data), int(size))
 
     def _start_for(self, centre: Floats, z: Floats, h: Floats, pool: Pool) -> Fit:
         """A fit with h pinned as at z, from which to fit data that scatter around `centre`."""
@@ -137,7 +148,7 @@ class ChiSquareObservation(AdditiveData, Observation):
         values = self.pool.map(lambda span: move(rows[span], targets[span], budget)[0], parts)
         return np.concatenate(values).reshape(2, -1)
 
-    def endpoint(self, h: Floats, sign: float, critical: float) -> Move[Fit]:
+    def endpoint(self, h: Floats, sign: float, critical: float, slack: float = 0.0) -> Move[Fit]:
         return self.fit.move(h, sign * np.inf, max(critical, self.model.tie))
 
     def llr(self, h: Floats, targets: Floats) -> Floats:
@@ -146,7 +157,7 @@ class ChiSquareObservation(AdditiveData, Observation):
             _, increases, statuses = self.fit.move_each(H, targets[span], np.inf)
             return np.where(statuses == DONE, increases, np.inf)
 
-        return np.concatenate(self.pool.map(task, spans(len(targets), self.model.fits_per_task)))
+        return self.pool.map_spans(task, len(targets), self.model.fits_per_task)
 
     def least_squares(self) -> Fit:
         return self.fit
@@ -203,7 +214,35 @@ class ChiSquareSet(BergerBoosSet):
         llr = min(ssb, self.largest_llr) if ssb > 0 else self.largest_llr
         return np.array([observation.endpoint(h, side, llr).fit.x for h in H for side in (-1, 1)])
 
-    def farthest_in_slice(self, fit: Fit, direction: Floats, face: Floats | None) -> Floats:
+    def in_slice(self, fit: Fit, aims: list[Aim]) -> list[Floats]:
+        def by_active_set(aim: Aim) -> Floats:
+            if aim.target is None:
+                return self._farthest_in_slice(fit, aim.direction, aim.face)
+            return self._nearest_in_slice(fit, aim.target)
+
+        def pull(aim: Aim) -> Floats:
+            if aim.target is None:
+                return FAR * aim.direction / np.linalg.norm(aim.direction)
+            return aim.target - fit.y
+
+        model, pool, points = self.observation.model, self.observation.pool, {}
+        moving = [i for i, aim in enumerate(aims) if aim.moves]
+        most = (model.fit_cycles - _CYCLES_TO_PLACE) / _STEPS_TO_PLACE
+        if (
+            moving
+            and fit.chi2 < self.radius
+            and (projection := model.projection(most, boxed=False))
+        ):
+            pulls, faces = np.array([pull(aims[i]) for i in moving]), [aims[i].face for i in moving]
+            found = zip(
+                moving, projection.within_ball(fit, self.radius, pulls, faces, pool), strict=True
+            )
+            points = {i: z for i, z in found if model.feasible.region.violations(z).max() <= MISS}
+        return pool.map(
+            lambda i: points[i] if i in points else by_active_set(aims[i]), range(len(aims))
+        )
+
+    def _farthest_in_slice(self, fit: Fit, direction: Floats, face: Floats | None) -> Floats:
         model, (h,) = self.observation.model, fit.pinned
         if face is not None:
             move = fit.solver.on_face(face).fit(fit.y).move(h, float(h @ fit.x))
@@ -215,13 +254,13 @@ class ChiSquareSet(BergerBoosSet):
         objective = model.usable(direction / np.abs(direction).max() @ model.K)
         return fit.move(objective, np.inf, budget).fit.x
 
-    def nearest_in_slice(self, fit: Fit, target: Floats) -> Floats:
+    def _nearest_in_slice(self, fit: Fit, target: Floats) -> Floats:
         z = fit.solver.fit(target, fit.x, fit.pinned).x
         misfit = fit.y - self.whitened(z)
         if misfit @ misfit <= self.radius:
             return z
         # On B's rim, the nearest point is also the farthest one from the data towards the target.
-        return self.farthest_in_slice(fit, target - fit.y, None)
+        return self._farthest_in_slice(fit, target - fit.y, None)
 
     def extent(self, H: Floats) -> Floats:
         return self.observation.endpoints(H, self.largest_llr)

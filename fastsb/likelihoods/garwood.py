@@ -10,13 +10,17 @@ from ..common import Floats, SolverError
 from ..common.arrays import binary_scale
 from ..common.distributions import chi2_quantile
 from ..solvers import RAY, CountFit, Polyhedron, Solver, maximise
-from ..solvers.linear_programs import Ball
-from .base import BergerBoosSet, Observation, Outline
+from ..solvers.projection import FAR, MISS
+from .base import Aim, BergerBoosSet, Observation, Outline
 
-# How far beyond the ball a solution may lie.
-_EXACT = 1e-6
+# The share of the ball that a point strictly inside it leaves free.
+_INSIDE = 2e-6
+# The room, in standard deviations, that the search's box leaves around a constrained fit.
+_MARGIN = 0.01
+# With this weight the counts add nothing to a chi-square, but give each unknown a size in it.
+_TRACE = 1e-5
 _NO_END = (
-    "the simultaneous bounds have an end, but HiGHS could not find it; "
+    "the simultaneous bounds have an end, but the solver could not find it; "
     "K or the constraints may be too ill-conditioned for double precision"
 )
 
@@ -36,7 +40,7 @@ class GarwoodSet(BergerBoosSet):
     """The x in X whose means lie within `limits`, and whose Gaussian rows lie within `radius`.
 
     The search for the largest quantile confines each Gaussian row to `reach` instead. That has the
-    same level, and needs no cutting planes, whose cost explodes with the number of rows.
+    same level, and leaves a box, in which many points can be placed at once.
 
     HiGHS's tolerances are absolute, so it works in standard deviations from the best fit.
     """
@@ -81,40 +85,46 @@ class GarwoodSet(BergerBoosSet):
         if (
             within
             and np.all(means <= self.limits[1])
-            and misfit @ misfit <= (1 - 2 * _EXACT) * self.radius
+            and misfit @ misfit <= (1 - _INSIDE) * self.radius
         ):
             return self._fit.x
-        smaller = replace(self, radius=(1 - 2 * _EXACT) * self.radius)
-        return smaller._maximise(np.zeros(len(self.scale)), self._X)
+        smaller = replace(self, radius=(1 - _INSIDE) * self.radius)
+        return smaller._maximise(np.zeros(len(self.scale)))
 
-    def farthest_in_slice(self, fit: CountFit, direction: Floats, face: Floats | None) -> Floats:
-        if not direction.any() or (h := fit.pinned) is None:
-            return fit.x
-        linear, value = fit.solver.linear, np.array([h @ fit.x])
-        objective = direction @ self.observation.model.K
-        for X in [self._X] if face is None else [linear.on_face(face).region, self._X]:
-            with suppress(SolverError):  # one proposal among many, which toys have yet to judge
-                z = self._maximise(objective, X.with_rows(h[None], value, value), ball=False)
-                if z is not None:
-                    return z
-        return fit.x
-
-    def nearest_in_slice(self, fit: CountFit, target: Floats) -> Floats:
-        model, linear, start = self.observation.model, fit.solver.linear, fit.x
-        assert fit.pinned is not None
-        K = model.K / self.sigma[:, None]
-        X, pinned = linear.centred_on(start).region, (fit.pinned,)
-
-        def step_within(region: Polyhedron) -> Floats:
-            solver = Solver.of(K, region, np.zeros_like(start), linear.pool)
-            return solver.fit(target - self.whitened(start), None, pinned).x
-
-        step, (lower, upper) = step_within(X), self._box - K @ start
+    def in_slice(self, fit: CountFit, aims: list[Aim]) -> list[Floats]:
+        points = np.tile(fit.x, (len(aims), 1))
+        moving = [i for i, aim in enumerate(aims) if aim.moves]
+        if fit.pinned is None or not moving:
+            return list(points)
+        model, pool, here = self.observation.model, self.observation.pool, self.whitened(fit.x)
+        targets = np.array([self._target(aims[i], here) for i in moving])
         # A constrained fit outside the box stretches it, since that is a candidate anyway.
-        lower, upper = lower.clip(max=0), upper.clip(min=0)
-        if np.any((K @ step < lower) | (K @ step > upper)):
-            with suppress(SolverError):  # a truth outside the box costs length, never coverage
-                step = step_within(X.with_rows(K, lower, upper))
+        lower, upper = self._box - here
+        lower, upper = lower.clip(max=-_MARGIN), upper.clip(min=_MARGIN)
+        lower[: model.bins] = lower[: model.bins].clip(-(fit.means / self.sigma)[: model.bins])
+        box, found = np.array([lower, upper]), np.full((len(moving), len(fit.x)), np.nan)
+        if projection := model.projection(model.fit_cycles, boxed=True):
+            faces = [aims[i].face for i in moving]
+            found = projection.nearest(fit.x, fit.pinned, self.sigma, box, targets, faces, pool)
+        for i, target, z in zip(moving, targets, found, strict=True):
+            is_inside = self._X.violations(z).max() <= MISS
+            points[i] = z if is_inside else self._nearest_by_active_set(fit, target, box)
+        return list(points)
+
+    def _target(self, aim: Aim, here: Floats) -> Floats:
+        """As a change of the whitened means."""
+        if aim.target is not None:
+            return aim.target - here
+        direction = aim.direction * self.sigma
+        return FAR * direction / np.abs(direction).max()
+
+    def _nearest_by_active_set(self, fit: CountFit, target: Floats, box: Floats) -> Floats:
+        linear, start, step = fit.solver.linear, fit.x, np.zeros_like(fit.x)
+        assert fit.pinned is not None
+        K, X = self.observation.model.K / self.sigma[:, None], linear.centred_on(start).region
+        with suppress(SolverError):  # one proposal among many, which toys have yet to judge
+            solver = Solver.of(K, X.with_rows(K, *box), step, linear.pool)
+            step = solver.fit(target, None, (fit.pinned,)).x
         return np.clip(start + step, linear.region.lower, linear.region.upper)
 
     def extent(self, H: Floats) -> Floats:
@@ -134,7 +144,7 @@ class GarwoodSet(BergerBoosSet):
     def farthest(self, h: Floats) -> Floats:
         model = self.observation.model
         seen = model.K.any(axis=0)
-        z = self._maximise(h, self._X) if seen.any() else self.point()
+        z = self._maximise(h) if seen.any() else self.point()
         if z is None:
             raise SolverError(_NO_END)
         if seen.all():
@@ -187,14 +197,31 @@ class GarwoodSet(BergerBoosSet):
         sigma = self.sigma[: len(known)][kept]
         return X.with_rows(rows[kept] / sigma[:, None], lower[kept] / sigma, upper[kept] / sigma)
 
-    def _maximise(self, objective: Floats, X: Polyhedron, ball: bool = True) -> Floats | None:
-        model, centre = self.observation.model, self._fit.x
-        K = model.K
-        program = self._boxed(X.seen_from(centre), K, centre).rescaled(self.scale, len(X.rows))
-        image = K[model.bins :] / self.scale
-        within = Ball(image, self._misfit, self.radius, _EXACT) if ball and len(image) else None
-        if not ball:
-            program = program.with_rows(image, self._misfit - self.reach, self._misfit + self.reach)
+    def _maximise(self, objective: Floats) -> Floats | None:
+        """None if the set is empty."""
+        model, X, centre = self.observation.model, self._X, self._fit.x
+        box = self._boxed(X.seen_from(centre), model.K, centre).rescaled(self.scale, len(X.rows))
         objective = objective / self.scale
-        step = maximise(objective / (np.abs(objective).max() or 1.0), program, within, scaled=True)
+        objective /= np.abs(objective).max() or 1.0
+        if model.rows == model.bins:
+            step = maximise(objective, box, scaled=True)
+        else:
+            step = self._maximise_in_ball(objective, box)
         return None if step is None else np.clip(centre + step / self.scale, X.lower, X.upper)
+
+    def _maximise_in_ball(self, objective: Floats, box: Polyhedron) -> Floats | None:
+        """With the box as constraints, this is an end of a chi-square of the Gaussian rows."""
+        model, origin = self.observation.model, np.zeros(len(objective))
+        start = maximise(origin, box, scaled=True) if box.violations(origin).any() else origin
+        if start is None:
+            return None
+        K = model.K / self.sigma[:, None] / self.scale
+        K[: model.bins] *= _TRACE
+        solver = Solver.of(K, box, start.clip(box.lower, box.upper), self.observation.pool)
+        fit = solver.fit(np.pad(self._misfit, (model.bins, 0)))
+        if fit.chi2 > self.radius:
+            return None
+        end = fit.move(objective, np.inf, self.radius - fit.chi2)
+        if end.status == RAY:
+            raise SolverError(_NO_END)
+        return end.fit.x

@@ -148,6 +148,9 @@ class GaussianLikelihood(ChiSquareLikelihood):
     def reduced_noise(self, normals: Floats) -> Floats:
         return normals  # which are the same in any orthonormal basis
 
+    def slope_in_normals(self, z: Floats, shifts: Floats) -> Floats:
+        return shifts
+
     def chi2_limit(self, dof: int, tail: float) -> float:
         return chi2_quantile(dof, tail)
 

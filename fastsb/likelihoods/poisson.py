@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import gammaln, pdtr, xlogy
 
-from ..common import Floats, Pool, as_floats, read_only, spans
+from ..common import Floats, Pool, as_floats, read_only
 from ..common.arrays import range_basis
 from ..common.distributions import chi2_quantile
 from ..common.validation import check_counts, check_elements
@@ -22,7 +22,15 @@ from ..kernels.counts.inversion import LARGE_MEAN, invert_poisson
 from ..solvers import DONE, CountFit, CountSolver, Fit, Move
 from ..solvers.linear_programs import lift_rows
 from .additive import check_signal
-from .base import FitResiduals, Likelihood, Noise, NullDistribution, Observation, Statement
+from .base import (
+    FitResiduals,
+    Likelihood,
+    Noise,
+    NullDistribution,
+    Observation,
+    Statement,
+    ToyTerms,
+)
 from .garwood import GarwoodSet
 from .gaussian import Gaussian
 
@@ -182,13 +190,15 @@ class PoissonLikelihood(Likelihood):
             pairs = zip(data[span], targets[span], strict=True)
             return np.array([solver.fit(one, centre.x).move(h, mu).increase for one, mu in pairs])
 
-        return np.concatenate(pool.map(task, spans(len(data), self.fits_per_task)))
+        return pool.map_spans(task, len(data), self.fits_per_task)
 
     def llr_at(self, truths: Floats, H: Floats, normals: Floats, pool: Pool) -> Floats:
-        def task(i: int) -> list[float]:
-            return [self.null(truths[i], h, pool)(normals[i, None]).llr[0] for h in H]
+        def task(span: slice) -> Floats:
+            return np.array(
+                [self.null(truths[span.start], h, pool)(normals[span]).llr for h in H]
+            ).T
 
-        return np.array(pool.map(task, range(len(truths))))
+        return pool.map_spans(task, len(truths), 1)
 
     def largest_quantile(self, tail: float) -> float:
         # The llr is at most the truth's own deviance. By Chernoff's bound, a count's share of that
@@ -199,6 +209,23 @@ class PoissonLikelihood(Likelihood):
     def null(self, z: Floats, h: Floats, pool: Pool) -> NullDistribution:
         solver, toys = self.count_solver(pool), self._toys(z)
         return lambda normals: solver.pinned_llr(toys.draw(normals), z, h)
+
+    def toy_terms(self, z: Floats) -> tuple[Floats, ToyTerms]:
+        toys, bins = self._toys(z), self.bins
+
+        def terms(normals: Floats) -> tuple[Floats, Floats]:
+            measured, known = toys.draw(normals).swapaxes(0, 1)
+            offsets = toys.means - self.background + known
+            offsets[:, bins:] -= measured[:, bins:]
+            return offsets, measured[:, :bins].copy()
+
+        return toys.means[:bins], terms
+
+    def slope_in_normals(self, z: Floats, shifts: Floats) -> Floats:
+        means = (self.image(z) + self.background)[: self.bins].clip(min=0)
+        counts, others = np.split(shifts, [self.bins], axis=-1)
+        parts = [counts * np.sqrt(means), others, -counts * np.sqrt(self.mean_variance)]
+        return np.concatenate(parts, axis=-1)[..., : self.normals_per_toy]
 
     def _toys(self, z: Floats) -> "PoissonToys":
         return PoissonToys(self, self.image(z) + self.background)
@@ -256,11 +283,16 @@ class PoissonObservation(Observation):
         values = self.pool.map(lambda task: self.endpoint(*task).value, tasks)
         return np.reshape(values, (2, -1))
 
-    def endpoint(self, h: Floats, sign: float, critical: float) -> Move[CountFit]:
-        return self.fit.endpoint(h, sign, max(critical, self.model.tie))
+    def endpoint(
+        self, h: Floats, sign: float, critical: float, slack: float = 0.0
+    ) -> Move[CountFit]:
+        return self.fit.endpoint(h, sign, max(critical, self.model.tie), slack)
 
     def llr(self, h: Floats, targets: Floats) -> Floats:
-        return np.array(self.pool.map(lambda mu: self.fit.move(h, mu).increase, targets))
+        def task(span: slice) -> Floats:
+            return np.array([self.fit.move(h, mu).increase for mu in targets[span]])
+
+        return self.pool.map_spans(task, len(targets), 1)
 
     def least_squares(self) -> Fit:
         return self.fit.quadratic()[0]

@@ -9,8 +9,9 @@ import numpy as np
 
 from ..calibration import uniform
 from ..calibration.candidates import Effort
-from ..calibration.quantile import End, check_reach
-from ..calibration.search import SIDES, STARTS, Search, planned_draws
+from ..calibration.quantile import MAX_LEVEL, End, check_reach
+from ..calibration.search import SIDES, STARTS, Search, planned_draws, run_search
+from ..calibration.splitting import can_split
 from ..common import Floats, Streams, as_choice, as_count, as_probability, spans
 from ..common.distributions import chi2_quantile
 from ..common.monte_carlo import check_draws
@@ -22,6 +23,7 @@ from .base import Method, Outcome, check_eta, default_eta, ends_at
 _SMALL = 5
 _SIMULATED_POINTS = 1_000
 _REGRESSION_POINTS = 21_000
+_MAX_UNIFORM_LEVEL = 0.9999
 
 
 @dataclass(frozen=True)
@@ -109,8 +111,9 @@ class AdaOSB(Method):
         super().check(model, level)
         check_eta(self.eta_at(level), level)
         if not model.is_classical:
-            check_reach(level, 1 - level - self.eta_at(level))
-            if self.draws is not None:
+            tail, is_uniform = 1 - level - self.eta_at(level), self.calibration == "uniform"
+            check_reach(level, tail, _MAX_UNIFORM_LEVEL if is_uniform else MAX_LEVEL)
+            if self.draws is not None and not can_split(tail, self.draws):
                 check_draws(self.draws, level + self.eta_at(level))
 
     def solve(self, observation: Observation, H: Floats, level: float, streams: Streams) -> Outcome:
@@ -142,12 +145,15 @@ class AdaOSB(Method):
 
         def search(task: tuple[Floats, str]) -> End:
             h, part = task
+
+            def job(one: Search) -> End:
+                return one.end(SIDES[part]) if part in SIDES else one.maximum()
+
             # Every functional has the same streams, so a batch agrees with separate calls.
-            searcher = Search(region, h, tail, effort, directions, streams[part])
-            return searcher.end(SIDES[part]) if part in SIDES else searcher.maximum()
+            return run_search(job, region, h, tail, effort, directions, streams[part])
 
         parts = [*SIDES] if self.sliced else [*SIDES, "all of B"]
-        pool.begin("searching", len(H) * planned_draws(effort, starts, self.sliced))
+        pool.begin("searching", len(H) * planned_draws(effort, tail, starts, self.sliced))
         found = pool.branch(search, product(H, parts))
         groups = [found[span] for span in spans(len(found), len(parts))]
         if self.sliced:

@@ -68,6 +68,10 @@ class Method(ABC):
         """Whether an interval takes random draws, and so far longer than a fit."""
         return False
 
+    def cold_fits(self, functionals: int) -> float:
+        """About what the intervals cost before any draws, in first fits, for a progress bar."""
+        return 1 + 0.2 * functionals
+
     def at_truth(
         self, model: Model, z: Floats, H: Floats, level: float, streams: Streams, pool: Pool
     ) -> "Method":

@@ -72,6 +72,9 @@ class _Linear(Method):
             )
         model.truth("pilot", self.pilot)
 
+    def cold_fits(self, functionals: int) -> float:
+        return 1 + 3 * functionals
+
     def solve(
         self, observation: ChiSquareObservation, H: Floats, level: float, streams: Streams
     ) -> Outcome:

@@ -45,6 +45,8 @@ class Problem:
         A known contribution that is added to `K x`.
     nuisances : dict from str to Nuisance
         Uncertain contributions by name, for Gaussian or Poisson noise.
+    progress : bool
+        Whether to show a progress bar. None shows one on a terminal, once the work takes a second.
 
     Attributes
     ----------
@@ -89,6 +91,7 @@ class Problem:
         constraints: Any,
         background: ArrayLike | None = None,
         nuisances: Mapping[str, Nuisance] | None = None,
+        progress: bool | None = None,
     ) -> None:
         K = read_only(as_floats("K", K, 2))
         check_unknowns("K", K)
@@ -102,11 +105,12 @@ class Problem:
         nuisances = as_nuisances({} if nuisances is None else nuisances, len(K))
         given = Statement(K, background, _own_copy(constraints), len(K), np.empty(0))
 
-        def build(_: Pool) -> tuple[Extension, Model]:
+        def build(pool: Pool) -> tuple[Extension, Model]:
+            pool.expect("factorising", K.size * min(K.shape))
             extension = extend(given, noise, nuisances)
             return extension, extension.noise.model(extension.statement)
 
-        built = run(build, workers=1)
+        built = run(build, 1, progress)
         self._fill(given, noise, nuisances, *built)
 
     def _fill(
@@ -143,7 +147,9 @@ class Problem:
 
     def __reduce__(self) -> tuple[Any, ...]:
         options = {name: getattr(self, name) for name in ("noise", "constraints", "background")}
-        return partial(Problem, **options, nuisances=dict(self.nuisances)), (self.K,)
+        return partial(Problem, **options, nuisances=dict(self.nuisances), progress=False), (
+            self.K,
+        )
 
     def __repr__(self) -> str:
         (n, p), kind = self.K.shape, type(self.noise).__name__

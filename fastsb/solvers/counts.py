@@ -137,13 +137,14 @@ class CountFit:
         here, there = state.score / state.weight, fit.tableau.misfit
         return fit, self.deviance - float((here - there) @ (here + there))
 
-    def endpoint(self, h: Floats, sign: float, llr: float) -> Move["CountFit"]:
-        """From the best fit, the farthest h whose llr is at most `llr`.
+    def endpoint(self, h: Floats, sign: float, llr: float, slack: float = 0.0) -> Move["CountFit"]:
+        """From the best fit, the farthest h whose llr is at most `llr`, give or take a share.
 
         The llr is convex. Each expansion proposes the next mu, within the bracket found so far.
         """
         goal, origin = self.deviance + llr, float(h @ self.x)
         tolerance = _ROOT_TOLERANCE * (1 + llr) + 1e-15 * (goal + np.abs(self.data[0]).sum() ** 0.5)
+        tolerance = max(tolerance, slack * llr)
         inside, outside, edge, latest = Move(origin, 0.0, DONE, self), sign * math.inf, False, self
         for _ in range(_ROOT_STEPS):
             expansion, least = latest.quadratic()

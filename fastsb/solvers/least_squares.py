@@ -252,6 +252,24 @@ class Fit:
             outcome[0][i], outcome[1][i], outcome[2][i], _ = self.move(H[i], targets[i], budget)
         return outcome
 
+    def ends(self, h: Floats, sign: float, budgets: Floats) -> Floats:
+        """How far h gets on each of some ascending budgets. Each move goes on from the last."""
+        target, values = np.array([sign * np.inf]), np.empty(len(budgets))
+        last, spent = self, 0.0
+        for i, budget in enumerate(budgets):
+            status, tableau = FAILED, self.solver.tableau()
+            if i:
+                (value,), (more,), (status,) = last._move(
+                    tableau, h[None], target, budget - spent, True
+                )
+                last, spent = replace(last, tableau=tableau), spent + more
+            if status == FAILED:
+                value, spent, status, last = self.move(h, sign * np.inf, budget)
+            values[i:] = value
+            if status != BUDGET:  # more would not help
+                break
+        return values
+
     def pinned_llr(self, data: Floats) -> Draws:
         """The llr of the pinned functional's value for each row of data. Needs a reusable fit."""
         solver, tableau = self.solver, self.solver.spare_tableau()
@@ -278,11 +296,11 @@ class Fit:
         return np.where(statuses == DONE, increases, np.inf)
 
     def _move(
-        self, tableau: Tableau, H: Floats, targets: Floats, budget: float
+        self, tableau: Tableau, H: Floats, targets: Floats, budget: float, is_pinned: bool = False
     ) -> tuple[Floats, Floats, Ints]:
         outcome = _outcome(targets.shape)
-        system = self.solver.system
-        solve.move(system, self.tableau, tableau, self._y, pad(H), targets, budget, *outcome)
+        given = self._y, pad(H), targets, float(budget), is_pinned
+        solve.move(self.solver.system, self.tableau, tableau, *given, *outcome)
         return outcome
 
 

@@ -1,7 +1,7 @@
 """The linear programs, solved by HiGHS."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -17,7 +17,6 @@ _REACH = 100.0
 _EPS = float(np.finfo(float).eps)
 # What a row may be granted, as a share of its terms, and at most in standard deviations.
 _SLACKS, _MOST_SLACK = (0.0, _EPS, 8 * _EPS, 1e-12, 1e-10), 1e-3
-_CUTS = 2000
 _STRICT: dict[str, Any] = {
     "primal_feasibility_tolerance": _TOLERANCE,
     "dual_feasibility_tolerance": _TOLERANCE,
@@ -29,42 +28,13 @@ _AS_GIVEN = _STRICT | {"presolve": "off", "simplex_scale_strategy": 0}
 _ROUTES = [_STRICT, _STRICT | {"presolve": "off"}, {"solver": "ipm", "run_crossover": "off"}]
 
 
-class Ball(NamedTuple):
-    """`|centre - image @ x|^2 <= radius`, which a solution may exceed by the share `tolerance`."""
-
-    image: Floats
-    centre: Floats
-    radius: float
-    tolerance: float
-
-
-def _cut_towards(highs: Any, ball: Ball, optimal: Any) -> None:
-    """Kelley's cutting planes. They hold the ball, so stopping early overstates the maximum."""
-    columns = np.arange(ball.image.shape[1], dtype=np.int32)
-    for _ in range(_CUTS):
-        if highs.getModelStatus() != optimal:
-            return
-        offset = ball.image @ highs.getSolution().col_value - ball.centre
-        if offset @ offset <= ball.radius * (1 + ball.tolerance):
-            return
-        normal = offset / np.linalg.norm(offset)
-        limit = normal @ ball.centre + ball.radius**0.5
-        highs.addRow(-np.inf, limit, len(columns), columns, normal @ ball.image)
-        highs.run()
-
-
-def maximise(
-    objective: Floats, region: Polyhedron, ball: Ball | None = None, *, scaled: bool = False
-) -> Floats | None:
+def maximise(objective: Floats, region: Polyhedron, *, scaled: bool = False) -> Floats | None:
     """A maximiser of a linear function that is bounded on the region; None if that is empty.
 
     A program that is `scaled` already is solved faster, and more surely, if HiGHS leaves it so.
     """
     import highspy  # most problems never need it, and it is slow to load
 
-    if ball:
-        reach = ball.radius**0.5
-        region = region.with_rows(ball.image, ball.centre - reach, ball.centre + reach)
     matrix = scipy.sparse.csc_array(region.rows)
     program = highspy.HighsLp()
     program.num_row_, program.num_col_ = region.rows.shape
@@ -84,8 +54,6 @@ def maximise(
             highs.setOptionValue(name, value)
         highs.passModel(program)
         highs.run()
-        if ball:
-            _cut_towards(highs, ball, statuses.kOptimal)
         status = highs.getModelStatus()
         if status == statuses.kOptimal:
             return np.array(highs.getSolution().col_value)

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from ..calibration.candidates import Effort
 from ..calibration.quantile import within_reach
-from ..calibration.search import SIDES, Search, planned_draws
+from ..calibration.search import SIDES, planned_draws, run_search
 from ..common import Floats, Pool, Seed, SolverError, Streams, read_only, run
 from ..common.arrays import range_basis
 from ..common.validation import as_count, as_floats, as_probability
@@ -85,11 +85,12 @@ def _peaks(
     model, pool = observation.model, observation.pool
     region, effort = observation.berger_boos(_ETA), Effort.default(model, 1 - level, None)
     directions = region.random_directions(_STARTS, streams["starts"])
-    pool.begin("hunting", 2 * planned_draws(effort, _STARTS, sliced=False))
+    pool.begin("hunting", 2 * planned_draws(effort, 1 - level, _STARTS, sliced=False))
 
     def peak(side: str) -> Any:
-        search = Search(region, h, 1 - level, effort, directions, streams[side])
-        return search.maximum(*sorted([mu, SIDES[side] * np.inf])).truth
+        span = sorted([mu, SIDES[side] * np.inf])
+        given = region, h, 1 - level, effort, directions, streams[side]
+        return run_search(lambda search: search.maximum(*span), *given).truth
 
     return {f"{side} peak": z for side, z in zip(SIDES, pool.branch(peak, SIDES), strict=True)}
 
@@ -177,7 +178,12 @@ def hunt(
 
 
 def pratt_bound(
-    problem: Problem, x: ArrayLike, h: ArrayLike, *, level: float = 0.95
+    problem: Problem,
+    x: ArrayLike,
+    h: ArrayLike,
+    *,
+    level: float = 0.95,
+    progress: bool | None = None,
 ) -> float | Floats:
     """The least mean length that an interval can have at x if it has the level at every truth.
 
@@ -193,6 +199,8 @@ def pratt_bound(
         The functional, or k of them: the quantity of interest is h'x.
     level : float
         The confidence level, between 0 and 1.
+    progress : bool
+        Whether to show a progress bar. None shows one on a terminal, once the work takes a second.
 
     Returns
     -------
@@ -220,7 +228,13 @@ def pratt_bound(
         raise ValueError("pratt_bound needs Gaussian noise")
     x, h = model.truth("x", x), problem._functional(h, batch=True)
     model.feasible.locate(x)
-    bounds = run(partial(length_bounds, model, x, model.functionals(np.atleast_2d(h)), level), None)
+
+    def job(pool: Pool) -> Floats:
+        functionals = model.functionals(np.atleast_2d(h))
+        pool.expect("bounding", (2 + len(functionals.rows)) * model.first_fit_cost)
+        return length_bounds(model, x, functionals, level, pool)
+
+    bounds = run(job, None, progress)
     return bounds if h.ndim == 2 else float(bounds[0])
 
 

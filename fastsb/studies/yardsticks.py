@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from ..calibration.quantile import check_reach, draw_llr
+from ..calibration.quantile import check_reach, quantile_at
 from ..common import Floats, Pool, Streams
 from ..common.distributions import chi2_quantile
-from ..common.monte_carlo import estimate_quantile
 from ..likelihoods import Functionals, Likelihood, Model, Observation
 from ..methods.base import Method, Outcome, ends_at, fits_poorly
 
@@ -49,10 +48,9 @@ def true_quantiles(
     if model.is_classical:
         return (chi2_quantile(1, 1 - level),) * len(H)
     check_reach(level, 1 - level)
-    draws = max(draws, math.ceil(draws / 200 / min(level, 1 - level)))
+    draws = max(draws, math.ceil(draws / 200 / level))
     pool.begin("quantiles", draws * len(H))
-    samples = (draw_llr(model, z, h, draws, streams, pool) for h in H)
-    return tuple(estimate_quantile(llr, level).value for llr in samples)
+    return tuple(quantile_at(model, z, h, 1 - level, draws, streams, pool).value for h in H)
 
 
 def length_bounds(
@@ -73,6 +71,9 @@ def length_bounds(
     half_span = (max(z, 0.0) + 6) / 2
     roots = half_span * (1 + nodes)
     weights = half_span * weights * np.exp(-((roots - z) ** 2) / 2) / math.sqrt(2 * math.pi)
-    ends = np.array([observation.endpoints(functionals.rows, root**2) for root in roots])
-    widths = ends[:, 1] - ends[:, 0]
-    return np.sum(weights[:, None] * widths, axis=0) * functionals.units
+    fit, budgets = observation.least_squares(), roots**2
+
+    def widths(h: Floats) -> Floats:
+        return fit.ends(h, 1.0, budgets) - fit.ends(h, -1.0, budgets)
+
+    return np.array(pool.map(widths, functionals.rows)) @ weights * functionals.units

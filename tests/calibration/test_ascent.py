@@ -10,8 +10,10 @@ import fastsb
 from fastsb.calibration.ascent import Ascent
 from fastsb.calibration.candidates import Effort, Evaluator
 from fastsb.calibration.search import Search
+from fastsb.calibration.toys import Toys
 from fastsb.common.parallel import Pool
 from fastsb.common.streams import Streams
+from fastsb.likelihoods import Aim
 from fastsb.likelihoods.chi_square import ChiSquareSet
 from tests.hard_truths import counts, counts_with_nuisances, ledge, signs, smeared, spread
 from tests.helpers import SIGMAS, unit_problem
@@ -26,7 +28,7 @@ def nearest(case, y, target):
     observation = model.observe(y, Pool(1))
     region, fit = observation.berger_boos(0.01), observation.fit.move(h, case.h @ case.x / unit).fit
     means = region.whitened(model.feasible.coordinates.from_x(target))
-    return model.to_x(region.nearest_in_slice(fit, means))
+    return model.to_x(region.in_slice(fit, [Aim(0 * means, target=means)])[0])
 
 
 @pytest.mark.parametrize("distance", [0.2, 5.0])  # inside B, and beyond its rim
@@ -84,7 +86,7 @@ def test_the_hunt_finds_twins_despite_far_tails():
     K = (ndtr((offsets + 0.5) / 0.6) - ndtr((offsets - 0.5) / 0.6)).reshape(30, 2, 60).sum(axis=1)
     h = np.repeat(signs(15), 4)
     x = 1.0 * (h < 0)
-    twin = fastsb.hunt(unit_problem(K), x, h, level=0.99999)["high twin"]
+    twin = fastsb.hunt(unit_problem(K), x, h, level=1 - 1e-9)["high twin"]
     assert twin.value > h @ x + 5
     assert K @ twin.x == pytest.approx(K @ x, abs=1e-3)
 
@@ -94,10 +96,10 @@ def climb(case, means):
     model, streams = case.problem._model, Streams(0)
     (h,), (unit,) = model.functionals(case.h[None])
     observation = model.observe(means, Pool(1))
-    evaluator = Evaluator(observation.berger_boos(0.01), h, TAIL)
+    evaluator = Evaluator(observation.berger_boos(0.01), Toys(model, h, observation.pool), TAIL)
     fit = observation.fit.move(h, case.h @ case.x / unit).fit
     (start,) = evaluator.evaluate(fit, [evaluator.constrained_fit], 32, streams[0])
-    maximum = Ascent(evaluator, Effort(32, 2000)).climb(fit, start, streams[1])
+    maximum = Ascent(evaluator, Effort(32, 256, 2000)).climb(fit, start, streams[1])
     return model.to_x(maximum.best[0].truth), evaluator.draws
 
 
@@ -126,7 +128,7 @@ def test_a_failed_step_is_an_error(monkeypatch):
     def fail(*_):
         raise fastsb.SolverError("no step")
 
-    monkeypatch.setattr(ChiSquareSet, "nearest_in_slice", fail)
+    monkeypatch.setattr(ChiSquareSet, "_nearest_in_slice", fail)
     with pytest.raises(fastsb.SolverError, match="no step"):
         fastsb.interval(unit_problem(np.eye(3)), [0, 0, 1], [1, 1, -1], rng=0)
 
@@ -135,9 +137,9 @@ def test_the_margin_is_added_and_reported(monkeypatch):
     case, sample, measured = spread(1), Evaluator.sample, []
 
     def recorded(evaluator, *given):
-        llr = sample(evaluator, *given)
-        measured.append(evaluator.quantile(llr))
-        return llr
+        toys = sample(evaluator, *given)
+        measured.append(toys.quantile())
+        return toys
 
     monkeypatch.setattr(Evaluator, "sample", recorded)
     (y,) = case.simulate(1, np.random.default_rng(0))

@@ -5,6 +5,9 @@ import pytest
 from scipy.stats import norm
 
 import fastsb
+from fastsb.calibration.splitting import split_sample
+from fastsb.calibration.toys import Toys
+from fastsb.common import Pool, Streams
 from tests.hard_truths import HARD_TRUTHS
 from tests.helpers import FALSE_ALARM, many_intervals
 
@@ -48,3 +51,38 @@ def test_the_default_covers_a_truth_inside_a_face():
 @pytest.mark.parametrize("level", [0.68, 0.95])
 def test_the_default_covers_every_hard_truth(name, level):
     check(name, level, 50)
+
+
+# The edges of the strata of rare data sets, as multiples of the chance that the level leaves.
+RARE_EDGES = np.array([0, 0.4, 0.6, 0.75, 0.88, 1, 1.14, 1.3, 1.5, 1.8, 2.3, 3.2, 5, 10])
+
+
+def misses_by_ranks(case, alpha):
+    """The chance of a miss over alpha, and its error. The rare data sets are weighted toys."""
+    model, rng, truth = case.problem._model, np.random.default_rng(0), case.h @ case.x
+    z, (h,) = model.feasible.locate(case.x), model.functionals(case.h[None]).rows
+    sample = split_sample(Toys.rough(model, h, Pool(2), alpha), z, alpha, 100_000, Streams(1000))
+    order = np.argsort(-sample.llr)
+    shares = np.cumsum(sample._weights[order]) / alpha
+    chosen = order[np.searchsorted(shares, rng.uniform(RARE_EDGES[:-1], RARE_EDGES[1:]))]
+    normals = np.concatenate(sample._normals())[chosen]
+    data = (
+        model._toys(z).draw(normals)[:, 0]
+        if model.is_discrete
+        else case.problem.K @ case.x + normals
+    )
+    results = many_intervals(case.problem, data, case.h, level=1 - alpha)
+    misses = np.array([not result.low <= truth <= result.high for result in results])
+    weights = np.diff(RARE_EDGES)
+    within = weights[1:] * weights[:-1] @ np.diff(misses) / 2
+    of_sample = sample._relative_error(sample.llr >= sample.rough_quantile().value)
+    return weights @ misses, np.sqrt(within + of_sample**2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", HARD_TRUTHS)
+@pytest.mark.parametrize("sigmas", [3, 5])
+def test_the_default_covers_every_hard_truth_at_a_high_level(name, sigmas):
+    ratio, error = misses_by_ranks(HARD_TRUTHS[name](), 2 * norm.sf(sigmas))
+    print(f"{name}, {sigmas} sigma: misses {ratio:.2f} +- {error:.2f} of what the level allows")
+    assert ratio <= 1 + norm.isf(FALSE_ALARM) * error

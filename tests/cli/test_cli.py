@@ -312,6 +312,23 @@ def test_the_progress_bar_goes_to_standard_error(run):
     _, out, err = run("example unfolding --level 0.99 --seed 0 --progress --json")
     assert json.loads(out)["seed"] == 0
     assert any("searching" in line and "%" in line for line in err)
+    assert any("to go" in line for line in err)
+
+
+def test_one_command_compiles_every_kernel():
+    code = """
+import importlib, pkgutil, fastsb.cli, fastsb.kernels
+fastsb.cli.execute(["compile"])
+for found in pkgutil.walk_packages(fastsb.kernels.__path__, "fastsb.kernels."):
+    for name, one in vars(importlib.import_module(found.name)).items():
+        if hasattr(one, "signatures") and one.__qualname__ != name and one.__module__ == found.name:
+            print(name, len(one.signatures))
+"""
+    said, *lines = run_python(code).splitlines()
+    kinds = dict(line.split() for line in lines)
+    assert (said, kinds["fit_batch"]) == ("All kernels are compiled.", "2")
+    assert len(kinds) > 15
+    assert "0" not in kinds.values()
 
 
 def test_a_linear_method_takes_its_pilot(run):
@@ -360,7 +377,7 @@ print(*sorted(fastsb.commands), (companions | {"scipy.stats", "matplotlib"}) & s
 import fastsb.hep
 print("matplotlib" in sys.modules)
 """
-    assert run_python(code) == "coverage example gof interval study unfold set()\nFalse\n"
+    assert run_python(code) == "compile coverage example gof interval study unfold set()\nFalse\n"
 
 
 def test_the_version(run):

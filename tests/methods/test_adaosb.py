@@ -195,7 +195,7 @@ def test_bad_options(options, message):
 
 def test_an_extreme_level_is_refused_and_a_proved_method_named():
     with pytest.raises(ValueError, match='"ssb" is proved'):
-        fastsb.interval(THREE_D.problem, Y, THREE_D.h, level=1 - 6e-7)
+        fastsb.interval(THREE_D.problem, Y, THREE_D.h, level=1 - 1e-9)
 
 
 def test_the_quantile_is_the_stated_order_statistic_with_an_honest_error():

@@ -87,9 +87,9 @@ def test_a_truth_a_hair_outside_the_constraints_is_moved_inside():
         fastsb.coverage(unit_problem(np.eye(2)), [-5, 1e10], [1, 0], methods=["osb"], trials=1)
 
 
-def test_a_hunt_at_five_sigma_keeps_its_twins():
+def test_a_hunt_at_six_sigma_keeps_its_twins():
     found = fastsb.coverage_hunt(
-        unit_problem([[1, 1]]), [3, 4], [1, 0], methods=["ssb"], trials=5, level=1 - 6e-7
+        unit_problem([[1, 1]]), [3, 4], [1, 0], methods=["ssb"], trials=5, level=1 - 2e-9
     )
     assert list(found) == ["given", "low twin", "high twin"]
 
@@ -134,7 +134,7 @@ def test_memory_does_not_grow_with_the_draws(unfolding):
         ({"methods": []}, "methods is empty"),
         ({"methods": ["osb", "OSB"]}, "share a name"),
         ({"methods": ["affine"]}, "needs a pilot"),
-        ({"methods": ["adaosb"], "level": 0.999999}, "too extreme"),
+        ({"methods": ["adaosb"], "level": 1 - 1e-9}, "too extreme"),
         ({"trials": 0}, "trials must be"),
         ({"trials": 10**9}, "past the limit"),
         ({"client": "tcp://127.0.0.1:1"}, "must be a Dask Client"),

@@ -69,6 +69,7 @@ def move(
     functionals: Floats,
     targets: Floats,
     budget: float,
+    is_pinned: bool | np.bool_,
     values: Floats,
     increases: Floats,
     statuses: Ints,
@@ -76,12 +77,14 @@ def move(
     """From the optimum `base`, move each functional (k, p) in turn towards its target (k,).
 
     Fills, for each, the value reached, the increase of the objective, which stays within `budget`,
-    and the status of `trace`. `t` is left at the last one.
+    and the status of `trace`. `t` is left at the last one. If an earlier move has left the
+    functional pinned in `base`, say so with `is_pinned`.
     """
     for i in range(len(functionals)):
         assign(t, base)
         copy(t.x, base.x)
-        pin(system, t, functionals[i])
+        if not is_pinned:
+            pin(system, t, functionals[i])
         status = trace_verified(system, t, y, targets[i], budget)
         if status == WALL and reaches(functionals[i], t.x, base.x, targets[i]):
             status = DONE
@@ -135,7 +138,8 @@ def batch_llr(
     for i in range(len(data)):
         if _refit(system, base, free, base_y, data[i]):
             out = values[i], increases[i], statuses[i]
-            move(system, free, t, data[i], functionals, targets[i], np.inf, *out)
+            # A plain False would be a type of its own, and compile `move` again.
+            move(system, free, t, data[i], functionals, targets[i], np.inf, np.bool_(False), *out)
         else:
             for j in range(len(functionals)):
                 statuses[i, j] = FAILED

@@ -1,0 +1,104 @@
+"""Toys at one truth: rough ones in bulk, and exact ones where they decide a quantile."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..common import Floats, Streams
+from ..common.monte_carlo import Quantile, estimate_quantile, reaches
+from .toys import Toys
+
+# This share of a sample's cost goes on fitting toys both ways, within these limits on their number.
+_CHECK_SHARE, _LEAST_CHECKS, _MOST_CHECKS = 0.05, 4, 32
+# Many doubtful toys are first fitted to this share of the gap, if exact fits cost so many of them.
+_FINER, _DEARER = 0.01, 10
+# Monte Carlo standard deviations that make a verdict clear.
+CLEAR = 3.0
+
+# Gives the normals of a sample's toys again, which could be too many to keep.
+Blocks: TypeAlias = Callable[[], Iterable[Floats]]
+
+
+class RoughToysError(ArithmeticError):
+    """A rough llr was off by more than its gap, so all work with such toys must be done again."""
+
+
+class Sample:
+    """Toys at one truth, for its quantile. Its answers are those that exact fits would give.
+
+    Only a toy whose llr is within the gap of a value can be on the other side of it, so only those
+    are fitted exactly.
+    """
+
+    def __init__(
+        self, toys: Toys, z: Floats, tail: float, llr: Floats, normals: Blocks, draws: int
+    ) -> None:
+        """`draws` were fitted to make it."""
+        self.llr, self.tail, self.draws = llr, tail, draws
+        self._toys, self._z, self._normals = toys, z, normals
+        self._gaps = np.full(len(llr), toys.gap)  # how far each llr may be off
+
+    def rough_quantile(self) -> Quantile:
+        return estimate_quantile(self.llr, 1 - self.tail)
+
+    def quantile(self) -> Quantile:
+        while self._sharpen((found := self.rough_quantile()).value):
+            pass
+        return found
+
+    def verdict(self, observed: float) -> int:
+        """1 if an llr is clearly within the quantile, -1 if it is clearly beyond, and else 0."""
+        while self._sharpen(observed):
+            pass
+        excess = self._excess(reaches(self.llr, observed))
+        return int(excess > CLEAR) - int(excess < -CLEAR)
+
+    def around_quantile(self) -> tuple[Floats, float]:
+        """Distinct toys of equal weight that surround the quantile, and their share beyond it."""
+        return self.llr, self.tail
+
+    def _excess(self, is_beyond: NDArray[np.bool_]) -> float:
+        """By how many standard deviations the chance of these toys exceeds the tail."""
+        tail = self.tail
+        return (np.mean(is_beyond) - tail) / math.sqrt(tail * (1 - tail) / len(is_beyond))
+
+    def _sharpen(self, value: float) -> bool:
+        """Fit the toys again that may lie on either side of a value. Says if there were any."""
+        if not (toys := self._toys).gap:
+            return False
+        distance = np.abs(self.llr - value)
+        is_doubtful = (distance <= self._gaps) & (self._gaps > 0)
+        is_coarse = is_doubtful & (self._gaps == toys.gap)
+        if is_coarse.sum() > _MOST_CHECKS and toys.saving > _DEARER:
+            self._refit(replace(toys, gap=_FINER * toys.gap), is_coarse)
+            return True
+        if self._gaps.all():
+            checks = int(
+                np.clip(_CHECK_SHARE * len(distance) / toys.saving, _LEAST_CHECKS, _MOST_CHECKS)
+            )
+            is_doubtful[np.argsort(distance)[:checks]] = True
+        if is_doubtful.any():
+            self._refit(toys.exact(), is_doubtful)
+        return bool(is_doubtful.any())
+
+    def _refit(self, toys: Toys, is_chosen: NDArray[np.bool_]) -> None:
+        def blocks() -> Iterable[Floats]:
+            first = 0
+            for block in self._normals():
+                yield block[is_chosen[first : first + len(block)]]
+                first += len(block)
+
+        llr = toys.llr(toys.null(self._z), filter(len, blocks()))
+        if np.abs(llr - self.llr[is_chosen]).max() > self._toys.gap + toys.gap:
+            raise RoughToysError
+        self.llr[is_chosen], self._gaps[is_chosen] = llr, toys.gap
+
+
+def independent_sample(toys: Toys, z: Floats, tail: float, draws: int, streams: Streams) -> Sample:
+    normals = partial(toys.normals, draws, streams)
+    return Sample(toys, z, tail, toys.llr(toys.null(z), normals()), normals, draws)

@@ -1,0 +1,108 @@
+"""The llr of toys, by the solver that is fastest for the precision that is asked."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from ..common import Floats, Pool, Streams, spans
+from ..common.distributions import chi2_quantile
+from ..common.monte_carlo import in_blocks
+from ..common.parallel import task_size
+from ..likelihoods import Likelihood, NullDistribution, ToyTerms
+from ..solvers import Draws
+from ..solvers.interior import Batch
+
+# A rough llr may be off by this share of the classical critical value, within these limits.
+_GAP_SHARE, _LEAST_GAP, _MOST_GAP = 0.03, 0.005, 0.1
+# A task takes whole groups of lanes.
+_GROUP = 16
+Fitted: TypeAlias = tuple[Floats, Floats]  # the llr (N,) and the shifts (N, n) of `Draws`
+
+
+@dataclass(frozen=True)
+class Toys:
+    """The llr of one functional, to within `gap`."""
+
+    model: Likelihood
+    h: Floats
+    pool: Pool
+    gap: float = 0.0
+
+    @classmethod
+    def rough(cls, model: Likelihood, h: Floats, pool: Pool, tail: float) -> "Toys":
+        """As rough as a quantile with this tail allows, if that is faster."""
+        gap = min(_GAP_SHARE * chi2_quantile(1, tail), _MOST_GAP)
+        return cls(model, h, pool, gap if gap >= _LEAST_GAP and model.lockstep else 0.0)
+
+    def exact(self) -> "Toys":
+        return Toys(self.model, self.h, self.pool)
+
+    def nulls(self, truths: list[Floats]) -> list[NullDistribution]:
+        if not self.gap:
+            return self.pool.map(lambda z: self.model.null(z, self.h, self.pool), truths)
+        assert self.model.lockstep is not None
+        means, terms = zip(*map(self.model.toy_terms, truths), strict=True)
+        batches = self.model.lockstep.at(np.array(truths), self.h, np.array(means), self.gap)
+        return [partial(self._rough, *own) for own in zip(truths, batches, terms, strict=True)]
+
+    def _rough(self, z: Floats, batch: Batch, terms_of: ToyTerms, normals: Floats) -> Draws:
+        """Toys that fail in lockstep are fitted exactly."""
+        llr, shifts, steps = batch.run(*terms_of(normals), self.gap, 2, self.pool)
+        if (failed := np.isnan(llr)).any():
+            llr[failed], shifts[failed], *_ = self.model.null(z, self.h, self.pool)(normals[failed])
+        return Draws(np.maximum(llr, 0.0), shifts, steps, 0)
+
+    def null(self, z: Floats) -> NullDistribution:
+        return self.nulls([z])[0]
+
+    def fit(self, batches: Iterable[tuple[NullDistribution, Floats]]) -> list[Fitted]:
+        """For each truth, the toys that its normals make."""
+
+        def task(pair: tuple[NullDistribution, Floats]) -> Fitted:
+            null, normals = pair
+            self.pool.advance(len(normals))
+            return null(normals)[:2]
+
+        size = self._per_task
+        tasks = [[(null, own[span]) for span in spans(len(own), size)] for null, own in batches]
+        done = iter(self.pool.map(task, [pair for own in tasks for pair in own]))
+        return [_joined([next(done) for _ in own]) for own in tasks]
+
+    def normals(self, draws: int, streams: Streams) -> Iterable[Floats]:
+        """Those of so many toys, in blocks."""
+        each = self.model.normals_per_toy
+
+        def block(generator: np.random.Generator, count: int) -> Floats:
+            return generator.standard_normal((count, each))
+
+        return in_blocks(block, draws, each, streams, self.pool, threads=False)
+
+    def llr(self, null: NullDistribution, blocks: Iterable[Floats]) -> Floats:
+        return np.concatenate([[], *(self.fit([(null, block)])[0][0] for block in blocks)])
+
+    def root_gradients(self, llr: Floats, shifts: Floats) -> Floats:
+        """Those of the root of each llr in the expected data, where the llr is clear of zero."""
+        is_clear = llr > max(self.model.tie, self.gap / 2)
+        return shifts / np.sqrt(np.where(is_clear, llr, np.inf))[..., None]
+
+    @property
+    def saving(self) -> float:
+        """About how many rough toys cost as much as an exact one."""
+        assert self.model.lockstep is not None
+        return self.model.fit_cycles / self.model.lockstep.cycles
+
+    @property
+    def _per_task(self) -> int:
+        if self.gap and (lockstep := self.model.lockstep):
+            return max(task_size(lockstep.cycles), _GROUP)
+        return self.model.fits_per_task
+
+
+def _joined(parts: list[Fitted]) -> Fitted:
+    if len(parts) == 1:
+        return parts[0]
+    llr, shifts = zip(*parts, strict=True)
+    return np.concatenate(llr), np.concatenate(shifts)

@@ -1,0 +1,1 @@
+"""An interior-point solver that fits one toy in each vector lane."""
