@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,9 @@ from problems import LEVEL, Setting, grown
 from scipy.optimize import nnls
 
 import fastsb
+from fastsb.calibration.toys import Toys
+from fastsb.common import Pool
+from fastsb.solvers.interior import SINGLE
 
 either_smearing = pytest.mark.parametrize("smearing", ["wide", "narrow"])
 
@@ -30,6 +34,22 @@ def test_llr_against_nnls(race, p, smearing):
         rounds=5,
     )
     assert setting.interval(data[0], method="osb").s2 == pytest.approx(norms[0] ** 2)
+
+
+def test_rough_toys_of_a_banded_response(table):
+    costs = {}
+    for p in (80, 320, 800, 3200):
+        setting = grown(p, "narrow")
+        model = setting.problem._model
+        toys = Toys.rough(model, model.functionals(setting.h[None]).rows[0], Pool(1), 1 - LEVEL)
+        null = toys.null(model.feasible.locate(setting.x))
+        normals = np.random.default_rng(0).normal(size=(160, model.normals_per_toy))
+        seconds = min(table.timed(partial(null, normals)) for _ in range(5)) / len(normals)
+        room = model.lockstep._program.lanes(SINGLE)
+        held = sum(one.nbytes for one in (*room[:3], *room.point, *room.change, *room[5:]))
+        costs[p] = model.lockstep.cycles / p
+        table.note(f"One rough toy at p = {p}: {1e6 * seconds:.0f} us, in {held / 1e6:.2f} MB")
+    assert max(costs.values()) < 1.5 * min(costs.values())
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

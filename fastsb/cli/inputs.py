@@ -198,6 +198,6 @@ def load_inputs(options: dict[str, Any]) -> tuple[Problem, dict[str, Floats], li
         raise reader.misshapen(sources["h"], "h", np.squeeze(h), f"rows as long as those of K, {p}")
     cov = reader.matrix(sources["cov"], "cov") if "cov" in sources else None
     noise = noises[0] if noises else Gaussian(sigma=per_bin("sigma"), cov=cov)
-    given = {"constraints": constraints, "background": per_bin("background")}
-    problem = Problem(K, noise=noise, **given, progress=options["progress"])
+    stated = {"constraints": constraints, "background": per_bin("background")}
+    problem = Problem(K, noise=noise, **stated, progress=options["progress"])
     return problem, arrays | {"h": h}, list(reader.readings.values())

@@ -49,8 +49,9 @@ class AdaOSB(Method):
         The number of the search's starts, or of points in each sample of the uniform recipe.
         None stands for 10 starts, or for 21,000 points, or 1,000 with direct Monte Carlo.
     draws : int
-        The fresh Monte Carlo draws behind each critical value. None stands for 2,000 or more,
-        as the level needs. For the uniform recipe, giving them selects direct Monte Carlo.
+        The fresh Monte Carlo draws behind each critical value. The search takes fewer where it can
+        reach the same precision with those. None stands for 2,000 or more, as the level needs. For
+        the uniform recipe, giving them selects direct Monte Carlo.
     regressor : scikit-learn estimator
         A quantile regressor, which selects regression in the uniform recipe. A clone is fitted,
         with its quantile set as the level requires.
