@@ -18,14 +18,19 @@ from .splitting import RARE, least_to_split
 
 # Of the range of a smooth sample, the largest twentieth of the gaps hold about a quarter.
 _LARGEST_GAPS, _LUMPY = 0.05, 0.45
+_HEAVY = 0.05  # the share of the tail from which a single step matters
 # The sweep starts this many gaps out. All distances are in the root of the llr.
 _REACH = 1.5
 _SLICES_PER_GAP = 8
 _BISECTIONS = 4
+_USUAL_COST = 10  # final samples, for a progress bar
 
 
-def atom_spacing(sample: Sample, tie: float) -> float:
-    """The widest gap between draws of the llr around their quantile; zero if they are smooth."""
+def atom_spacing(sample: Sample, observed: float, tie: float) -> float:
+    """The widest gap between draws of the llr around their quantile; zero if they are smooth.
+
+    The data can lie on a step among smooth toys too, as no events on an uncertain background do.
+    """
     llr, tail = sample.around_quantile()
     ordered = np.sort(llr)
     first, last = max(1 - 2 * tail, (1 - tail) / 2), 1 - tail / 4
@@ -34,7 +39,9 @@ def atom_spacing(sample: Sample, tie: float) -> float:
     if gaps.sum() < 0.01:  # one step fills the window
         return 1.0
     largest = gaps[-math.ceil(_LARGEST_GAPS * len(gaps)) :]
-    return min(float(gaps[-1]), 1.0) if largest.sum() > _LUMPY * gaps.sum() else 0.0
+    if largest.sum() > _LUMPY * gaps.sum():
+        return min(float(gaps[-1]), 1.0)
+    return 1.0 if observed > tie and sample.chance_of_tie(observed) > _HEAVY * sample.tail else 0.0
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,7 @@ class Sweep:
         self, guess: float, gap: float, limit: float, truth: Floats
     ) -> tuple[Quantile, Floats]:
         """The llr at the end, which is near `guess` and at most `limit`, and the truth there."""
+        self.evaluator.toys.pool.extend(_USUAL_COST * self.draws)
         stride, top = gap / _SLICES_PER_GAP, math.sqrt(limit)
         rejected = min(math.sqrt(guess) + _REACH * gap, top)
         while (witness := self._accepts(rejected)) is not None:
@@ -78,7 +86,9 @@ class Sweep:
         observed = here.increase - self.margin
         least = least_to_split(tail) if tail < RARE else math.ceil(1 / min(tail, 1 - tail))
         few = max(self.draws // 8, least)
-        for _, truth in evaluator.place(here.fit, self.candidates):
+        # The step that the data lie on weighs most where their own counts are likeliest.
+        likeliest = map(Candidate, evaluator.region.towards_the_counts(here.fit))
+        for _, truth in evaluator.place(here.fit, [*likeliest, *self.candidates]):
             verdict = evaluator.sample(truth, few, self.streams).verdict(observed)
             if verdict == 0:
                 quantile = evaluator.sample(truth, self.draws, self.streams).quantile()

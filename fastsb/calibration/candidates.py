@@ -17,7 +17,7 @@ from ..likelihoods import Aim, BergerBoosSet, Likelihood, Optimum
 from .quantile import draw_sample
 from .sample import Sample
 from .scores import scores_at, toys_behind_score
-from .splitting import RARE, least_to_split, relative_variance
+from .splitting import RARE, least_for_critical_value, least_to_split, relative_variance
 from .toys import Toys
 
 _MOMENTUM = 0.5
@@ -41,7 +41,9 @@ class Effort:
         factor = 2 ** int(np.clip(1 + np.log2(_SMALL_FIT / model.fit_cost), 0, 2))
         if tail < RARE:
             weighted = min(round(_BEYOND * relative_variance(tail)), _MOST_WEIGHTED)
-            return cls(32 * factor, 256 * factor, final or weighted)
+            return cls(
+                32 * factor, 256 * factor, max(final or weighted, least_for_critical_value(tail))
+            )
         rare = min(tail, 1 - tail)
         screening = max(32 * factor, math.ceil(5 / rare))
         final = final or max(2000 * factor, math.ceil(_BEYOND / rare))

@@ -58,9 +58,18 @@ class Sample:
         excess = self._excess(reaches(self.llr, observed))
         return int(excess > CLEAR) - int(excess < -CLEAR)
 
+    def chance_of_tie(self, observed: float) -> float:
+        """That of a toy whose llr equals the observed one."""
+        while self._sharpen(observed):
+            pass
+        return self._chance(reaches(self.llr, observed) & reaches(observed, self.llr))
+
     def around_quantile(self) -> tuple[Floats, float]:
         """Distinct toys of equal weight that surround the quantile, and their share beyond it."""
         return self.llr, self.tail
+
+    def _chance(self, is_chosen: NDArray[np.bool_]) -> float:
+        return float(np.mean(is_chosen))
 
     def _excess(self, is_beyond: NDArray[np.bool_]) -> float:
         """By how many standard deviations the chance of these toys exceeds the tail."""
@@ -81,22 +90,23 @@ class Sample:
             checks = int(
                 np.clip(_CHECK_SHARE * len(distance) / toys.saving, _LEAST_CHECKS, _MOST_CHECKS)
             )
-            is_doubtful[np.argsort(distance)[:checks]] = True
+            is_doubtful[np.argsort(distance)[: checks // 2]] = True
+            is_doubtful[:: -(-2 * len(distance) // checks)] = True  # and some from anywhere
         if is_doubtful.any():
             self._refit(toys.exact(), is_doubtful)
         return bool(is_doubtful.any())
 
-    def _refit(self, toys: Toys, is_chosen: NDArray[np.bool_]) -> None:
+    def _refit(self, better: Toys, is_chosen: NDArray[np.bool_]) -> None:
         def blocks() -> Iterable[Floats]:
             first = 0
             for block in self._normals():
                 yield block[is_chosen[first : first + len(block)]]
                 first += len(block)
 
-        llr = toys.llr(toys.null(self._z), filter(len, blocks()))
-        if np.abs(llr - self.llr[is_chosen]).max() > self._toys.gap + toys.gap:
+        llr = better.llr(better.null(self._z), filter(len, blocks()))
+        if np.abs(llr - self.llr[is_chosen]).max() > self._toys.gap + better.gap:
             raise RoughToysError
-        self.llr[is_chosen], self._gaps[is_chosen] = llr, toys.gap
+        self.llr[is_chosen], self._gaps[is_chosen] = llr, better.gap
 
 
 def independent_sample(toys: Toys, z: Floats, tail: float, draws: int, streams: Streams) -> Sample:

@@ -316,7 +316,8 @@ class Search:
     def _outermost_atom(self, sign: float, found: Calibration, limit: float) -> Calibration:
         """The last accepted step of the llr up to `limit`, if it comes in steps."""
         evaluator, (best, margin) = self.evaluator, found.maximum
-        if not (gap := atom_spacing(found.sample, self.tie)):
+        (observed,) = self.observation.llr(self.h, np.array([self.h @ found.truth]))
+        if not (gap := atom_spacing(found.sample, observed, self.tie)):
             return found
         candidates = [evaluator.constrained_fit, *(one.staying() for one in best)]
         sweep = Sweep(evaluator, sign, candidates, margin, self.effort.final, self.streams["fresh"])

@@ -50,7 +50,7 @@ class Toys:
 
     def _rough(self, z: Floats, batch: Batch, terms_of: ToyTerms, normals: Floats) -> Draws:
         """Toys that fail in lockstep are fitted exactly."""
-        llr, shifts, steps = batch.run(*terms_of(normals), self.gap, 2, self.pool)
+        llr, shifts, steps = batch.run(*terms_of(normals), self.gap, self.pool, release=True)
         if (failed := np.isnan(llr)).any():
             llr[failed], shifts[failed], *_ = self.model.null(z, self.h, self.pool)(normals[failed])
         return Draws(np.maximum(llr, 0.0), shifts, steps, 0)

@@ -120,10 +120,11 @@ class Stage(NamedTuple):
     seconds: float = 0.0
     started: float = 0.0
 
-    def share_and_seconds_left(self, done: int) -> tuple[float, float]:
+    def share_and_seconds_left(self, done: int) -> tuple[float, float | None]:
+        """The time is unknown before any work is done, and once it has outrun the plan."""
         elapsed = time.monotonic() - self.started
-        share = min(done / self.planned if self.planned else elapsed / (self.seconds or 1), 0.99)
-        return share, elapsed * (1 - share) / share if share else math.inf
+        share = done / self.planned if self.planned else elapsed / (self.seconds or 1)
+        return min(share, 0.99), elapsed * (1 - share) / share if 0 < share < 1 else None
 
 
 class Pool:
@@ -181,6 +182,11 @@ class Pool:
     def expect(self, stage: str, operations: float) -> None:
         """The same for work that cannot say how far it is, such as a factorisation."""
         self.stage = Stage(stage, 0, operations / _OPERATIONS_PER_SECOND, time.monotonic())
+
+    def extend(self, units: int) -> None:
+        """Add work that the plan did not foresee."""
+        with self._lock:
+            self.stage = self.stage._replace(planned=self.stage.planned + units)
 
     def advance(self, units: int) -> None:
         with self._lock:
@@ -242,7 +248,7 @@ def _progress_bar(pool: Pool, progress: bool | None) -> Iterator[Callable[[], No
 
         def redraw() -> None:
             share, left = (stage := pool.stage).share_and_seconds_left(pool.done)
-            to_go = f"about {tqdm.format_interval(math.ceil(left))} to go" if share else ""
+            to_go = f"about {tqdm.format_interval(math.ceil(left))} to go" if left else ""
             bar.set_description_str(stage.name, refresh=False)
             bar.set_postfix_str(to_go, refresh=False)
             bar.n = share

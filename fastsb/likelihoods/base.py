@@ -363,6 +363,10 @@ class BergerBoosSet(ABC):
         The fit always counts as a point of its slice, even where that misses B.
         """
 
+    def towards_the_counts(self, fit: Any) -> list[Aim]:
+        """Aims at the truths of a slice that make the observed counts likeliest, if any."""
+        return []
+
     def whitened(self, z: Floats) -> Floats:
         """K z, in standard deviations of the noise."""
         return self.observation.model.image(z) / self.sigma

@@ -111,6 +111,12 @@ class GarwoodSet(BergerBoosSet):
             points[i] = z if is_inside else self._nearest_by_active_set(fit, target, box)
         return list(points)
 
+    def towards_the_counts(self, fit: CountFit) -> list[Aim]:
+        model = self.observation.model
+        if model.rows == model.bins:  # then that is the fit
+            return []
+        return [Aim(np.where(np.arange(model.rows) < model.bins, fit.scores, 0.0))]
+
     def _target(self, aim: Aim, here: Floats) -> Floats:
         """As a change of the whitened means."""
         if aim.target is not None:

@@ -11,7 +11,7 @@ from ..calibration import uniform
 from ..calibration.candidates import Effort
 from ..calibration.quantile import MAX_LEVEL, End, check_reach
 from ..calibration.search import SIDES, STARTS, Search, planned_draws, run_search
-from ..calibration.splitting import can_split
+from ..calibration.splitting import RARE
 from ..common import Floats, Streams, as_choice, as_count, as_probability, spans
 from ..common.distributions import chi2_quantile
 from ..common.monte_carlo import check_draws
@@ -49,9 +49,10 @@ class AdaOSB(Method):
         The number of the search's starts, or of points in each sample of the uniform recipe.
         None stands for 10 starts, or for 21,000 points, or 1,000 with direct Monte Carlo.
     draws : int
-        The fresh Monte Carlo draws behind each critical value. The search takes fewer where it can
-        reach the same precision with those. None stands for 2,000 or more, as the level needs. For
-        the uniform recipe, giving them selects direct Monte Carlo.
+        The fresh Monte Carlo draws behind each critical value. None stands for 2,000 or more, as
+        the level needs. The search takes fewer where stratified ones are as precise. Above a level
+        of about 0.98 they are weighted, and it takes at least 2,000 to 11,000. For the uniform
+        recipe, giving them selects direct Monte Carlo.
     regressor : scikit-learn estimator
         A quantile regressor, which selects regression in the uniform recipe. A clone is fitted,
         with its quantile set as the level requires.
@@ -114,7 +115,7 @@ class AdaOSB(Method):
         if not model.is_classical:
             tail, is_uniform = 1 - level - self.eta_at(level), self.calibration == "uniform"
             check_reach(level, tail, _MAX_UNIFORM_LEVEL if is_uniform else MAX_LEVEL)
-            if self.draws is not None and not can_split(tail, self.draws):
+            if self.draws is not None and (is_uniform or tail >= RARE):
                 check_draws(self.draws, level + self.eta_at(level))
 
     def solve(self, observation: Observation, H: Floats, level: float, streams: Streams) -> Outcome:

@@ -190,12 +190,25 @@ class Batch:
     ports: Ports
 
     def run(
-        self, offsets: Floats, counts: Floats, gap: float, fits: int, pool: Pool
+        self, offsets: Floats, counts: Floats, gap: float, pool: Pool, *, release: bool
     ) -> tuple[Floats, Floats, int]:
-        """The deviances (N,), the scores (N, n) and the steps of `fit_batch`."""
+        """The deviances (N,), the scores (N, n) and the steps of `fit_batch`.
+
+        With `release`, those of the free fit are subtracted.
+        """
         deviances = np.empty(len(offsets) + 2 * LANES, self.precision.dtype)
         scores, lanes = np.zeros(offsets.shape), self.program.lanes(self.precision)
-        given = self.graph, self.terms, self.ports, lanes, pool.stop, gap, fits, offsets, counts
+        given = (
+            self.graph,
+            self.terms,
+            self.ports,
+            lanes,
+            pool.stop,
+            gap,
+            1 + release,
+            offsets,
+            counts,
+        )
         steps = fit_batch(*given, deviances, scores)
         pool.check()
         return deviances[: len(offsets)].astype(float), scores, steps

@@ -68,7 +68,7 @@ class Projection:
         quadratic = nodes.curvature(sigma**-2)
         (batch,) = self._program.around(h, quadratic, unit[None], room[:, None], ports, DOUBLE)
         slopes, no_counts = np.ascontiguousarray(-slopes), np.empty((len(slopes), 0))
-        objectives, steps, _ = batch.run(slopes, no_counts, _GAP, 1, pool)
+        objectives, steps, _ = batch.run(slopes, no_counts, _GAP, pool, release=False)
         points = np.tile(z, (len(slopes), 1))
         points[:, nodes.moving] += steps
         points[np.isnan(objectives)] = np.nan

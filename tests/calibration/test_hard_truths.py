@@ -65,7 +65,7 @@ def misses_by_ranks(case, alpha):
     order = np.argsort(-sample.llr)
     shares = np.cumsum(sample._weights[order]) / alpha
     chosen = order[np.searchsorted(shares, rng.uniform(RARE_EDGES[:-1], RARE_EDGES[1:]))]
-    normals = np.concatenate(sample._normals())[chosen]
+    normals = np.concatenate(list(sample._normals()))[chosen]
     data = (
         model._toys(z).draw(normals)[:, 0]
         if model.is_discrete

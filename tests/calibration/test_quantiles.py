@@ -6,6 +6,7 @@ from scipy import stats
 from scipy.special import xlogy
 
 import fastsb
+from fastsb.calibration import splitting
 from fastsb.calibration.candidates import Effort
 from fastsb.calibration.quantile import draw_sample
 from fastsb.calibration.sample import independent_sample
@@ -82,14 +83,45 @@ def test_weighted_toys_agree_with_independent_ones(unfolding, tail, noise):
     assert abs(ours - value) < SIGMAS * np.hypot(error, ours_error)
 
 
-@pytest.mark.parametrize("mean", [0.002, 0.3, 4.2])
-def test_weighted_toys_find_the_far_steps_of_a_count(mean):
+@pytest.mark.parametrize("mean", [2e-6, 0.002, 0.3, 4.2])
+@pytest.mark.parametrize("others", [0, 19])
+def test_weighted_toys_find_the_far_steps_of_a_count(mean, others):
+    """The other bins play no part in the llr, but could lead the chains astray."""
     counts, tail = np.arange(60), FIVE_SIGMA
     llr, mass = 2 * (mean - counts + xlogy(counts, counts / mean)), stats.poisson.pmf(counts, mean)
-    for sample in samples(counting([[1]]), np.array([mean]), np.ones(1), tail, 3):
+    x, eye = np.append(mean, np.resize([5, 0.01], others)), np.eye(1 + others)
+    for sample in samples(counting(eye), x, eye[0], tail, 3):
         value, factor = sample.quantile().value, np.exp(SIGMAS * 0.2)  # 20% is the tail's error
         assert mass @ (llr > value + 1e-6) < factor * tail
         assert mass @ (llr > value - 1e-6) > tail / factor
+
+
+def test_noise_that_is_too_much_to_keep_is_drawn_again(monkeypatch):
+    (kept,) = samples(*LAWS["60 at zero"][:3], 1e-3, 1)
+    monkeypatch.setattr(splitting, "_MOST_KEPT", 0)
+    assert samples(*LAWS["60 at zero"][:3], 1e-3, 1)[0].quantile() == kept.quantile()
+
+
+def test_too_few_draws_for_a_high_level_are_raised_or_refused():
+    def interval(**options):
+        method = fastsb.AdaOSB(draws=500, **options)
+        return fastsb.interval(unit_problem([[1]]), [20], [1], level=0.999, method=method, rng=0)
+
+    assert interval().critical_error.max() < 0.7  # from 500 draws it would be 1.1
+    with pytest.raises(ValueError, match="draws = 500 cannot estimate"):
+        interval(calibration="uniform")
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_no_events_on_an_uncertain_background(seed):
+    """The data lie on a step of an otherwise smooth llr."""
+    size = fastsb.Nuisance([3], value=1, sigma=0.3, bounds=(0, None))
+    noise, least = fastsb.Poisson(), 1 - 0.3 * stats.norm.isf(0.1 / 32 / 4)
+    problem = fastsb.Problem([[1]], noise=noise, constraints="nonnegative", nuisances={"b": size})
+    high = fastsb.interval(problem, [0], [1], level=0.9, rng=seed).high
+    # Toys without events tie with the data, so they alone accept up to this signal.
+    accepted = -np.log(0.1 - 0.1 / 32) - 3 * least
+    assert accepted - SIGMAS * np.sqrt(0.9 / 0.1 / 8000) < high < 2.6
 
 
 def test_five_sigma_far_from_a_bound_is_the_textbook_interval():

@@ -180,3 +180,21 @@ def test_a_problem_survives_pickling():
     problem = counting([[1, 1], [0, 1]], auxiliary=fastsb.Gaussian(sigma=[1]), response_sigma=[2])
     copy = pickle.loads(pickle.dumps(problem))
     assert fastsb.llr(copy, [9, 2.5], [1, 0], 1) == fastsb.llr(problem, [9, 2.5], [1, 0], 1) > 0
+
+
+def test_a_fit_does_not_depend_on_those_before_it():
+    """Ties between rows are broken alike, whatever the thread's tableau has been used for."""
+    centres = (np.arange(30) + 0.5) / 30
+    K = np.diff(stats.norm.cdf(np.linspace(0, 1, 21)[:, None], centres, 0.04), axis=0)
+    problem = fastsb.Problem(
+        K,
+        noise=fastsb.Poisson(),
+        constraints=["nonnegative", "decreasing"],
+        nuisances={"b": fastsb.Nuisance(np.full(20, 0.06), value=1, sigma=0.2)},
+    )
+    y = [2, 0, 7, 1, 3, 1, 0, 0, 2, 3, 2, 0, 1, 0, 0, 2, 0, 0, 0, 0]
+    found = [
+        fastsb.interval(problem, y, centres > 0.5, level=0.68, rng=1, workers=workers).to_json()
+        for workers in (1, 2, 3)
+    ]
+    assert found[0] == found[1] == found[2]

@@ -107,20 +107,22 @@ def test_no_lane_fails_in_an_ordinary_analysis(name):
     normals = np.random.default_rng(0).normal(size=(100, model.normals_per_toy))
     means, terms = model.toy_terms(z)
     (batch,) = model.lockstep.at(z[None], h, means[None], GAP)
-    llr, shifts, _ = batch.run(*terms(normals), GAP, 2, Pool(1))
+    llr, shifts, _ = batch.run(*terms(normals), GAP, Pool(1), release=True)
     exact = model.null(z, h, Pool(1))(normals)
     assert batch.precision.dtype == (np.float64 if name in NEED_DOUBLES else np.float32)
     np.testing.assert_allclose(llr, exact.llr, atol=GAP, rtol=0)
     assert np.abs(shifts - exact.shifts).mean() < 0.15 * np.abs(exact.shifts).mean()
     # A toy's answer does not depend on those in the other lanes.
-    np.testing.assert_array_equal(batch.run(*terms(normals[5:8]), GAP, 2, Pool(1))[0], llr[5:8])
+    np.testing.assert_array_equal(
+        batch.run(*terms(normals[5:8]), GAP, Pool(1), release=True)[0], llr[5:8]
+    )
 
 
 def spoil(monkeypatch, change):
     run = Batch.run
 
-    def spoilt(batch, *given):
-        llr, *rest = run(batch, *given)
+    def spoilt(batch, *given, **options):
+        llr, *rest = run(batch, *given, **options)
         return change(llr), *rest
 
     monkeypatch.setattr(Batch, "run", spoilt)

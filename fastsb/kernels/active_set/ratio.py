@@ -7,7 +7,7 @@ from ..algebra.vectors import dot_and_magnitude, find
 from ..jit import inlined, step
 from .exchange import choose_pivot, exchange
 from .factor import hold_column
-from .tableau import CANCELLED, FREE, FUNCTIONALS, ITERATIONS, MARGINS_VALID, PINNED, Tableau
+from .tableau import CANCELLED, FREE, FUNCTIONALS, ITERATIONS, MARGINS_VALID, PINNED, TIES, Tableau
 
 # A step that takes all but this share of the distance to a bound has reached it.
 _REACHED = 1e-13
@@ -52,8 +52,9 @@ def _break_tie(t: Tableau) -> int:
             t.margin[i] = 0.0
             if i >= p or t.move[i] != 0.0:
                 unit = abs(t.move[i]) if t.move[i] != 0.0 else 1.0
-                t.margin[i] = unit * (1.0 + ((t.counters[ITERATIONS] + i) * _GOLDEN_RATIO) % 1.0)
+                t.margin[i] = unit * (1.0 + ((t.counters[TIES] + i) * _GOLDEN_RATIO) % 1.0)
         t.counters[MARGINS_VALID] = 1
+        t.counters[TIES] += 1
     blocker, length = -1, np.inf
     for i in range(len(t.margin)):
         if t.work[i] == 0.0:

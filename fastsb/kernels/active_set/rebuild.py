@@ -3,7 +3,7 @@
 from ..algebra.vectors import add_scaled, copy, dot, fill
 from ..jit import Floats, inlined, step
 from .exchange import exchange, natural_size, pivot_merit
-from .tableau import FREE, FUNCTIONALS, MARGINS_VALID, PINNED, STALE, System, Tableau
+from .tableau import FREE, FUNCTIONALS, MARGINS_VALID, PINNED, STALE, TIES, System, Tableau
 
 
 @inlined
@@ -81,6 +81,6 @@ def reset(system: System, t: Tableau, x: Floats, y: Floats) -> None:
         t.value[j] = min(max(x[j], t.lower[j]), t.upper[j])
     for slot in range(FUNCTIONALS):
         fill(t.functionals[slot], 0.0)
-    t.counters[FREE] = t.counters[PINNED] = 0
+    t.counters[FREE] = t.counters[PINNED] = t.counters[TIES] = 0
     t.cost[1] = 0.0
     rebuild(system, t, y)

@@ -23,9 +23,10 @@ from ..jit import Floats, Indices, Ints, inlined, step
 
 FUNCTIONALS = 2
 
-COUNTERS = 6
+COUNTERS = 7
 # Indices into Tableau.counters. A row pass is one multiply-add on each entry of a row.
-FREE, PINNED, ITERATIONS, ROW_PASSES, MARGINS_VALID, STALE = range(COUNTERS)
+# ITERATIONS and ROW_PASSES run on from one solve to the next, so no answer may depend on them.
+FREE, PINNED, ITERATIONS, ROW_PASSES, MARGINS_VALID, STALE, TIES = range(COUNTERS)
 
 # A column this near the span of the free ones, relative to its size, lies in it.
 DEPENDENT = 1e-12
@@ -106,4 +107,4 @@ def assign(t: Tableau, source: Tableau) -> None:
     copy(t.natural, source.natural)
     set_origin(t)
     t.counters[FREE], t.counters[PINNED] = source.counters[FREE], source.counters[PINNED]
-    t.counters[MARGINS_VALID] = t.counters[STALE] = 0
+    t.counters[MARGINS_VALID] = t.counters[STALE] = t.counters[TIES] = 0
