@@ -85,6 +85,23 @@ def test_the_llr_is_infinite_where_a_count_would_be_impossible():
     )
 
 
+@pytest.mark.parametrize("share", [0.05, 0.05**2, 0.05**3, 1 - 0.95 / 0.99])
+def test_a_background_that_is_a_round_share_of_the_count(share):
+    """A step towards a signal of zero then ends just where the fit must shorten it."""
+    for count in range(1, 41):
+        found = fastsb.llr(counting([[1]], background=share * count), [count], [1], 0)
+        assert found == pytest.approx(deviance(count, share * count))
+
+
+def test_empty_bins_let_a_difference_go_negative():
+    problem, y, h = counting(np.eye(4), background=0.15), [3, 0, 0, 0], [1, -1, 1, -1]
+    # At best, the first signal balances its deviance against that of the empty bins.
+    signal = 3 / 2 - 0.15
+    expected = deviance(3, signal + 0.15) + 2 * (signal + 3.1)
+    assert fastsb.llr(problem, y, h, -3.1) == pytest.approx(expected)
+    assert fastsb.interval(problem, y, h, level=1 - 1e-6, method="osb").low < -3.1
+
+
 def test_without_constraints_the_means_stay_non_negative():
     result = fastsb.interval(counting([[1]], None, 3), [0], [1], method="osb")
     assert (result.low, result.high) == pytest.approx((-3, -3 + CRITICAL / 2))

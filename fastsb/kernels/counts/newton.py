@@ -31,8 +31,8 @@ _GAP = 1e-9
 _ROUNDING = 1e-14
 # An estimate of count / mean stays within this factor of the ratio itself.
 _TRUST = 30.0
-# On the way to a target, one step takes at most this share of a mean.
-_SHRINK = 0.95
+# On the way to a target, one step takes about this share of a mean at most.
+_SHRINK, _ALL_BUT = 0.95, 0.99
 # A target that is still out of reach from this share of its distance is at the edge.
 _EDGE = 1e-11
 _INDEPENDENT = 1e-3
@@ -185,7 +185,8 @@ def _safe_length(rows: CountRows, state: Newton, y: Floats) -> float:
         fall = state.mean[i] - state.proposal[i]
         if y[i] > 0.0 and rows.mean_variance[i] == 0.0 and fall > _SHRINK * state.mean[i]:
             length = min(length, _SHRINK * state.mean[i] / fall)
-    return length
+    # Stopping a hair short would look like the approach to a target that cannot be reached.
+    return 1.0 if length > _ALL_BUT else length
 
 
 @step
