@@ -19,6 +19,7 @@ from ..solvers.interior import Batch
 _GAP_SHARE, _LEAST_GAP, _MOST_GAP = 0.03, 0.005, 0.1
 # A task takes whole groups of lanes.
 _GROUP = 16
+
 Fitted: TypeAlias = tuple[Floats, Floats]  # the llr (N,) and the shifts (N, n) of `Draws`
 
 

@@ -101,10 +101,9 @@ class Model(ABC):
         self._system, self._scratch = new_system(K, feasible.region), Scratch()
         self._is_seen = K.any(axis=0)
         height, (m, width) = len(K) + 8, self._system.rows.shape
-        # About how many operations one fit takes.
-        self.fit_cost = (height + m) * width * height * self.least_squares_per_fit
-        # The same from a cold start, with no other fit to begin from.
+        # About how many operations a first least-squares fit takes, and any fit of this model.
         self.first_fit_cost = (height + m) * width * height
+        self.fit_cost = self.first_fit_cost * self.least_squares_per_fit
         self.derived: dict[Hashable, Any] = {}  # what methods work out once for all data sets
         self._known: dict[str, Any] = {}
 

@@ -215,32 +215,34 @@ class ChiSquareSet(BergerBoosSet):
         return np.array([observation.endpoint(h, side, llr).fit.x for h in H for side in (-1, 1)])
 
     def in_slice(self, fit: Fit, aims: list[Aim]) -> list[Floats]:
-        def by_active_set(aim: Aim) -> Floats:
-            if aim.target is None:
-                return self._farthest_in_slice(fit, aim.direction, aim.face)
-            return self._nearest_in_slice(fit, aim.target)
+        placed = self._in_lockstep(fit, aims)
+
+        def point(i: int) -> Floats:
+            if i in placed:
+                return placed[i]
+            if (target := aims[i].target) is not None:
+                return self._nearest_in_slice(fit, target)
+            return self._farthest_in_slice(fit, aims[i].direction, aims[i].face)
+
+        return self.observation.pool.map(point, range(len(aims)))
+
+    def _in_lockstep(self, fit: Fit, aims: list[Aim]) -> dict[int, Floats]:
+        """The points that the lockstep finds, by index, if the problem is large enough for it."""
 
         def pull(aim: Aim) -> Floats:
             if aim.target is None:
                 return FAR * aim.direction / np.linalg.norm(aim.direction)
             return aim.target - fit.y
 
-        model, pool, points = self.observation.model, self.observation.pool, {}
-        moving = [i for i, aim in enumerate(aims) if aim.moves]
-        most = (model.fit_cycles - _CYCLES_TO_PLACE) / _STEPS_TO_PLACE
-        if (
-            moving
-            and fit.chi2 < self.radius
-            and (projection := model.projection(most, boxed=False))
-        ):
-            pulls, faces = np.array([pull(aims[i]) for i in moving]), [aims[i].face for i in moving]
-            found = zip(
-                moving, projection.within_ball(fit, self.radius, pulls, faces, pool), strict=True
-            )
-            points = {i: z for i, z in found if model.feasible.region.violations(z).max() <= MISS}
-        return pool.map(
-            lambda i: points[i] if i in points else by_active_set(aims[i]), range(len(aims))
-        )
+        model, moving = self.observation.model, [i for i, aim in enumerate(aims) if aim.moves]
+        most_cycles = (model.fit_cycles - _CYCLES_TO_PLACE) / _STEPS_TO_PLACE
+        projection = model.projection(most_cycles, boxed=False)
+        if not (projection and moving and fit.chi2 < self.radius):
+            return {}
+        pulls, faces = np.array([pull(aims[i]) for i in moving]), [aims[i].face for i in moving]
+        points = projection.within_ball(fit, self.radius, pulls, faces, self.observation.pool)
+        X = model.feasible.region
+        return {i: z for i, z in zip(moving, points, strict=True) if X.violations(z).max() <= MISS}
 
     def _farthest_in_slice(self, fit: Fit, direction: Floats, face: Floats | None) -> Floats:
         model, (h,) = self.observation.model, fit.pinned
