@@ -13,8 +13,9 @@ from ..common import Floats, Streams
 from ..common.monte_carlo import Quantile, estimate_quantile, reaches
 from .toys import Toys
 
-# This share of a sample's cost goes on fitting toys both ways, within these limits on their number.
-_CHECK_SHARE, _LEAST_CHECKS, _MOST_CHECKS = 0.05, 4, 32
+# This share of a sample's cost, and so many cycles more, go on fitting toys both ways.
+_CHECK_SHARE, _CHECK_CYCLES = 0.05, 5e6
+_LEAST_CHECKS, _MOST_CHECKS = 4, 32
 # Many doubtful toys are first fitted to this share of the gap, if exact fits cost so many of them.
 _FINER, _DEARER = 0.01, 10
 # Monte Carlo standard deviations that make a verdict clear.
@@ -87,9 +88,9 @@ class Sample:
             self._refit(replace(toys, gap=_FINER * toys.gap), is_coarse)
             return True
         if self._gaps.all():
-            checks = int(
-                np.clip(_CHECK_SHARE * len(distance) / toys.saving, _LEAST_CHECKS, _MOST_CHECKS)
-            )
+            spare = _CHECK_SHARE * len(distance) / toys.saving
+            spare += _CHECK_CYCLES / toys.model.fit_cycles
+            checks = int(np.clip(spare, _LEAST_CHECKS, _MOST_CHECKS))
             is_doubtful[np.argsort(distance)[: checks // 2]] = True
             is_doubtful[:: -(-2 * len(distance) // checks)] = True  # and some from anywhere
         if is_doubtful.any():

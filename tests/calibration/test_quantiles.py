@@ -50,12 +50,16 @@ def samples(problem, x, h, tail, repeats):
 @pytest.mark.parametrize("repeats", [8, pytest.param(100, marks=pytest.mark.slow)])
 def test_a_quantile_has_its_tail_and_an_honest_error(law, tail, repeats):
     problem, x, h, beyond = LAWS[law]
-    values, errors = np.transpose([one.quantile() for one in samples(problem, x, h, tail, repeats)])
+    drawn = samples(problem, x, h, tail, repeats)
+    values, errors = np.transpose([one.quantile() for one in drawn])
     ratios = np.array([beyond(value) for value in values]) / tail
     error = np.sqrt(np.mean(errors**2))
     print(f"{law}, {tail:.2g}: ratio {ratios.mean():.3f} +- {stats.sem(ratios):.3f}", end=", ")
     print(f"spread {values.std(ddof=1) / error:.2f} of the reported error")
-    assert abs(ratios.mean() - 1) < stats.t.isf(FALSE_ALARM / 2, repeats - 1) * stats.sem(ratios)
+    chance = stats.t.isf(FALSE_ALARM / 2, repeats - 1) * stats.sem(ratios)
+    # Among strata, the rank ceil((N + 1) t) lies up to one and a half toys on the safe side.
+    by_rank = 1.5 / len(drawn[0].llr) / tail if tail > splitting.RARE else 0.0
+    assert 1 - by_rank - chance < ratios.mean() < 1 + chance
     # The reported error is itself only known to a tenth or so.
     assert np.var(values) * repeats < stats.chi2.isf(FALSE_ALARM, repeats - 1) * (1.1 * error) ** 2
 

@@ -197,7 +197,7 @@ def test_both_solvers_place_the_same_truths_in_a_slice(monkeypatch):
 def test_a_processor_without_avx_512_gives_the_same_verdicts(tmp_path):
     code = """
 import pytest
-print(pytest.main(["-qn0", "-p", "no:cacheprovider", "tests/solvers/test_interior.py"]))
+print(pytest.main(["-q", "-n0", "-p", "no:cacheprovider", "tests/solvers/test_interior.py"]))
 """
     haswell = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""}
     assert run_python(code, NUMBA_CACHE_DIR=str(tmp_path), **haswell).split()[-1] == "0"
