@@ -123,7 +123,7 @@ class Evaluator:
         return sorted(found, key=lambda one: -one.score)
 
     def estimate(self, found: Evaluation, draws: int, streams: Streams) -> Quantile:
-        """A rough quantile at an evaluated truth. The score of a rare tail can be far below it."""
+        """A rough quantile at an evaluated truth. The score of a rare tail is only a proxy."""
         if self.tail >= RARE:
             return found.quantile
         draws = max(draws, least_to_split(self.tail))

@@ -7,7 +7,7 @@ import numpy as np
 from ..common import Floats, Pool, Streams
 from ..common.monte_carlo import Quantile
 from ..likelihoods import Likelihood
-from .sample import RoughToysError, Sample, independent_sample
+from .sample import Sample, independent_sample, with_rough_toys
 from .splitting import can_split, split_sample
 from .strata import least_to_stratify, stratified_sample
 from .toys import Toys
@@ -62,11 +62,9 @@ def quantile_at(
     independent: bool = False,
 ) -> Quantile:
     """The quantile of the llr of h'x at the truth z."""
-    toys, draw = (
-        Toys.rough(model, h, pool, tail),
-        independent_sample if independent else draw_sample,
-    )
-    try:
+    draw = independent_sample if independent else draw_sample
+
+    def quantile(toys: Toys) -> Quantile:
         return draw(toys, z, tail, draws, streams).quantile()
-    except RoughToysError:
-        return draw(toys.exact(), z, tail, draws, streams).quantile()
+
+    return with_rough_toys(quantile, model, h, tail, pool)

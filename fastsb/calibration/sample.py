@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..common import Floats, Streams
+from ..common import Floats, Pool, Streams
 from ..common.monte_carlo import Quantile, estimate_quantile, reaches
+from ..likelihoods import Likelihood
 from .toys import Toys
 
 # This share of a sample's cost, and so many cycles more, go on fitting toys both ways.
@@ -21,12 +22,24 @@ _FINER, _DEARER = 0.01, 10
 # Monte Carlo standard deviations that make a verdict clear.
 CLEAR = 3.0
 
+Value = TypeVar("Value")
 # Gives the normals of a sample's toys again, which could be too many to keep.
 Blocks: TypeAlias = Callable[[], Iterable[Floats]]
 
 
 class RoughToysError(ArithmeticError):
     """A rough llr was off by more than its gap, so all work with such toys must be done again."""
+
+
+def with_rough_toys(
+    work: Callable[[Toys], Value], model: Likelihood, h: Floats, tail: float, pool: Pool
+) -> Value:
+    """Work with rough toys. If an exact fit contradicts one, do it again with exact ones."""
+    toys = Toys.rough(model, h, pool, tail)
+    try:
+        return work(toys)
+    except RoughToysError:
+        return work(toys.exact())
 
 
 class Sample:
@@ -54,20 +67,23 @@ class Sample:
 
     def verdict(self, observed: float) -> int:
         """1 if an llr is clearly within the quantile, -1 if it is clearly beyond, and else 0."""
-        while self._sharpen(observed):
-            pass
-        excess = self._excess(reaches(self.llr, observed))
+        excess = self._excess(self._reaching(observed))
         return int(excess > CLEAR) - int(excess < -CLEAR)
 
     def chance_of_tie(self, observed: float) -> float:
         """That of a toy whose llr equals the observed one."""
-        while self._sharpen(observed):
-            pass
-        return self._chance(reaches(self.llr, observed) & reaches(observed, self.llr))
+        is_at_least = self._reaching(observed)
+        return self._chance(is_at_least & reaches(observed, self.llr))
 
     def around_quantile(self) -> tuple[Floats, float]:
         """Distinct toys of equal weight that surround the quantile, and their share beyond it."""
         return self.llr, self.tail
+
+    def _reaching(self, observed: float) -> NDArray[np.bool_]:
+        """Which toys reach an llr, once none is in doubt."""
+        while self._sharpen(observed):
+            pass
+        return reaches(self.llr, observed)
 
     def _chance(self, is_chosen: NDArray[np.bool_]) -> float:
         return float(np.mean(is_chosen))

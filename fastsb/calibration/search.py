@@ -27,7 +27,7 @@ from .ascent import Ascent, Maximum
 from .atoms import Sweep, atom_spacing
 from .candidates import Candidate, Effort, Evaluation, Evaluator
 from .quantile import NOT_NEEDED, End
-from .sample import CLEAR, RoughToysError, Sample
+from .sample import CLEAR, Sample, with_rough_toys
 from .scores import toys_behind_score
 from .toys import Toys
 
@@ -122,12 +122,12 @@ def run_search(
     directions: Floats,
     streams: Streams,
 ) -> End:
-    """Search with rough toys. If an exact fit contradicts one, search again with exact ones."""
-    toys = Toys.rough(region.observation.model, h, region.observation.pool, tail)
-    try:
+    """Do a job with the search for one functional."""
+
+    def search(toys: Toys) -> End:
         return job(Search(Evaluator(region, toys, tail), effort, directions, streams))
-    except RoughToysError:
-        return job(Search(Evaluator(region, toys.exact(), tail), effort, directions, streams))
+
+    return with_rough_toys(search, region.observation.model, h, tail, region.observation.pool)
 
 
 class Search:

@@ -56,8 +56,6 @@ class Lockstep:
         weights = np.abs(h[nodes.moving]) * unit[:, :p]
         is_even = (weights == 0) | (_SINGLE_REACH * weights >= weights.max(axis=1, keepdims=True))
         is_small = np.all(is_near[:, :p] & is_even) and np.all(variances <= _SINGLE_REACH**2)
-        ports, precision = (
-            (nodes.of_row, nodes.weights),
-            SINGLE if is_small and gap >= _SINGLE_GAP else DOUBLE,
-        )
+        ports = nodes.of_row, nodes.weights
+        precision = SINGLE if is_small and gap >= _SINGLE_GAP else DOUBLE
         return program.around(h, self._quadratic, unit, room, ports, precision)

@@ -52,12 +52,12 @@ class Projection:
         """
         nodes, K, p = self._program.nodes, self._K, len(self._program.nodes.moving)
         unit, room = nodes.units(sigma[None] ** 2)[0], nodes.room(z[None])[:, 0]
-        slopes = -(targets / sigma @ K)[:, nodes.moving]
-        for slope, target, face in zip(slopes, targets, faces, strict=True):
+        pulls = (targets / sigma @ K).take(nodes.moving, axis=1)
+        for pull, target, face in zip(pulls, targets, faces, strict=True):
             if face is not None:
                 lower, upper = nodes.room(face[None])[:, 0] <= _RESTING * unit
                 push = _FACE_PENALTY * (1 + np.abs(target).max()) * (1.0 * lower - upper) / unit
-                slope += push[:p] + nodes.columns @ push[p:-2]
+                pull -= push[:p] + nodes.columns @ push[p:-2]
         if box is not None:
             used = nodes.weights != 0
             limits = np.sort((box * sigma)[:, used] / nodes.weights[used], axis=0)
@@ -67,9 +67,9 @@ class Projection:
         ports = np.arange(p), -np.ones(p)
         quadratic = nodes.curvature(sigma**-2)
         (batch,) = self._program.around(h, quadratic, unit[None], room[:, None], ports, DOUBLE)
-        slopes, no_counts = np.ascontiguousarray(-slopes), np.empty((len(slopes), 0))
-        objectives, steps, _ = batch.run(slopes, no_counts, _GAP, pool, release=False)
-        points = np.tile(z, (len(slopes), 1))
+        no_counts = np.empty((len(pulls), 0))
+        objectives, steps, _ = batch.run(pulls, no_counts, _GAP, pool, release=False)
+        points = np.tile(z, (len(pulls), 1))
         points[:, nodes.moving] += steps
         points[np.isnan(objectives)] = np.nan
         return self._snapped(points, unit[:p])
