@@ -10,6 +10,7 @@ from ..common import Floats, SolverError
 from ..common.arrays import binary_scale
 from ..common.distributions import chi2_quantile
 from ..solvers import RAY, CountFit, Polyhedron, Solver, maximise
+from ..solvers.interior import matters
 from ..solvers.projection import FAR, MISS
 from .base import Aim, BergerBoosSet, Observation, Outline
 
@@ -129,7 +130,8 @@ class GarwoodSet(BergerBoosSet):
         assert fit.pinned is not None
         K, X = self.observation.model.K / self.sigma[:, None], linear.centred_on(start).region
         with suppress(SolverError):  # one proposal among many, which toys have yet to judge
-            solver = Solver.of(K, X.with_rows(K, *box), step, linear.pool)
+            # In the rows, K's far tails would make pivots so small that the solver never settles.
+            solver = Solver.of(K, X.with_rows(K * matters(K), *box), step, linear.pool)
             step = solver.fit(target, None, (fit.pinned,)).x
         return np.clip(start + step, linear.region.lower, linear.region.upper)
 

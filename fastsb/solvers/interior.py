@@ -50,7 +50,7 @@ class Nodes:
     def __init__(self, K: Floats, region: Polyhedron, counted: int) -> None:
         self.region, self.moving = region, np.flatnonzero(region.lower < region.upper)
         parts = np.split(K[:, self.moving], [counted])
-        kept = scipy.sparse.csr_array(np.vstack([part * _matters(part) for part in parts]))
+        kept = scipy.sparse.csr_array(np.vstack([part * matters(part) for part in parts]))
         limits = scipy.sparse.csr_array(region.rows[:, self.moving])
         shares = (np.diff(kept.indptr) <= 1) & (np.arange(len(K)) >= counted)
         own, shared = kept[np.flatnonzero(~shares)], kept[np.flatnonzero(shares)]
@@ -72,7 +72,7 @@ class Nodes:
     @classmethod
     def of(cls, K: Floats, region: Polyhedron, counted: int) -> "Nodes | None":
         """None if the entries are too many to copy, and so too many for any plan to pay."""
-        entries = np.count_nonzero(_matters(K)) + np.count_nonzero(region.rows)
+        entries = np.count_nonzero(matters(K)) + np.count_nonzero(region.rows)
         return cls(K, region, counted) if entries <= _MOST_LINKS else None
 
     def curvature(self, precisions: Floats) -> Floats:
@@ -214,7 +214,8 @@ class Batch:
         return deviances[: len(offsets)].astype(float), scores, steps
 
 
-def _matters(K: Floats) -> NDArray[np.bool_]:
+def matters(K: Floats) -> NDArray[np.bool_]:
+    """Which entries count in a change of the means."""
     sizes = np.abs(K)
     return sizes > _NEGLIGIBLE * sizes.max(axis=0, initial=0.0)
 

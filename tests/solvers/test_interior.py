@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.optimize import LinearConstraint
 from scipy.special import ndtr
+from scipy.stats import norm
 
 import fastsb
 from fastsb.calibration.quantile import quantile_at
@@ -12,7 +13,8 @@ from fastsb.calibration.toys import Toys
 from fastsb.common import Pool, Streams
 from fastsb.likelihoods import Aim, base, chi_square
 from fastsb.solvers.interior import Batch
-from tests.helpers import counting, run_python, unit_problem
+from fastsb.solvers.projection import Projection
+from tests.helpers import FALSE_ALARM, counting, run_python, unit_problem
 from tests.random_counts import random_counts
 from tests.random_problems import CONSTRAINTS, RESPONSES, random_case
 
@@ -201,3 +203,17 @@ print(pytest.main(["-q", "-n0", "-p", "no:cacheprovider", "tests/solvers/test_in
 """
     haswell = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""}
     assert run_python(code, NUMBA_CACHE_DIR=str(tmp_path), **haswell).split()[-1] == "0"
+
+
+def test_the_search_goes_on_if_no_truth_can_be_placed_in_lockstep(monkeypatch):
+    """The exact solver then has the rows of K as constraints, whose tails fall to 1e-300."""
+    edges = np.linspace(0, 100, 201)
+    K = np.diff(ndtr(edges[::2, None] - edges[1:]), axis=0)
+    problem = fastsb.Problem(K, noise=fastsb.Poisson(), constraints="nonnegative")
+    y = np.random.default_rng(0).poisson(K @ (100 * np.exp(-((edges[1:] / 15 - 3) ** 2) / 2)))
+    given = problem, y, (edges[1:] > 40) & (edges[1:] <= 60)
+    usual = fastsb.interval(*given, level=0.68, rng=0)
+    monkeypatch.setattr(Projection, "_snapped", lambda self, points, unit: points * np.nan)
+    fallen_back = fastsb.interval(*given, level=0.68, rng=0)
+    errors = np.hypot(usual.critical_error, fallen_back.critical_error)
+    assert np.all(fallen_back.critical > usual.critical - norm.isf(FALSE_ALARM) * errors)
