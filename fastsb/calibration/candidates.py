@@ -114,8 +114,8 @@ class Evaluator:
         self, fit: Optimum, candidates: list[Candidate], draws: int, streams: Streams
     ) -> list[Evaluation]:
         """The candidates in the slice of a constrained fit, on the same noise. Best first."""
-        placed = self.place(fit, candidates)
-        scores = scores_at(self.toys, [z for _, z in placed], self.tail, draws, streams)
+        placed, toys = self.place(fit, candidates), self.toys.for_comparisons()
+        scores = scores_at(toys, [z for _, z in placed], self.tail, draws, streams)
         self.draws += toys_behind_score(self.tail, draws) * len(placed)
         found = (
             Evaluation(one, fit, z, *own) for (one, z), own in zip(placed, scores, strict=True)

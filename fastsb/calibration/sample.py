@@ -17,8 +17,9 @@ from .toys import Toys
 # This share of a sample's cost, and so many cycles more, go on fitting toys both ways.
 _CHECK_SHARE, _CHECK_CYCLES = 0.05, 5e6
 _LEAST_CHECKS, _MOST_CHECKS = 4, 32
-# Many doubtful toys are first fitted to this share of the gap, if exact fits cost so many of them.
-_FINER, _DEARER = 0.01, 10
+# Doubtful toys are first fitted to this share of the gap, if their exact fits cost so many rough
+# ones each, and so many in all.
+_FINER, _DEARER, _WORTH_A_PASS = 0.01, 10, 200
 # Monte Carlo standard deviations that make a verdict clear.
 CLEAR = 3.0
 
@@ -100,7 +101,7 @@ class Sample:
         distance = np.abs(self.llr - value)
         is_doubtful = (distance <= self._gaps) & (self._gaps > 0)
         is_coarse = is_doubtful & (self._gaps == toys.gap)
-        if is_coarse.sum() > _MOST_CHECKS and toys.saving > _DEARER:
+        if toys.saving > _DEARER and toys.saving * is_coarse.sum() > _WORTH_A_PASS:
             self._refit(replace(toys, gap=_FINER * toys.gap), is_coarse)
             return True
         if self._gaps.all():

@@ -1,7 +1,7 @@
 """The llr of toys, by the solver that is fastest for the precision that is asked."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeAlias
 
@@ -17,6 +17,8 @@ from ..solvers.interior import Batch
 
 # A rough llr may be off by this share of the classical critical value, within these limits.
 _GAP_SHARE, _LEAST_GAP, _MOST_GAP = 0.03, 0.005, 0.1
+# Toys that only compare truths may be off by this many times more. Most are off by far less.
+_LOOSER = 8
 # A task takes whole groups of lanes.
 _GROUP = 16
 
@@ -40,6 +42,9 @@ class Toys:
 
     def exact(self) -> "Toys":
         return Toys(self.model, self.h, self.pool)
+
+    def for_comparisons(self) -> "Toys":
+        return replace(self, gap=_LOOSER * self.gap)
 
     def nulls(self, truths: list[Floats]) -> list[NullDistribution]:
         if not self.gap:
