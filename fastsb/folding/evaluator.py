@@ -1,6 +1,7 @@
 """A model's expected counts and their derivatives, from the kernel."""
 
 import ctypes
+import math
 
 import numpy as np
 
@@ -26,6 +27,7 @@ class Evaluator:
             log_edges = np.log(model.edges)
         else:
             self._integrate = model.spectrum.integrator(model.edges)
+            self._varied = model.free[model.free < len(model.spectrum.parameters)].tolist()
             self._callback = ctypes.CFUNCTYPE(None)(self._fill_bins)
             kind, log_edges = ctypes.cast(self._callback, ctypes.c_void_p).value or 0, np.empty(0)
         self.folding = Folding(
@@ -63,19 +65,22 @@ class Evaluator:
     def _fill_bins(self) -> None:
         model, bins = self.model, self.folding.bins[:, : len(self.model.edges) - 1]
         values = dict(zip(model.spectrum.parameters, self.folding.theta, strict=False))
-        if not np.isfinite(self.folding.theta).all():  # a path that has diverged
+        if not math.isfinite(sum(self.folding.theta.tolist())):  # a path that has diverged
             bins[:] = np.nan
             return
         try:
             bins[0] = self._integrate(values)
-            for j in model.free[model.free < len(model.spectrum.parameters)]:
-                bins[1 + j] = self._derivative(values, int(j), bins[0])
+            visible = _VISIBLE * bins[0]
+            for j in self._varied:
+                bins[1 + j] = self._derivative(values, j, bins[0], visible)
         except BaseException as error:  # it cannot pass through the kernel
             self._error, bins[:] = self._error or error, np.nan
             if self._stop is not None:
                 self._stop[0] = 1
 
-    def _derivative(self, values: dict[str, float], j: int, flux: Floats) -> Floats:
+    def _derivative(
+        self, values: dict[str, float], j: int, flux: Floats, visible: Floats
+    ) -> Floats:
         """A difference over the least step that shows, since the bounds may be far too wide."""
         parameters = self.model.parameters
         name, low, high = parameters.names[j], parameters.lower[j], parameters.upper[j]
@@ -84,6 +89,6 @@ class Evaluator:
         while True:
             moved = values[name] + (step if values[name] + step <= high else -step)
             change = self._integrate(values | {name: moved}) - flux
-            if step == largest or np.any(np.abs(change) > _VISIBLE * flux):
+            if step == largest or np.count_nonzero(np.abs(change) > visible):
                 return change / ((moved - values[name]) or 1.0)
             step = min(step * 1e3, largest)

@@ -1,6 +1,7 @@
 """Spectral shapes: the two that the kernel knows, and any function of the user's."""
 
 import inspect
+import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +15,7 @@ from ..kernels.folding.spectra import BROKEN_POWER_LAW, POWER_LAW, fill_spectrum
 Integrator: TypeAlias = Callable[[Mapping[str, float]], Floats]
 
 _NODES = 8
+_ONES = np.ones(_NODES)
 _DRAWING_BINS = 1 << 14
 
 
@@ -123,19 +125,20 @@ class _UserSpectrum(Spectrum):
 
     def _quadrature(self, energy: Floats, weights: Floats, values: Mapping[str, float]) -> Floats:
         with np.errstate(all="ignore"):
-            given = self._function(energy.copy(), **values)
-        if np.shape(given) not in ((), energy.shape) or np.iscomplexobj(given):
-            raise ValueError("spectrum must give one real flux for each energy in an array")
-        flux = np.full(energy.shape, given, dtype=float)
-        if not (flux.min() >= 0 and flux.max() < np.inf):
-            valid = (flux >= 0) & (flux < np.inf)
-            i = int(np.argmin(valid))
-            where = ", ".join(f"{k} = {v:g}" for k, v in values.items())
-            raise ValueError(
-                f"spectrum returns {flux[i]} at the energy {energy[i]:g}, for {where}: it "
-                "must be finite and not negative everywhere within the bounds"
-            )
-        return np.einsum("ij,ij->i", flux.reshape(weights.shape), weights)
+            flux = np.asarray(self._function(energy.copy(), **values))
+            if flux.shape not in ((), energy.shape) or flux.dtype.kind == "c":
+                raise ValueError("spectrum must give one real flux for each energy in an array")
+            terms = weights.ravel() * flux
+        # A chain calls this for every step. `argmin` is the fastest check, and finds NaN too.
+        for i in (terms.argmin(), terms.argmax()):
+            if not 0 <= terms[i] < math.inf:
+                where = ", ".join(f"{k} = {v:g}" for k, v in values.items())
+                raise ValueError(
+                    f"spectrum returns {np.resize(flux, len(terms))[i]} at the energy "
+                    f"{energy[i]:g}, for {where}: it must be finite and not negative everywhere "
+                    "within the bounds"
+                )
+        return terms.reshape(weights.shape).dot(_ONES)
 
 
 def draw_energies(

@@ -75,8 +75,10 @@ class ChiSquareLikelihood(AdditiveModel, Likelihood):
 
     def noiseless(self, x: Floats, pool: Pool) -> "ChiSquareObservation":
         """For an x outside X, the nearest such data of a point in X."""
-        nearest = self.solver(pool).fit(self.image(self.feasible.coordinates.from_x(x))).x
-        return ChiSquareObservation(self, self.expand(self.image(nearest)), pool)
+        z = self.feasible.coordinates.from_x(x)
+        if self.feasible.region.violations(z).any():
+            z = self.solver(pool).fit(self.image(z)).x
+        return ChiSquareObservation(self, self.expand(self.image(z)), pool, start=z)
 
     def llr(self, y: Floats, h: Floats, targets: Floats, pool: Pool) -> Floats:
         data = self.reduce(self.whiten(y))
@@ -127,14 +129,19 @@ class ChiSquareObservation(AdditiveData, Observation):
     model: ChiSquareLikelihood
 
     def __init__(
-        self, model: ChiSquareLikelihood, white: Floats, pool: Pool, truth_chi2: float = np.inf
+        self,
+        model: ChiSquareLikelihood,
+        white: Floats,
+        pool: Pool,
+        truth_chi2: float = np.inf,
+        start: Floats | None = None,
     ) -> None:
-        """Simulated data know the truth's own chi-square, in the range of K."""
+        """Simulated data may know the truth's own chi-square in the range of K, or a best fit."""
         super().__init__(model, white, pool)
-        self._truth_chi2 = truth_chi2
+        self._truth_chi2, self._start = truth_chi2, start
 
     def _best_fit(self) -> Fit:
-        return self.model.solver(self.pool).fit(self.y)
+        return self.model.solver(self.pool).fit(self.y, self._start)
 
     @property
     def s2(self) -> float:

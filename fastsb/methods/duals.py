@@ -56,9 +56,10 @@ def _check(h: Floats, solver: Solver, weights: Floats, multipliers: Floats) -> P
 
 
 def _proof(h: Floats, endpoint: Fit, margins: Floats) -> Proof | None:
+    if proof := _certify(h, endpoint, margins):
+        return proof
     # Fitting again from the endpoint sheds the rounding error of the way there.
-    fresh = endpoint.solver.fit(endpoint.y, endpoint.x, endpoint.pinned)
-    return _certify(h, fresh, margins) or _certify(h, endpoint, margins)
+    return _certify(h, endpoint.solver.fit(endpoint.y, endpoint.x, endpoint.pinned), margins)
 
 
 def upper_bound(pilot: Fit, h: Floats, radius: float) -> LinearBound | None:
