@@ -60,7 +60,7 @@ def _folding() -> None:
     fitted = fit(
         [60, 30, 15], np.eye(3), [1, 2, 4, 8], PowerLaw(), bounds=bounds, rng=0, progress=False
     )
-    goodness_of_fit(fitted, rng=0)
+    goodness_of_fit(fitted, rng=0, progress=False)
     PowerLaw().integrator(np.array([1.0, 2.0]))(fitted.estimate)
 
 

@@ -37,7 +37,7 @@ def sps(level: float, rng: int, workers: int | None, progress: bool | None) -> D
     for name, basis in (("polynomial", powers), ("Gaussian", bumps)):
         theta = np.linalg.lstsq(basis(grid), np.sin(3 * grid))[0]
         y, truth = basis(x) @ theta + generator.laplace(0, 0.1, len(x)), basis(grid) @ theta
-        found = region(basis(x), y, level=level, rng=rng, workers=workers)
+        found = region(basis(x), y, level=level, rng=rng, workers=workers, progress=progress)
         bands = {kind: found.band(basis(grid), method=kind) for kind in ("ellipsoid", "narrow")}
         widths = {method: float(np.median(high - low)) for method, (low, high) in bands.items()}
         covers = found.contains(theta)
@@ -71,7 +71,7 @@ def toy_detector(level: float, **options: Any) -> Demonstration:
     K, flux = detector.response(true_edges, detected_edges), _PARTICLES / detector.LARGEST_AREA
     bounds = {"flux": (0.0, 50.0), "index": (1.0, 5.0)}
     fitted = fit(counts, K, true_edges, spectrum, bounds=bounds, level=level, **options)
-    goodness = goodness_of_fit(fitted, rng=seed)
+    goodness = goodness_of_fit(fitted, rng=seed, progress=options["progress"])
     edges, H = true_edges[::10], np.repeat(np.eye(5), 10, axis=1)
     problem = Problem(K, noise=Poisson(), constraints="nonnegative")
     unfolded = interval(problem, counts, H, level=level, **options)

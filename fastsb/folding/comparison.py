@@ -69,7 +69,13 @@ class Comparison(Report):
         return [Table(body, ["", *self.fits])]
 
 
-def compare(fits: Mapping[str, FoldedFit], *, toys: int = TOYS, rng: Seed = None) -> Comparison:
+def compare(
+    fits: Mapping[str, FoldedFit],
+    *,
+    toys: int = TOYS,
+    rng: Seed = None,
+    progress: bool | None = None,
+) -> Comparison:
     """Report rival spectra or responses, fitted to the same counts, beside each other.
 
     Parameters
@@ -81,6 +87,8 @@ def compare(fits: Mapping[str, FoldedFit], *, toys: int = TOYS, rng: Seed = None
         once its p-value is clearly large, in a way that keeps it valid (Besag and Clifford, 1991).
     rng : int, Generator, SeedSequence or None
         The source of randomness. The result's `seed` repeats the run.
+    progress : bool
+        Whether to show a progress bar. None shows one on a terminal, once the work takes a second.
 
     Returns
     -------
@@ -121,6 +129,6 @@ def compare(fits: Mapping[str, FoldedFit], *, toys: int = TOYS, rng: Seed = None
             raise ValueError(f"fits[{name!r}] is a fit to other counts than the first")
     pvalues, used = {}, {}
     for name, result in named.items():
-        pvalues[name], used[name] = deviance_pvalue(result, toys, streams)
+        pvalues[name], used[name] = deviance_pvalue(result, toys, streams, progress)
     aic = {name: result.deviance + 2 * len(result.estimate) for name, result in named.items()}
     return Comparison(named, pvalues, used, aic, streams.seed)

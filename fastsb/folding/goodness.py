@@ -91,12 +91,15 @@ def _best_theta(result: FoldedFit) -> Floats:
     return result._model.thetas([list(result.estimate.values())])[0]
 
 
-def deviance_pvalue(result: FoldedFit, toys: int, streams: Streams) -> tuple[float, int]:
+def deviance_pvalue(
+    result: FoldedFit, toys: int, streams: Streams, progress: bool | None
+) -> tuple[float, int]:
     """The p-value among refitted toys of the counts and the calibrations, and their number."""
     model, best = result._model, _best_theta(result)
 
     def job(pool: Pool) -> Floats:
         evaluator = Evaluator(model)
+        pool.begin("refitting", toys)
 
         def toy(generator: np.random.Generator) -> float:
             counts = generator.poisson(result.expected).astype(float)
@@ -105,7 +108,7 @@ def deviance_pvalue(result: FoldedFit, toys: int, streams: Streams) -> tuple[flo
 
         return monte_carlo.simulate_until_clear(toy, result.deviance, toys, streams["toys"], pool)
 
-    deviances = run(job, workers=1)
+    deviances = run(job, 1, progress)
     return monte_carlo.pvalue(deviances, result.deviance), len(deviances)
 
 
@@ -115,7 +118,9 @@ def _predictive_pvalue(result: FoldedFit, generator: np.random.Generator) -> flo
     return float(np.mean(monte_carlo.reaches(replicated, poisson_deviance(result.counts, means))))
 
 
-def _smooth_test(result: FoldedFit, max_order: int, toys: int, rng: Seed) -> SmoothTest:
+def _smooth_test(
+    result: FoldedFit, max_order: int, toys: int, rng: Seed, progress: bool | None
+) -> SmoothTest:
     model, best, pool = result._model, _best_theta(result), Pool(1)
     evaluator = Evaluator(model)
 
@@ -126,7 +131,9 @@ def _smooth_test(result: FoldedFit, max_order: int, toys: int, rng: Seed) -> Smo
         return evaluator.means(np.array(theta))[0]
 
     counts = model.counts
-    return smooth_test(counts, means, fit_counts=refit, max_order=max_order, draws=toys, rng=rng)
+    return smooth_test(
+        counts, means, fit_counts=refit, max_order=max_order, draws=toys, rng=rng, progress=progress
+    )
 
 
 def _departures(smooth: SmoothTest) -> Floats:
@@ -138,7 +145,12 @@ def _departures(smooth: SmoothTest) -> Floats:
 
 
 def goodness_of_fit(
-    result: FoldedFit, *, toys: int = TOYS, max_order: int = 6, rng: Seed = None
+    result: FoldedFit,
+    *,
+    toys: int = TOYS,
+    max_order: int = 6,
+    rng: Seed = None,
+    progress: bool | None = None,
 ) -> Goodness:
     """Test a fit by simulation, since sparse bins spoil the chi-square law of its deviance.
 
@@ -153,6 +165,8 @@ def goodness_of_fit(
         The highest degree of the polynomials with which the smooth test locates a misfit.
     rng : int, Generator, SeedSequence or None
         The source of randomness. The result's `seed` repeats the run.
+    progress : bool
+        Whether to show a progress bar. None shows one on a terminal, once the work takes a second.
 
     Returns
     -------
@@ -180,11 +194,11 @@ def goodness_of_fit(
     """
     check_fit("result", result)
     counts, toys, streams = result.counts, as_count("toys", toys), Streams.of(rng)
-    pvalue, used = deviance_pvalue(result, toys, streams)
+    pvalue, used = deviance_pvalue(result, toys, streams, progress)
     predictive = _predictive_pvalue(result, streams["replicas"].generator())
     smooth, sides = None, np.zeros(len(counts))
     if counts.any() and np.count_nonzero(result.expected) > 1:
-        smooth = _smooth_test(result, max_order, toys, streams["smooth"].generator())
+        smooth = _smooth_test(result, max_order, toys, streams["smooth"].generator(), progress)
         sides = _departures(smooth)
         sides[result.expected + counts < 1] = 0  # too empty to speak of
     excess, deficit = (read_only(np.flatnonzero(sides == sign)) for sign in (1, -1))

@@ -84,6 +84,7 @@ def dependence_graph(
     level: float = 0.95,
     rng: Seed = None,
     workers: int | None = None,
+    progress: bool | None = None,
 ) -> DependenceGraph:
     """Find the pairs of columns that depend on each other, with no model for any of them.
 
@@ -105,6 +106,8 @@ def dependence_graph(
         The source of randomness. The result's `seed` repeats the run.
     workers : int or None
         The number of threads, or None for all the cores. It never changes the answer.
+    progress : bool
+        Whether to show a progress bar. None shows one on a terminal, once the work takes a second.
 
     Returns
     -------
@@ -158,15 +161,18 @@ def dependence_graph(
     draws = 0 if all(limit) else max(DRAWS, math.ceil(2 * len(pairs) / (1 - level)))
     check_size("the table of permuted deviances", (draws, len(pairs)))
 
-    def toys(generator: np.random.Generator, count: int) -> list[Floats]:
-        return [deviances([one[generator.permutation(n)] for one in scores]) for _ in range(count)]
-
     def job(pool: Pool) -> tuple[Floats, Any]:
+        def toys(generator: np.random.Generator, count: int) -> list[Floats]:
+            pool.advance(count)
+            shuffled = ([one[generator.permutation(n)] for one in scores] for _ in range(count))
+            return list(map(deviances, shuffled))
+
+        pool.begin("permuting", draws)
         if not draws:
             return deviances(scores), None
         return deviances(scores), monte_carlo.simulate(toys, draws, n * len(names), streams, pool)
 
-    observed, permuted = run(job, workers)
+    observed, permuted = run(job, workers, progress)
     references = (Reference(m, None if limit[k] else permuted[:, k]) for k, m in enumerate(dof))
     adjusted = _holm(np.array(list(map(Reference.pvalue, references, observed))))
     matrices = np.full((2, len(names), len(names)), np.nan)

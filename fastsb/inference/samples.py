@@ -107,6 +107,7 @@ def vaidya_walk(
     *,
     radius: float = 0.5,
     rng: Seed = None,
+    progress: bool | None = None,
 ) -> Floats:
     """One chain of the Vaidya walk, which tends to be uniform on the polytope `A x <= b`.
 
@@ -124,6 +125,8 @@ def vaidya_walk(
         The size of a step. A larger one moves farther, and is rejected more often.
     rng : int, Generator or SeedSequence
         The source of the random numbers. With None, a seed is drawn.
+    progress : bool
+        Whether to show a progress bar. None shows one on a terminal, once the work takes a second.
 
     Returns
     -------
@@ -162,6 +165,7 @@ def vaidya_walk(
         if not (norms.all() and meets_a_face(unit_rows(A[is_face] / norms))):
             raise ValueError("A x <= b is unbounded, so it has no uniform distribution")
         walk = VaidyaWalk.on(A[is_face], b[is_face], start)
+        pool.begin("sampling", steps)
         return walk.chain(start, steps, radius, streams, pool)
 
-    return run(job, workers=1)
+    return run(job, 1, progress)

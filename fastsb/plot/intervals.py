@@ -232,7 +232,7 @@ def berger_boos(
         shown = _outline(region), points, region.observation.fit.x
         return *map(model.to_x, shown), quantiles[0, :, 0]
 
-    outline, points, fit, quantiles = run(job, workers)
+    outline, points, fit, quantiles = run(job, workers, progress=None)
     ax = axes_or_new(ax)
     ax.plot(*outline.T, color="0.15", linewidth=1, label=f"B, eta = {eta:.2g}")
     dots = ax.scatter(points[:, 0], points[:, 1], c=quantiles, s=14)

@@ -250,6 +250,7 @@ def kernel_region(
     perturbations: int | None = None,
     rng: Seed = None,
     workers: int | None = None,
+    progress: bool | None = None,
 ) -> KernelRegion:
     """The exact confidence region for a smooth function f in `y = f(x) + noise`.
 
@@ -283,6 +284,8 @@ def kernel_region(
         The source of randomness. The result's `seed` repeats the run.
     workers : int or None
         The number of threads, or None for all the cores. It never changes the answer.
+    progress : bool
+        Whether to show a progress bar. None shows one on a terminal, once the work takes a second.
 
     Returns
     -------
@@ -324,7 +327,7 @@ def kernel_region(
         ridge = _RIDGE * float(np.diag(gram).mean()) if centres is None else 0.0
     scheme = Scheme(block, Scheme(ridge=ridge).ridge * len(x), perturbations)
     design = root if centres is None else _evaluate(kernel, x, knots) @ inverse
-    found = build_region(design, y, level, scheme, rng, workers)
+    found = build_region(design, y, level, scheme, rng, workers, progress)
     message = None if norm_bound is not None else _NO_BAND if centres is None else found.message
     if message and centres is not None:
         warn(message, UnboundedWarning)

@@ -159,13 +159,21 @@ class Region(Report):
 
 
 def build_region(
-    Phi: Floats, y: ArrayLike, level: float, scheme: Scheme, rng: Seed, workers: int | None
+    Phi: Floats,
+    y: ArrayLike,
+    level: float,
+    scheme: Scheme,
+    rng: Seed,
+    workers: int | None,
+    progress: bool | None,
 ) -> Region:
     check_unknowns("Phi", Phi)
     y, level = as_vectors("y", y, len(Phi), "rows in the design"), as_probability("level", level)
     streams = Streams.of(rng)
 
     def job(pool: Pool) -> Region:
+        # The sums' products run about ten times as fast as a factorisation.
+        pool.expect("perturbing", Phi.size * Phi.shape[1] * (4 + scheme.sums_at(level) / 10))
         sums = perturb(Phi, y, np.eye(Phi.shape[1]), scheme, level, streams, pool)
         estimate, message = read_only(sums.estimate), sums.why_unbounded()
         ellipsoid = Ellipsoid(estimate, read_only(sums.root.T @ sums.root), sums.radius(pool))
@@ -173,7 +181,7 @@ def build_region(
         count = len(sums.k) + 1
         return Region(estimate, ellipsoid, level, status, message, count, streams.seed, sums)
 
-    return run(job, workers)
+    return run(job, workers, progress)
 
 
 def region(
@@ -186,6 +194,7 @@ def region(
     perturbations: int | None = None,
     rng: Seed = None,
     workers: int | None = None,
+    progress: bool | None = None,
 ) -> Region:
     """The exact confidence region for theta in `y = Phi theta + noise`.
 
@@ -212,6 +221,8 @@ def region(
         The source of randomness. The result's `seed` repeats the run.
     workers : int or None
         The number of threads, or None for all the cores. It never changes the answer.
+    progress : bool
+        Whether to show a progress bar. None shows one on a terminal, once the work takes a second.
 
     Returns
     -------
@@ -242,7 +253,7 @@ def region(
     (True, False)
     """
     scheme = Scheme(block, ridge, perturbations)
-    found = build_region(as_floats("Phi", Phi, 2), y, level, scheme, rng, workers)
+    found = build_region(as_floats("Phi", Phi, 2), y, level, scheme, rng, workers, progress)
     if found.message:
         warn(found.message, UnboundedWarning)
     return found
