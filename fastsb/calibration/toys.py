@@ -56,10 +56,11 @@ class Toys:
 
     def _rough(self, z: Floats, batch: Batch, terms_of: ToyTerms, normals: Floats) -> Draws:
         """Toys that fail in lockstep are fitted exactly."""
-        llr, shifts, steps = batch.run(*terms_of(normals), self.gap, self.pool, release=True)
+        llr, shifts, moves, steps = batch.run(*terms_of(normals), self.gap, self.pool, release=True)
         if (failed := np.isnan(llr)).any():
-            llr[failed], shifts[failed], *_ = self.model.null(z, self.h, self.pool)(normals[failed])
-        return Draws(np.maximum(llr, 0.0), shifts, steps, 0)
+            exact = self.model.null(z, self.h, self.pool)(normals[failed])
+            llr[failed], shifts[failed], moves[failed] = exact[:3]
+        return Draws(np.maximum(llr, 0.0), shifts, moves, steps, 0)
 
     def null(self, z: Floats) -> NullDistribution:
         return self.nulls([z])[0]

@@ -52,3 +52,7 @@ class AdditiveData(DataSet):
         self.y = model.reduce(white)
         self.unexplained = white - model.expand(self.y)  # the part that no x can change
         self.outside = float(self.unexplained @ self.unexplained)
+
+    def as_given(self) -> tuple[Floats, Floats]:
+        background = self.model.statement.background
+        return self.model.noise.unwhiten(self.white) + background, np.zeros_like(background)

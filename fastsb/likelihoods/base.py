@@ -1,11 +1,12 @@
 """What a noise model provides. Methods and calibrations reach the noise only through this.
 
-Points z and functionals h are in the solver's coordinates.
+Points z and functionals h are in the solver's coordinates. The h of a joint test has several rows.
 """
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,7 +19,7 @@ from ..solvers import Draws, Fit, Move, Polyhedron, Solver
 from ..solvers.interior import Nodes
 from ..solvers.lockstep import Lockstep
 from ..solvers.projection import Projection
-from ..solvers.workspace import Scratch, new_system
+from ..solvers.workspace import Scratch, new_system, with_slots
 
 Value = TypeVar("Value")
 # The llr of h'x at one truth, for one toy from each row of standard normal numbers.
@@ -55,6 +56,10 @@ class Noise(ABC):
         """Transform rows (..., n) of data so that additive noise is independent and of size one."""
         return rows
 
+    def unwhiten(self, white: Floats) -> Floats:
+        """The way back, for one data set."""
+        return white
+
     def absorbs(self, effect: Floats) -> bool:
         """Whether an effect (n,) of standard normal size can be added to this noise."""
         return False
@@ -83,6 +88,8 @@ class Optimum(Protocol):
 
     def move(self, h: Floats, target: float) -> Move[Any]: ...
 
+    def hold(self, h: Floats, targets: Floats | float) -> Move[Any]: ...
+
 
 class Model(ABC):
     """A problem as the solver sees it."""
@@ -93,6 +100,7 @@ class Model(ABC):
     is_symmetric: ClassVar[bool] = False  # and is symmetric about zero once it is whitened
     is_normal: ClassVar[bool] = False  # and is Gaussian of known size
     least_squares_per_fit: ClassVar[int] = 1
+    pins = 1  # how many functionals its solvers fix at once
 
     def __init__(self, statement: Statement, feasible: FeasibleSet, K: Floats) -> None:
         """K has the rows that the solver fits, in its coordinates."""
@@ -112,6 +120,17 @@ class Model(ABC):
         if key not in self._known:
             self._known[key] = work()
         return self._known[key]
+
+    def with_pins(self, pins: int) -> Self:
+        """The same model, for the joint test of so many functionals."""
+
+        def variant() -> Self:
+            other = copy.copy(self)
+            other.pins, other._system = pins, with_slots(self._system, pins)
+            other._scratch, other._known = Scratch(), {}
+            return other
+
+        return self if pins == self.pins else self.once(f"{pins} pins", variant)
 
     @property
     def fits_per_task(self) -> int:
@@ -196,7 +215,10 @@ class Likelihood(Model):
 
     @abstractmethod
     def llr(self, y: Floats, h: Floats, targets: Floats, pool: Pool) -> Floats:
-        """The llr (N,) of the user's data sets (N, n), at one value of h'x or at one for each."""
+        """The llr (N,) of the user's data sets (N, n), at one value of h'x or at one for each.
+
+        An h of several rows takes one value of each.
+        """
 
     @abstractmethod
     def llr_at(self, truths: Floats, H: Floats, normals: Floats, pool: Pool) -> Floats:
@@ -221,7 +243,7 @@ class Likelihood(Model):
     @property
     def nodes(self) -> Nodes | None:
         """The problem as the interior-point solver sees it, unless it is too large for that."""
-        given = self.K, self.feasible.without_floors, len(self.mean_variance)
+        given = self.K, self.feasible.without_floors, len(self.mean_variance), self.pins
         return self.once("nodes", lambda: Nodes.of(*given))
 
     @property
@@ -265,6 +287,10 @@ class DataSet(ABC):
     def s2(self) -> float:
         """The least chi-square, or deviance."""
 
+    @abstractmethod
+    def as_given(self) -> tuple[Floats, Floats]:
+        """y in the user's units, and how far a toy's background is off from the stated one."""
+
 
 class FitResiduals(NamedTuple):
     """The best fit's residuals, whitened, and what a check of the model needs beside them."""
@@ -302,8 +328,8 @@ class Observation(DataSet):
         """The best fit of the chi-square that is nearest to the statistic around its minimum."""
 
     @abstractmethod
-    def simultaneous(self, H: Floats, level: float) -> tuple[Floats, float]:
-        """Each row's range (2, k) over a confidence set for x, NaN if that is empty; its llr."""
+    def simultaneous(self, level: float) -> tuple["BergerBoosSet | None", float]:
+        """A confidence set for x, or None if it is empty; and the llr that it allows, if any."""
 
     @abstractmethod
     def berger_boos(self, eta: float) -> "BergerBoosSet": ...
@@ -381,6 +407,10 @@ class BergerBoosSet(ABC):
     @abstractmethod
     def extent(self, H: Floats) -> Floats:
         """The least and the greatest values (2, k) of each row on B."""
+
+    @abstractmethod
+    def meets(self, h: Floats, constrained: Move[Any]) -> bool:
+        """Whether B holds a point at which h is as in this constrained fit."""
 
     @abstractmethod
     def farthest(self, h: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -82,10 +83,10 @@ class ChiSquareLikelihood(AdditiveModel, Likelihood):
 
     def llr(self, y: Floats, h: Floats, targets: Floats, pool: Pool) -> Floats:
         data = self.reduce(self.whiten(y))
-        if targets.ndim:
+        if targets.ndim == h.ndim == 1:
             return self._batch_llr(data, h[None], targets[:, None], pool)[:, 0]
         centre = data.mean(axis=0)
-        feasible = self.solver(pool).fit(centre).move(h, float(targets))
+        feasible = self.solver(pool).fit(centre).hold(h, targets)
         if feasible.status != DONE:
             return np.full(len(data), np.inf)
         start = self._start_for(centre, feasible.fit.x, h, pool)
@@ -122,7 +123,8 @@ class ChiSquareLikelihood(AdditiveModel, Likelihood):
 
     def _start_for(self, centre: Floats, z: Floats, h: Floats, pool: Pool) -> Fit:
         """A fit with h pinned as at z, from which to fit data that scatter around `centre`."""
-        return self.solver(pool).fit(centre + self._typical_noise, z, (h,), reusable=True)
+        pinned = tuple(np.atleast_2d(h))
+        return self.solver(pool).fit(centre + self._typical_noise, z, pinned, reusable=True)
 
 
 class ChiSquareObservation(AdditiveData, Observation):
@@ -173,9 +175,9 @@ class ChiSquareObservation(AdditiveData, Observation):
         """The llr that the simultaneous bounds allow; negative if they allow no x."""
         return self.model.chi2_limit(self.model.rows, 1 - level) - self.s2
 
-    def simultaneous(self, H: Floats, level: float) -> tuple[Floats, float]:
+    def simultaneous(self, level: float) -> tuple["ChiSquareSet | None", float]:
         llr = self.simultaneous_llr(level)
-        return np.full((2, len(H)), np.nan) if llr < 0 else self.endpoints(H, llr), llr
+        return None if llr < 0 else ChiSquareSet(self, self.fit.chi2 + llr, False), llr
 
     def fits_poorly(self, eta: float) -> bool:
         model = self.model
@@ -252,9 +254,9 @@ class ChiSquareSet(BergerBoosSet):
         return {i: z for i, z in zip(moving, points, strict=True) if X.violations(z).max() <= MISS}
 
     def _farthest_in_slice(self, fit: Fit, direction: Floats, face: Floats | None) -> Floats:
-        model, (h,) = self.observation.model, fit.pinned
+        model, h = self.observation.model, np.array(fit.pinned)
         if face is not None:
-            move = fit.solver.on_face(face).fit(fit.y).move(h, float(h @ fit.x))
+            move = fit.solver.on_face(face).fit(fit.y).hold(h, h @ fit.x)
             if move.status == DONE and move.fit.chi2 <= self.radius:
                 fit = move.fit
         budget = self.radius - fit.chi2
@@ -273,6 +275,9 @@ class ChiSquareSet(BergerBoosSet):
 
     def extent(self, H: Floats) -> Floats:
         return self.observation.endpoints(H, self.largest_llr)
+
+    def meets(self, h: Floats, constrained: Move[Any]) -> bool:
+        return constrained.increase <= self.largest_llr
 
     def farthest(self, h: Floats) -> Floats:
         return self.observation.endpoint(h, 1.0, self.largest_llr).fit.x

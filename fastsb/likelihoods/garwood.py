@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import gammainccinv, gammaincinv, ndtri
@@ -9,7 +10,7 @@ from scipy.special import gammainccinv, gammaincinv, ndtri
 from ..common import Floats, SolverError
 from ..common.arrays import binary_scale
 from ..common.distributions import chi2_quantile
-from ..solvers import RAY, CountFit, Polyhedron, Solver, maximise
+from ..solvers import RAY, CountFit, Move, Polyhedron, Solver, maximise
 from ..solvers.interior import matters
 from ..solvers.projection import FAR, MISS
 from .base import Aim, BergerBoosSet, Observation, Outline
@@ -128,18 +129,16 @@ class GarwoodSet(BergerBoosSet):
     def _nearest_by_active_set(self, fit: CountFit, target: Floats, box: Floats) -> Floats:
         linear, start, step = fit.solver.linear, fit.x, np.zeros_like(fit.x)
         assert fit.pinned is not None
+        pinned = tuple(np.atleast_2d(fit.pinned))
         K, X = self.observation.model.K / self.sigma[:, None], linear.centred_on(start).region
         with suppress(SolverError):  # one proposal among many, which toys have yet to judge
             # In the rows, K's far tails would make pivots so small that the solver never settles.
-            solver = Solver.of(K, X.with_rows(K * matters(K), *box), step, linear.pool)
-            step = solver.fit(target, None, (fit.pinned,)).x
+            solver = Solver.of(K, X.with_rows(K * matters(K), *box), step, linear.pool, len(pinned))
+            step = solver.fit(target, None, pinned).x
         return np.clip(start + step, linear.region.lower, linear.region.upper)
 
     def extent(self, H: Floats) -> Floats:
-        """NaN if the set is empty."""
         observation = self.observation
-        if self.point() is None:
-            return np.full((2, len(H)), np.nan)
 
         def greatest(h: Floats) -> float:
             # Along a ray, h'x grows without any change in the means.
@@ -148,6 +147,11 @@ class GarwoodSet(BergerBoosSet):
             return float(h @ self.farthest(h))
 
         return np.reshape(observation.pool.map(greatest, [*-H, *H]), (2, -1)) * [[-1], [1]]
+
+    def meets(self, h: Floats, constrained: Move[Any]) -> bool:
+        values = np.atleast_1d(h @ constrained.fit.x)
+        X = self._X.with_rows(np.atleast_2d(h), values, values)
+        return self._maximise(np.zeros(len(self.scale)), X) is not None
 
     def farthest(self, h: Floats) -> Floats:
         model = self.observation.model
@@ -205,9 +209,9 @@ class GarwoodSet(BergerBoosSet):
         sigma = self.sigma[: len(known)][kept]
         return X.with_rows(rows[kept] / sigma[:, None], lower[kept] / sigma, upper[kept] / sigma)
 
-    def _maximise(self, objective: Floats) -> Floats | None:
-        """None if the set is empty."""
-        model, X, centre = self.observation.model, self._X, self._fit.x
+    def _maximise(self, objective: Floats, X: Polyhedron | None = None) -> Floats | None:
+        """Over the set, or its part within a smaller X. None if that is empty."""
+        model, X, centre = self.observation.model, X or self._X, self._fit.x
         box = self._boxed(X.seen_from(centre), model.K, centre).rescaled(self.scale, len(X.rows))
         objective = objective / self.scale
         objective /= np.abs(objective).max() or 1.0

@@ -133,6 +133,9 @@ class Gaussian(Noise):
             raise ValueError("dividing by the noise overflows: check the units of K, y and noise")
         return white
 
+    def unwhiten(self, white: Floats) -> Floats:
+        return self._root * white if self.cov is None else self._root @ white
+
 
 class GaussianLikelihood(ChiSquareLikelihood):
     noise: Gaussian

@@ -132,6 +132,10 @@ class Poisson(Noise):
         counts, others = np.split(rows, [self.counted(rows.shape[-1])], axis=-1)
         return np.concatenate([counts, self.auxiliary.whiten(others)], axis=-1)
 
+    def unwhiten(self, white: Floats) -> Floats:
+        counts, others = np.split(white, [self.counted(len(white))])
+        return np.append(counts, self.auxiliary.unwhiten(others) if self.auxiliary else others)
+
 
 class PoissonLikelihood(Likelihood):
     """The counts come first, and then the Gaussian rows, whitened."""
@@ -181,14 +185,14 @@ class PoissonLikelihood(Likelihood):
         data, solver = self._data_sets(y), self.count_solver(pool)
         # A fit to the mean has a positive mean wherever any of the data sets has a count.
         centre = solver.fit(data.mean(axis=0))
-        shared = None if targets.ndim else centre.move(h, float(targets))
-        targets = np.broadcast_to(targets, len(data))
+        shared = None if targets.ndim == h.ndim == 1 else centre.hold(h, targets)
+        targets = np.broadcast_to(targets, (len(data), *h.shape[:-1]))
 
         def task(span: slice) -> Floats:
             if shared and shared.status == DONE:
                 return solver.pinned_llr(data[span], shared.fit.x, h).llr
             pairs = zip(data[span], targets[span], strict=True)
-            return np.array([solver.fit(one, centre.x).move(h, mu).increase for one, mu in pairs])
+            return np.array([solver.fit(one, centre.x).hold(h, mu).increase for one, mu in pairs])
 
         return pool.map_spans(task, len(data), self.fits_per_task)
 
@@ -278,6 +282,9 @@ class PoissonObservation(Observation):
     def s2(self) -> float:
         return max(self.fit.deviance, 0.0)
 
+    def as_given(self) -> tuple[Floats, Floats]:
+        return self.model.noise.unwhiten(self.data[0]), self.data[1] - self.model.background
+
     def endpoints(self, H: Floats, critical: float) -> Floats:
         tasks = [(h, sign, critical + self.model.tie) for sign in (-1.0, 1.0) for h in H]
         values = self.pool.map(lambda task: self.endpoint(*task).value, tasks)
@@ -297,8 +304,9 @@ class PoissonObservation(Observation):
     def least_squares(self) -> Fit:
         return self.fit.quadratic()[0]
 
-    def simultaneous(self, H: Floats, level: float) -> tuple[Floats, float]:
-        return GarwoodSet.around(self, 1 - level).extent(H), math.nan
+    def simultaneous(self, level: float) -> tuple[GarwoodSet | None, float]:
+        region = GarwoodSet.around(self, 1 - level)
+        return None if region.point() is None else region, math.nan
 
     def berger_boos(self, eta: float) -> GarwoodSet:
         region = GarwoodSet.around(self, eta)

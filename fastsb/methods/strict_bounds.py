@@ -1,5 +1,7 @@
 """The two methods that need no Monte Carlo and no pilot."""
 
+import numpy as np
+
 from ..common import Floats, Streams
 from ..common.distributions import chi2_quantile
 from ..likelihoods import Observation
@@ -13,7 +15,8 @@ class SSB(Method):
     is_simultaneous = True
 
     def solve(self, observation: Observation, H: Floats, level: float, streams: Streams) -> Outcome:
-        ends = exact_ends(*observation.simultaneous(H, level))
+        region, llr = observation.simultaneous(level)
+        ends = exact_ends(region.extent(H) if region else np.full((2, len(H)), np.nan), llr)
         return Outcome(ends, fits_poorly(observation, level))
 
 

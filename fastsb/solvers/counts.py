@@ -45,10 +45,13 @@ class CountSolver:
     def constrained(
         self, data: Floats, start: Floats, h: Floats | None = None, target: float = math.nan
     ) -> Move["CountFit | None"]:
-        """The best fit with h at `target`, if there is one, and its deviance as the increase."""
+        """The best fit with h at `target`, if there is one, and its deviance as the increase.
+
+        Of several rows, all but the last stay as they are at `start`.
+        """
         for detour in _DETOURS:
             state, origin = self._new_state(), start + detour * (self.interior - start)
-            deviances, _, (status,) = self._run(state, origin, h, target, data[None], 1)
+            deviances, _, _, (status,) = self._run(state, origin, h, target, data[None], 1)
             if status == DONE:
                 fit = CountFit(self, data, state, float(deviances[0, 0]), h)
                 return Move(target, fit.deviance, DONE, fit)
@@ -62,14 +65,14 @@ class CountSolver:
         scratch, tableau = self.linear.scratch, self.linear.spare_tableau()
         scratch.newton = scratch.newton or self._new_state()
         tableau.counters[ITERATIONS] = tableau.counters[ROW_PASSES] = 0
-        deviances, shifts, statuses = self._run(scratch.newton, start, h, math.nan, data, 2)
+        deviances, shifts, moves, statuses = self._run(scratch.newton, start, h, math.nan, data, 2)
         for i in np.flatnonzero(statuses != DONE):
             free = self.fit(data[i])
-            constrained = self.constrained(data[i], free.x, h, float(h @ start))
-            deviances[i] = constrained.increase, free.deviance
-            shifts[i] = constrained.fit.state.score - free.state.score if constrained.fit else 0.0
+            _, increase, _, held = free.hold(h, h @ start)
+            deviances[i], shifts[i] = (increase, 0.0), held.state.score - free.state.score
+            moves[i] = np.atleast_2d(h)[0] @ (free.x - start)
         llr = np.maximum(deviances[:, 0] - deviances[:, 1], 0.0)
-        return Draws.of(llr, shifts[:, : self.linear.rows], tableau)
+        return Draws.of(llr, shifts[:, : self.linear.rows], moves, tableau)
 
     def deviances(self, measured: Floats, means: Floats) -> Floats:
         """The deviance of each row of `measured` (N, n) from the same row of `means`."""
@@ -92,11 +95,11 @@ class CountSolver:
 
     def _run(
         self, state: Newton, start: Floats, h: Floats | None, target: float, data: Floats, fits: int
-    ) -> tuple[Floats, Floats, Ints]:
+    ) -> tuple[Floats, Floats, Floats, Ints]:
         start, data = pad(start), pad(data)
-        pinned = np.empty((0, len(start))) if h is None else pad(h[None])
+        pinned = np.empty((0, len(start))) if h is None else pad(np.atleast_2d(h))
         N, _, n = data.shape
-        out = np.empty((N, fits)), np.empty((N, n)), np.empty(N, np.int64)
+        out = np.empty((N, fits)), np.empty((N, n)), np.empty(N), np.empty(N, np.int64)
         tableau = self.linear.spare_tableau()
         fit_counts(self._rows, state, tableau, start, pinned, float(target), data, *out)
         return out
@@ -110,7 +113,7 @@ class CountFit:
     data: Floats
     state: Newton
     deviance: float
-    pinned: Floats | None
+    pinned: Floats | None  # (p,) or (k, p)
 
     @property
     def x(self) -> Floats:
@@ -129,6 +132,14 @@ class CountFit:
         """Fix h at `target`. Where the llr is infinite, this fit stands in for that one."""
         _, deviance, status, fit = self.solver.constrained(self.data, self.x, h, target)
         return Move(target, max(deviance - self.deviance, 0.0), status, fit or self)
+
+    def hold(self, h: Floats, targets: Floats | float) -> Move["CountFit"]:
+        """Fix h (p,) or (k, p) at its targets, one row after another, as far as that goes."""
+        rows, move = np.atleast_2d(h), Move(math.nan, 0.0, DONE, self)
+        for i, target in enumerate(np.atleast_1d(targets).tolist()):
+            value, increase, status, fit = move.fit.move(rows[: i + 1], target)
+            move = Move(value, move.increase + increase, move.status or status, fit)
+        return move
 
     def quadratic(self) -> tuple[Fit, float]:
         """The least of the deviance's second-order expansion about this fit, and its value."""

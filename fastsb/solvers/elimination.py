@@ -19,34 +19,38 @@ _MOST_ENTRIES = 1 << 21  # of the envelope, which then takes 134 MB in each thre
 
 
 class Plan(NamedTuple):
-    """The nodes are numbered: the unknowns, the rows, the functional, and one that pads."""
+    """The nodes are numbered: the unknowns, the rows, the functionals, and one that pads."""
 
     order: Ints  # the node at each of the kernel's places
-    graph: Graph  # in which the functional is zero
+    graph: Graph  # in which the functionals are zero
     entries: int  # of the envelope
     cycles: float  # about those of one step
 
-    def with_functional(self, h: Floats, dtype: Any) -> Graph:
-        """h has an entry for each node. It is the last neighbour of whatever it could touch."""
+    def with_functionals(self, H: Floats, dtype: Any) -> Graph:
+        """H (k, nodes). They are the last neighbours of whatever they could touch."""
         graph, kept = self.graph, len(self.graph.first)
         weights, pair_weights = graph.weights.astype(dtype), graph.pair_weights.astype(dtype)
-        weights[graph.starts[1:] - 1] = h[self.order[kept:]].reshape(-1, GROUP)
-        own = graph.pairs[:, 0] == kept - 1
-        pair_weights[own] = h[self.order[graph.pairs[own, 1]]]
+        for i, h in enumerate(H):
+            weights[graph.starts[1:] - (len(H) - i)] = h[self.order[kept:]].reshape(-1, GROUP)
+            own = graph.pairs[:, 0] == kept - len(H) + i
+            pair_weights[own] = h[self.order[graph.pairs[own, 1]]]
         return graph._replace(weights=weights, pair_weights=pair_weights)
 
 
-def best_plan(rows: Any, is_constant: NDArray[np.bool_], most_cycles: float) -> Plan | None:
-    """The best plan for sparse rows (n, p), if one takes fewer cycles than that.
+def best_plan(
+    rows: Any, pins: int, is_constant: NDArray[np.bool_], most_cycles: float
+) -> Plan | None:
+    """The best plan for sparse rows (n, p) and so many functionals, if one takes fewer cycles.
 
-    `is_constant` (p + n,) marks the nodes whose diagonal never changes.
+    `is_constant` marks the nodes whose diagonal never changes.
     """
     n, p = rows.shape
     if not p or rows.nnz > most_cycles:
         return None
     links = scipy.sparse.csr_array(scipy.sparse.bmat([[None, rows.T], [rows, None]]))
-    links.resize(p + n + 2, p + n + 2)
-    degree, is_unknown = np.diff(links.indptr)[:-2], np.arange(p + n) < p
+    links.resize(p + n + pins + 1, p + n + pins + 1)
+    is_constant = is_constant[: p + n]
+    degree, is_unknown = np.diff(links.indptr)[: p + n], np.arange(p + n) < p
     is_dense = np.zeros(p + n, bool)
     for side in filter(np.any, (is_unknown, ~is_unknown)):
         is_dense[side] = degree[side] > _DENSE * np.quantile(degree[side], 0.25) + _FEW
@@ -65,22 +69,23 @@ def best_plan(rows: Any, is_constant: NDArray[np.bool_], most_cycles: float) -> 
 
 
 def _arrange(links: Any, p: int, goes: Any, is_dense: Any, is_constant: Any) -> Plan:
-    functional, padding = len(goes), len(goes) + 1
+    padding = links.shape[0] - 1
+    functionals, pins = np.arange(len(goes), padding), padding - len(goes)
     kept = np.concatenate(
         [_banded(links, ~goes & ~is_dense, goes), np.flatnonzero(~goes & is_dense)]
     )
-    kept = np.concatenate([np.full(-(len(kept) + 1) % GROUP, padding), kept, [functional]])
+    kept = np.concatenate([np.full(-(len(kept) + pins) % GROUP, padding), kept, functionals])
     varying, constant = (
         _in_groups(links[:, kept], np.flatnonzero(goes & kind), padding)
         for kind in (~is_constant, is_constant)
     )
     eliminated = np.concatenate([varying, constant])
-    starts, neighbours, weights = _links_of_groups(links[eliminated][:, kept])
+    starts, neighbours, weights = _links_of_groups(links[eliminated][:, kept], pins)
 
     among = scipy.sparse.tril(links[kept][:, kept], format="coo")
     unknowns = np.flatnonzero(kept < p)
-    later = np.append(among.row, np.full(len(unknowns), len(kept) - 1))
-    pairs = np.column_stack([later, np.append(among.col, unknowns)])
+    later = np.append(among.row, np.repeat(len(kept) - 1 - np.arange(pins), len(unknowns)))
+    pairs = np.column_stack([later, np.append(among.col, np.tile(unknowns, pins))])
 
     first, sizes = np.arange(len(kept)), np.diff(starts)
     np.minimum.at(first, neighbours, np.repeat(neighbours[starts[:-1]], sizes))
@@ -94,7 +99,7 @@ def _arrange(links: Any, p: int, goes: Any, is_dense: Any, is_constant: Any) -> 
         weights,
         len(varying) // GROUP,
         pairs.astype(np.uint32),
-        np.pad(among.data, (0, len(unknowns))),
+        np.pad(among.data, (0, pins * len(unknowns))),
         np.repeat(first, GROUP).astype(np.uint32),
         origin.ravel(),
     )
@@ -129,12 +134,13 @@ def _in_groups(links: Any, nodes: Ints, padding: int) -> Ints:
     return np.append(nodes[order], np.full(-len(nodes) % GROUP, padding))
 
 
-def _links_of_groups(links: Any) -> tuple[Ints, Ints, Floats]:
+def _links_of_groups(links: Any, pins: int) -> tuple[Ints, Ints, Floats]:
     """A `Graph`'s starts, neighbours and weights, from the links (eliminated, kept)."""
     (eliminated, kept), entries = links.shape, links.tocoo()
     group, member = np.divmod(entries.row.astype(np.int64), GROUP)
     ends = kept * np.arange(eliminated // GROUP + 1)
-    keys, link = np.unique(np.append(kept * group + entries.col, ends[1:] - 1), return_inverse=True)
+    functionals = ends[1:, None] - 1 - np.arange(pins)
+    keys, link = np.unique(np.append(kept * group + entries.col, functionals), return_inverse=True)
     weights = np.zeros((len(keys), GROUP))
     weights[link[: len(member)], member] = entries.data
     return np.searchsorted(keys, ends), keys % kept, weights

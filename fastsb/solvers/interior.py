@@ -43,11 +43,12 @@ SINGLE, DOUBLE = Precision(np.float32, 1e-5, 1e-7), Precision(np.float64, 1e-10,
 class Nodes:
     """K and X as the kernel sees them. The first `counted` rows of K are counts.
 
-    The nodes are the unknowns that can move, K's rows, X's rows, the functional, and one that pads.
-    A Gaussian row of one entry, such as a nuisance parameter's measurement, shares its unknown's.
+    The nodes are the unknowns that can move, K's rows, X's rows, `pins` functionals, and one that
+    pads. A Gaussian row of one entry, such as a nuisance parameter's measurement, shares its
+    unknown's.
     """
 
-    def __init__(self, K: Floats, region: Polyhedron, counted: int) -> None:
+    def __init__(self, K: Floats, region: Polyhedron, counted: int, pins: int) -> None:
         self.region, self.moving = region, np.flatnonzero(region.lower < region.upper)
         parts = np.split(K[:, self.moving], [counted])
         kept = scipy.sparse.csr_array(np.vstack([part * matters(part) for part in parts]))
@@ -57,7 +58,7 @@ class Nodes:
         self.rows = scipy.sparse.vstack([own, limits], format="csr")
         self.columns = scipy.sparse.csr_array(self.rows.T)
         (n, p), m = own.shape, limits.shape[0]
-        self.count = p + n + m + 2
+        self.pins, self.count = pins, p + n + m + pins + 1
         self.of_row, self.weights = np.zeros(len(shares), int), np.ones(len(shares))
         self.of_row[~shares] = p + np.arange(n)
         self.of_row[shares], self.weights[shares] = (shared != 0) @ np.arange(p), shared.sum(axis=1)
@@ -70,10 +71,10 @@ class Nodes:
         )
 
     @classmethod
-    def of(cls, K: Floats, region: Polyhedron, counted: int) -> "Nodes | None":
+    def of(cls, K: Floats, region: Polyhedron, counted: int, pins: int) -> "Nodes | None":
         """None if the entries are too many to copy, and so too many for any plan to pay."""
         entries = np.count_nonzero(matters(K)) + np.count_nonzero(region.rows)
-        return cls(K, region, counted) if entries <= _MOST_LINKS else None
+        return cls(K, region, counted, pins) if entries <= _MOST_LINKS else None
 
     def curvature(self, precisions: Floats) -> Floats:
         """That of each node's own term, if K's rows have these weights in a chi-square."""
@@ -89,6 +90,12 @@ class Nodes:
         if len(self.limited) > p:
             squares[:, self.limited[p:]] = _or_one(self._limit_squares @ squares[:, :p].T).T
         return np.sqrt(squares)
+
+    def sizes(self, h: Floats, unit: Floats) -> tuple[Floats, Floats]:
+        """The least and the greatest (N, pins) that one unknown's unit adds to each functional."""
+        sizes = np.abs(np.atleast_2d(h)[:, self.moving]) * unit[:, None, : len(self.moving)]
+        most = _or_one(sizes.max(axis=2))
+        return np.where(sizes > 0, sizes, most[..., None]).min(axis=2), most
 
     def room(self, points: Floats) -> Floats:
         """How far X lets each node fall and rise (2, N, nodes) from its points (N, p)."""
@@ -143,21 +150,22 @@ class Program:
 
         `ports` are the nodes and the weights of their data.
         """
-        weights, dtype = np.zeros(self.nodes.count), precision.dtype
-        weights[: len(self.nodes.moving)] = h[self.nodes.moving]
+        nodes, dtype = self.nodes, precision.dtype
+        weights = np.zeros((nodes.pins, nodes.count))
+        weights[:, : len(nodes.moving)] = h[..., nodes.moving]
         inside = np.minimum(_INSIDE * unit, (room[0] + room[1]) / 2)
         start = np.minimum(np.maximum(inside - room[0], 0.0), room[1] - inside)
         slacks = np.hstack([room[0] + start, room[1] - start]).compress(self._has_bound.ravel(), 1)
         inertia = np.where(self._is_equality, HELD, precision.inertia * (quadratic == 0)) / unit**2
         by_node = np.stack([unit, inertia, start], axis=1)
-        if weights.any():
-            sizes = np.abs(weights[weights != 0]) * unit[:, weights != 0]
-            by_node[:, 0, -2] = np.maximum(sizes.min(axis=1), _LEAST_WEIGHT * sizes.max(axis=1))
-        graph, places = self.plan.with_functional(weights, dtype), self.places[ports[0]]
+        least, most = nodes.sizes(h, unit)
+        by_node[:, 0, -1 - nodes.pins : -1] = np.maximum(least, _LEAST_WEIGHT * most)
+        graph, places = self.plan.with_functionals(weights, dtype), self.places[ports[0]]
         terms_with = partial(
             Terms,
             unknowns=self._unknowns,
             rows=self._rows,
+            pins=nodes.pins,
             quadratic=quadratic[self.plan.order].astype(dtype),
             give=precision.give,
             bounded=self._bounded,
@@ -181,7 +189,7 @@ class Program:
 
 @dataclass(frozen=True)
 class Batch:
-    """A `Program` around one point, for one functional."""
+    """A `Program` around one point, for the functionals that are pinned there."""
 
     program: Program
     precision: Precision
@@ -191,12 +199,12 @@ class Batch:
 
     def run(
         self, offsets: Floats, counts: Floats, gap: float, pool: Pool, *, release: bool
-    ) -> tuple[Floats, Floats, int]:
-        """The deviances (N,), the scores (N, n) and the steps of `fit_batch`.
+    ) -> tuple[Floats, Floats, Floats, int]:
+        """The deviances (N,), the scores (N, n), the moves (N,) and the steps of `fit_batch`.
 
         With `release`, those of the free fit are subtracted.
         """
-        deviances = np.empty(len(offsets) + 2 * LANES, self.precision.dtype)
+        deviances, moves = np.empty((2, len(offsets) + 2 * LANES), self.precision.dtype)
         scores, lanes = np.zeros(offsets.shape), self.program.lanes(self.precision)
         given = (
             self.graph,
@@ -209,9 +217,9 @@ class Batch:
             offsets,
             counts,
         )
-        steps = fit_batch(*given, deviances, scores)
+        steps = fit_batch(*given, deviances, scores, moves)
         pool.check()
-        return deviances[: len(offsets)].astype(float), scores, steps
+        return deviances[: len(offsets)].astype(float), scores, moves[: len(offsets)], steps
 
 
 def matters(K: Floats) -> NDArray[np.bool_]:

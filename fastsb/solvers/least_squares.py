@@ -17,7 +17,7 @@ from ..kernels.active_set.exits import BUDGET, DONE, FAILED, RAY
 from ..kernels.active_set.tableau import ITERATIONS, ROW_PASSES, System, Tableau
 from .linear_programs import recedes
 from .polyhedron import Polyhedron
-from .workspace import Scratch, new_system, new_tableau
+from .workspace import Scratch, new_system, new_tableau, with_slots
 
 AnyFit = TypeVar("AnyFit", covariant=True)
 
@@ -42,8 +42,10 @@ class Solver:
     scratch: Scratch
 
     @classmethod
-    def of(cls, K: Floats, region: Polyhedron, start: Floats, pool: Pool) -> "Solver":
-        return cls(new_system(K, region), len(K), start, pool, Scratch())
+    def of(
+        cls, K: Floats, region: Polyhedron, start: Floats, pool: Pool, pins: int = 1
+    ) -> "Solver":
+        return cls(with_slots(new_system(K, region), pins), len(K), start, pool, Scratch())
 
     @property
     def K(self) -> Floats:
@@ -151,13 +153,14 @@ class Move(NamedTuple, Generic[AnyFit]):
 class Draws(NamedTuple):
     llr: Floats  # (N,)
     shifts: Floats  # (N, n) the constrained fit's scores less the free fit's
+    moves: Floats  # (N,) how far the free fit takes the first functional
     iterations: int
     row_passes: int  # over the factor, each a multiply-add for every unknown
 
     @classmethod
-    def of(cls, llr: Floats, shifts: Floats, tableau: Tableau) -> "Draws":
+    def of(cls, llr: Floats, shifts: Floats, moves: Floats, tableau: Tableau) -> "Draws":
         """With the work that the tableau has counted."""
-        return cls(llr, shifts, *tableau.counters[[ITERATIONS, ROW_PASSES]].tolist())
+        return cls(llr, shifts, moves, *tableau.counters[[ITERATIONS, ROW_PASSES]].tolist())
 
 
 @dataclass(frozen=True)
@@ -205,6 +208,14 @@ class Fit:
                 if recedes(np.sign(target) * h, self.solver.region, self.solver.K):
                     return Move(target, 0.0, RAY, self)
         raise SolverError(_NO_CONVERGENCE)
+
+    def hold(self, h: Floats, targets: Floats | float) -> Move["Fit"]:
+        """Fix h (p,) or (k, p) at its targets, one row after another, as far as that goes."""
+        move = Move(np.nan, 0.0, DONE, self)
+        for row, target in zip(np.atleast_2d(h), np.atleast_1d(targets), strict=True):
+            value, increase, status, fit = move.fit.move(row, target)
+            move = Move(value, move.increase + increase, move.status or status, fit)
+        return move
 
     def _move_directly(self, h: Floats, target: float, budget: float) -> Move["Fit"]:
         base, tableau = self, self.solver.tableau()
@@ -271,17 +282,20 @@ class Fit:
         return values
 
     def pinned_llr(self, data: Floats) -> Draws:
-        """The llr of the pinned functional's value for each row of data. Needs a reusable fit."""
+        """The llr of the pinned functionals' values for each row of data. Needs a reusable fit."""
         solver, tableau = self.solver, self.solver.spare_tableau()
         tableau.counters[ITERATIONS] = tableau.counters[ROW_PASSES] = 0
-        llr, shifts = np.empty(len(data)), np.empty((len(data), len(self._y)))
-        solve.pinned_llr(solver.system, self.tableau, tableau, self._y, pad(data), llr, shifts)
+        (llr, moves), shifts = np.empty((2, len(data))), np.empty((len(data), len(self._y)))
+        solve.pinned_llr(
+            solver.system, self.tableau, tableau, self._y, pad(data), llr, shifts, moves
+        )
         for i in np.flatnonzero(np.isnan(llr)):
             constrained = solver.fit(data[i], self.x, self.pinned)
             free = solver.fit(data[i], constrained.x)
             llr[i] = max(constrained.chi2 - free.chi2, 0.0)
             shifts[i] = constrained.tableau.misfit - free.tableau.misfit
-        return Draws.of(llr, shifts[:, : solver.rows], tableau)
+            moves[i] = self.pinned[0] @ (free.x - self.x)
+        return Draws.of(llr, shifts[:, : solver.rows], moves, tableau)
 
     def batch_llr(self, data: Floats, H: Floats, targets: Floats) -> Floats:
         """The llr (N, k) of each row of data at its own targets for H. Needs a reusable fit."""

@@ -36,7 +36,9 @@ class Lockstep:
         floored, has_bound = floors[mean_variance[floors] > 0], nodes.has_bound
         has_bound[0, nodes.of_row[floored]] = True
         is_constant = (quadratic > 0) & ~has_bound.any(axis=0)
-        if (plan := best_plan(nodes.rows, is_constant[:-2], most_cycles / _STEPS_PER_TOY)) is None:
+        if (
+            plan := best_plan(nodes.rows, nodes.pins, is_constant, most_cycles / _STEPS_PER_TOY)
+        ) is None:
             return None
         return cls(Program(nodes, plan, has_bound, mean_variance), quadratic, floored)
 
@@ -53,9 +55,9 @@ class Lockstep:
         room[0][:, nodes.of_row[self._floored]] = means[:, self._floored]
         # Only its own term, or a bound nearby, keeps an unknown from following a weak direction.
         is_near = (np.minimum(*room) <= _SINGLE_REACH * unit) | (self._quadratic > 0)
-        weights = np.abs(h[nodes.moving]) * unit[:, :p]
-        is_even = (weights == 0) | (_SINGLE_REACH * weights >= weights.max(axis=1, keepdims=True))
-        is_small = np.all(is_near[:, :p] & is_even) and np.all(variances <= _SINGLE_REACH**2)
+        least, most = nodes.sizes(h, unit)
+        is_even = np.all(_SINGLE_REACH * least >= most)
+        is_small = is_even and is_near[:, :p].all() and np.all(variances <= _SINGLE_REACH**2)
         ports = nodes.of_row, nodes.weights
         precision = SINGLE if is_small and gap >= _SINGLE_GAP else DOUBLE
         return program.around(h, self._quadratic, unit, room, ports, precision)

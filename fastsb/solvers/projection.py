@@ -31,7 +31,7 @@ class Projection:
         has_bound = nodes.has_bound
         has_bound[:, nodes.of_row[nodes.weights != 0]] |= boxed
         is_constant = (nodes.curvature(np.ones(len(K))) > 0) & ~has_bound.any(axis=0)
-        if (plan := best_plan(nodes.rows, is_constant[:-2], most_cycles)) is None:
+        if (plan := best_plan(nodes.rows, nodes.pins, is_constant, most_cycles)) is None:
             return None
         return cls(K, Program(nodes, plan, has_bound, np.empty(0)))
 
@@ -57,7 +57,7 @@ class Projection:
             if face is not None:
                 lower, upper = nodes.room(face[None])[:, 0] <= _RESTING * unit
                 push = _FACE_PENALTY * (1 + np.abs(target).max()) * (1.0 * lower - upper) / unit
-                pull -= push[:p] + nodes.columns @ push[p:-2]
+                pull -= push[:p] + nodes.columns @ push[p : -1 - nodes.pins]
         if box is not None:
             used = nodes.weights != 0
             limits = np.sort((box * sigma)[:, used] / nodes.weights[used], axis=0)
@@ -68,7 +68,7 @@ class Projection:
         quadratic = nodes.curvature(sigma**-2)
         (batch,) = self._program.around(h, quadratic, unit[None], room[:, None], ports, DOUBLE)
         no_counts = np.empty((len(pulls), 0))
-        objectives, steps, _ = batch.run(pulls, no_counts, _GAP, pool, release=False)
+        objectives, steps, *_ = batch.run(pulls, no_counts, _GAP, pool, release=False)
         points = np.tile(z, (len(pulls), 1))
         points[:, nodes.moving] += steps
         points[np.isnan(objectives)] = np.nan
@@ -85,7 +85,7 @@ class Projection:
 
         def nearest(shares: Floats) -> tuple[Floats, Floats]:
             targets, sigma = fit.misfit + shares[:, None] * pulls, np.ones(len(self._K))
-            points = self.nearest(fit.x, fit.pinned[0], sigma, None, targets, faces, pool)
+            points = self.nearest(fit.x, np.array(fit.pinned), sigma, None, targets, faces, pool)
             return points, np.sum((fit.y - points @ self._K.T) ** 2, axis=1)
 
         least = np.full(len(pulls), fit.chi2)

@@ -109,7 +109,7 @@ def test_no_lane_fails_in_an_ordinary_analysis(name):
     normals = np.random.default_rng(0).normal(size=(100, model.normals_per_toy))
     means, terms = model.toy_terms(z)
     (batch,) = model.lockstep.at(z[None], h, means[None], GAP)
-    llr, shifts, _ = batch.run(*terms(normals), GAP, Pool(1), release=True)
+    llr, shifts, *_ = batch.run(*terms(normals), GAP, Pool(1), release=True)
     exact = model.null(z, h, Pool(1))(normals)
     assert batch.precision.dtype == (np.float64 if name in NEED_DOUBLES else np.float32)
     np.testing.assert_allclose(llr, exact.llr, atol=GAP, rtol=0)

@@ -9,7 +9,6 @@ from .factor import hold_column, price, promote_column
 from .tableau import (
     CANCELLED,
     FREE,
-    FUNCTIONALS,
     GROWTH,
     MARGINS_VALID,
     PINNED,
@@ -135,7 +134,7 @@ def pin(system: System, t: Tableau, h: Floats) -> None:
     """
     p, slot = len(t.size), t.counters[PINNED]
     t.counters[PINNED] += 1
-    position = p + len(t.links) - FUNCTIONALS + slot
+    position = p + len(t.links) - len(t.functionals) + slot
     link = t.links[position - p]
     copy(t.functionals[slot], h)
     for j in range(p):
@@ -158,8 +157,17 @@ def pin(system: System, t: Tableau, h: Floats) -> None:
 @inlined
 def find_functional(t: Tableau) -> int:
     """The position of the functional that was pinned last."""
-    label = len(t.size) + len(t.links) - FUNCTIONALS + t.counters[PINNED] - 1
+    label = len(t.size) + len(t.links) - len(t.functionals) + t.counters[PINNED] - 1
     position = 0
     while t.label[position] != label:
         position += 1
     return position
+
+
+@inlined
+def release(t: Tableau) -> None:
+    """Let all the functionals go."""
+    first = len(t.size) + len(t.links) - len(t.functionals)
+    for position in range(len(t.label)):
+        if t.label[position] >= first:
+            t.lower[position], t.upper[position] = -np.inf, np.inf

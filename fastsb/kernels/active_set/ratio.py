@@ -7,7 +7,7 @@ from ..algebra.vectors import dot_and_magnitude, find
 from ..jit import inlined, step
 from .exchange import choose_pivot, exchange
 from .factor import hold_column
-from .tableau import CANCELLED, FREE, FUNCTIONALS, ITERATIONS, MARGINS_VALID, PINNED, TIES, Tableau
+from .tableau import CANCELLED, FREE, ITERATIONS, MARGINS_VALID, PINNED, TIES, Tableau
 
 # A step that takes all but this share of the distance to a bound has reached it.
 _REACHED = 1e-13
@@ -76,7 +76,7 @@ def advance(t: Tableau, limit: float) -> tuple[float, int]:
     """
     p = len(t.size)
     t.counters[ITERATIONS] += 1
-    for i in range(len(t.links) - FUNCTIONALS + t.counters[PINNED]):
+    for i in range(len(t.links) - len(t.functionals) + t.counters[PINNED]):
         rate, magnitude = dot_and_magnitude(t.links[i], t.move)
         t.move[p + i] = rate if abs(rate) > CANCELLED * magnitude else 0.0
     reach = _shortest_reach(t)

@@ -3,7 +3,7 @@
 from ..algebra.vectors import add_scaled, copy, dot, fill
 from ..jit import Floats, inlined, step
 from .exchange import exchange, natural_size, pivot_merit
-from .tableau import FREE, FUNCTIONALS, MARGINS_VALID, PINNED, STALE, TIES, System, Tableau
+from .tableau import FREE, MARGINS_VALID, PINNED, STALE, TIES, System, Tableau
 
 
 @inlined
@@ -20,7 +20,7 @@ def _lay_out(system: System, t: Tableau, y: Floats, held: Floats) -> None:
         if t.factor.shape[1] > p:
             t.factor[i, p + i] = 1.0
         t.order[i] = i
-    for i in range(m + FUNCTIONALS):
+    for i in range(m + len(t.functionals)):
         copy(t.links[i], system.rows[i] if i < m else t.functionals[i - m])
         t.natural[p + i] = natural_size(t.links[i], system.norms)
         if not held[p + i]:
@@ -79,7 +79,7 @@ def reset(system: System, t: Tableau, x: Floats, y: Floats) -> None:
         t.label[j] = j
     for j in range(p):
         t.value[j] = min(max(x[j], t.lower[j]), t.upper[j])
-    for slot in range(FUNCTIONALS):
+    for slot in range(len(t.functionals)):
         fill(t.functionals[slot], 0.0)
     t.counters[FREE] = t.counters[PINNED] = t.counters[TIES] = 0
     t.cost[1] = 0.0

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..algebra.vectors import add_scaled, copy, dot, dot_and_magnitude
 from ..jit import Floats, Ints, glue, kernel, step
-from .exchange import find_functional, pin
+from .exchange import pin, release
 from .exits import DONE, FAILED, RAY, WALL
 from .iteration import optimise
 from .rebuild import rebuild, reset
@@ -154,19 +154,21 @@ def pinned_llr(
     data: Floats,
     llr: Floats,
     shifts: Floats,
+    moves: Floats,
 ) -> None:
-    """The llr of each row of `data` (N, n) for the functional that is pinned in `base`.
+    """The llr of each row of `data` (N, n) for the functionals that are pinned in `base`.
 
-    Fitting with the functional fixed and then letting it go needs no change of coordinates.
-    `shifts` (N, n) receives the constrained fit's misfit less the free fit's. NaN marks a failure.
+    Fitting with them fixed and then letting them go needs no change of coordinates.
+    `shifts` (N, n) receives the constrained fit's misfit less the free fit's, and `moves` (N,)
+    how far the free fit takes the first functional. NaN marks a failure.
     """
     for i in range(len(data)):
         llr[i] = np.nan
         if _refit(system, base, t, base_y, data[i]):
             copy(shifts[i], t.misfit)
-            position = find_functional(t)
-            t.lower[position], t.upper[position] = -np.inf, np.inf
+            release(t)
             set_origin(t)
             if solve_verified(system, t, data[i]):
                 llr[i] = max(-t.cost[0], 0.0)
                 add_scaled(shifts[i], -1.0, t.misfit)
+                moves[i] = dot(t.functionals[0], t.x) - dot(t.functionals[0], base.x)

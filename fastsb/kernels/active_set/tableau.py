@@ -2,11 +2,11 @@
 
     minimise |y - K x|^2  subject to bounds on x and on each row of A x.
 
-Every bounded quantity is a *variable*: the p unknowns, the m rows, and two spare rows for
-functionals. At any time p of them are the *coordinates* (positions below p) and the others are
-*linked*, that is, linear functions of the coordinates. A coordinate is either *held* at its
-value, on a bound or not, or *free*: least squares sets it. The free columns stay independent, so
-K may have any rank. With bounds alone this is Lawson and Hanson's method; general rows enter as
+Every bounded quantity is a *variable*: the p unknowns, the m rows, and a few spare rows, or
+*slots*, for functionals. At any time p of them are the *coordinates* (positions below p) and the
+others are *linked*, that is, linear functions of the coordinates. A coordinate is either *held* at
+its value, on a bound or not, or *free*: least squares sets it. The free columns stay independent,
+so K may have any rank. With bounds alone this is Lawson and Hanson's method; general rows enter as
 in Murtagh and Saunders' reduced-gradient method.
 
 Only orthogonal transformations act on the rows of K, so its condition number is never squared.
@@ -20,8 +20,6 @@ from typing import NamedTuple
 
 from ..algebra.vectors import copy, dot
 from ..jit import Floats, Indices, Ints, inlined, step
-
-FUNCTIONALS = 2
 
 COUNTERS = 7
 # Indices into Tableau.counters. A row pass is one multiply-add on each entry of a row.
@@ -44,16 +42,17 @@ class System(NamedTuple):
     columns: Floats  # (p, n) K transposed
     norms: Floats  # (p,) of K's columns
     rows: Floats  # (m, p) A
-    lower: Floats  # (p + m + FUNCTIONALS,) bounds, by variable
+    lower: Floats  # (p + m + slots,) bounds, by variable
     upper: Floats
+    slots: int
 
 
 class Tableau(NamedTuple):
-    """A feasible point with its factorisation. v stands for p + m + FUNCTIONALS."""
+    """A feasible point with its factorisation. v stands for p + m + slots."""
 
     factor: Floats  # (n, p) Q'K in the coordinates; (n, p + n) if Q' is carried along
     links: Floats  # (v - p, p) the linked variables in the coordinates
-    functionals: Floats  # (FUNCTIONALS, p) in the unknowns
+    functionals: Floats  # (slots, p) in the unknowns
     residual: Floats  # (n,) Q'(y - K x)
     value: Floats  # (v,) by position, like the next three
     lower: Floats
@@ -93,7 +92,7 @@ def assign(t: Tableau, source: Tableau) -> None:
         t.order[i], t.free[i] = source.order[i], source.free[i]
     for i in range(len(t.links)):
         copy(t.links[i], source.links[i])
-    for slot in range(FUNCTIONALS):
+    for slot in range(len(t.functionals)):
         copy(t.functionals[slot], source.functionals[slot])
     for i in range(len(t.label)):
         t.label[i] = source.label[i]

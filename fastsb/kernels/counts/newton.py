@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..active_set.exchange import find_functional, pin
+from ..active_set.exchange import pin, release
 from ..active_set.exits import DONE, FAILED, WALL
 from ..active_set.factor import free_column, price, price_column
 from ..active_set.rebuild import rebuild, reset
 from ..active_set.solve import reaches, solve_verified, trace_verified
-from ..active_set.tableau import System, Tableau
+from ..active_set.tableau import PINNED, System, Tableau
 from ..algebra.lanes import LANES, load, store
 from ..algebra.vectors import add_scaled, copy, dot
 from ..jit import Floats, Ints, inlined, kernel, step
@@ -207,18 +207,18 @@ def _take_step(state: Newton, t: Tableau, length: float) -> None:
 
 @step
 def _minimise(rows: CountRows, state: Newton, t: Tableau, data: Floats, target: float) -> int:
-    """Iterate from the first weights. Unless `target` is NaN, move the pinned functional there."""
+    """Iterate from the first weights. Unless `target` is NaN, move the last functional there."""
     y, system = data[0], state.system
     for position in range(len(t.label)):
         state.before[t.label[position]] = t.value[position]
-    moving = not math.isnan(target)
-    distance = abs(target - dot(t.functionals[0], state.x))
+    moving, h = not math.isnan(target), t.functionals[max(t.counters[PINNED] - 1, 0)]
+    distance = abs(target - dot(h, state.x))
     for _ in range(_STEPS):
         if not solve_verified(system, t, state.response):
             break
         if moving:
             status = trace_verified(system, t, state.response, target, np.inf)
-            if status == WALL and not reaches(t.functionals[0], t.x, state.x, target):
+            if status == WALL and not reaches(h, t.x, state.x, target):
                 return WALL
             if status != DONE and status != WALL:
                 break
@@ -233,7 +233,7 @@ def _minimise(rows: CountRows, state: Newton, t: Tableau, data: Floats, target: 
                 state.score[i] = _score_of(rows, y, i, state.mean[i])
             return DONE
         if moving and length < 1.0:
-            if abs(target - dot(t.functionals[0], state.x)) <= _EDGE * distance:
+            if abs(target - dot(h, state.x)) <= _EDGE * distance:
                 return IMPOSSIBLE
         else:
             moving = False
@@ -257,13 +257,15 @@ def fit_counts(
     data: Floats,
     deviances: Floats,
     shifts: Floats,
+    moves: Floats,
     statuses: Ints,
 ) -> None:
     """Fit each data set (N, 2, n) from a feasible start that gives it a finite deviance.
 
-    `pinned` (j, p) holds no functional or one, which is fixed at `target`, or where it is if that
-    is NaN. With `deviances` (N, 1) that is all, and the state is left at the last optimum.
-    With (N, 2) the functional is then let go, and `shifts` (N, n) receives the fall of the scores.
+    The rows of `pinned` (j, p) are fixed where they are, but the last at `target` unless that is
+    NaN. With `deviances` (N, 1) that is all, and the state is left at the last optimum. With (N, 2)
+    they are then let go: `shifts` (N, n) receives the fall of the scores, and `moves` (N,) how far
+    the first row goes.
     """
     for i in range(len(data)):
         y, statuses[i] = data[i, 0], FAILED
@@ -279,8 +281,7 @@ def fit_counts(
         for stage in range(deviances.shape[1]):
             if stage:
                 copy(shifts[i], state.score)
-                position = find_functional(t)
-                t.lower[position], t.upper[position] = -np.inf, np.inf
+                release(t)
             statuses[i] = _minimise(rows, state, t, data[i], np.nan if stage else target)
             if statuses[i] != DONE:
                 break
@@ -289,3 +290,4 @@ def fit_counts(
             _weigh(rows, state, data[i], 1.0)
         elif statuses[i] == DONE:
             add_scaled(shifts[i], -1.0, state.score)
+            moves[i] = dot(pinned[0], state.x) - dot(pinned[0], start)

@@ -111,15 +111,18 @@ def fit_batch(
     counts: Floats,
     deviances: Floats,
     scores: Floats,
+    moves: Floats,
 ) -> int:
-    """Fit each data set with the functional held at zero. Returns the number of steps.
+    """Fit each data set with the functionals held at zero. Returns the number of steps.
 
     `offsets` (N, n) holds the means of the `counts` (N, counted) where all values are zero, and
     then the slopes at the other ports. `deviances`, which is padded to whole lanes, receives each
     fit's to within half of `gap`, or NaN for a failure. `scores` (N, n) gains those of the rows,
-    but for a constant. With two `fits`, those of the free fit are then subtracted from both.
+    but for a constant. With two `fits`, those of the free fit are then subtracted from both,
+    and `moves`, which is padded too, receives its first functional.
     """
     point, width, steps = lanes.point, lane_count(lanes.linear), 0
+    functional = len(graph.first) - terms.pins
     for j in terms.unknowns:
         put(lanes.pivots, j, terms.quadratic[j])
     for i in terms.rows:
@@ -131,11 +134,13 @@ def fit_batch(
         for is_free in range(fits):
             sign, hold, share = (-1.0, 1.0 / HELD, _RESTART) if is_free else (1.0, HELD, 1.0)
             _restart(terms, ports, lanes, share)
-            put(point.solution, len(graph.first) - 1, 0.0)
+            for node in range(functional, len(graph.first)):
+                put(point.solution, node, 0.0)
             converged, vanishing, taken = minimise(graph, terms, lanes, hold, gap / 2, stop)
             found = where(converged, _objective(terms, lanes, vanishing), math.nan)
             add(deviances, top // width, sign * found)
             steps += taken
             for lane in range(min(width, len(offsets) - top)):
                 _read(terms, ports, lanes, lane, sign, scores[top + lane])
+        put(moves, top // width, get(point.value, functional))
     return steps

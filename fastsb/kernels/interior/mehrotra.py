@@ -30,6 +30,7 @@ class Terms(NamedTuple):
 
     unknowns: Indices  # their nodes
     rows: Indices
+    pins: int  # so many of the kept nodes, from the last, are functionals
     quadratic: Floats  # (nodes,) the curvature of a Gaussian term
     unit: Floats  # (nodes,) about a standard deviation of the value
     inertia: Floats  # (nodes,) curvature that the steps feel, but not the objective
@@ -70,7 +71,7 @@ class Lanes(NamedTuple):
 
 @inlined
 def _linearise(graph: Graph, terms: Terms, lanes: Lanes, hold: float) -> tuple[Any, Any, Any]:
-    """Find the residuals and the diagonal, with `hold` as the curvature of the functional.
+    """Find the residuals and the diagonal, with `hold` as the curvature of the functionals.
 
     Returns how far the objective may be from its least: the duality gap, and what the residuals
     could be worth. Then the sum and the number of the barriers' products that must vanish.
@@ -80,7 +81,8 @@ def _linearise(graph: Graph, terms: Terms, lanes: Lanes, hold: float) -> tuple[A
         put(lanes.shortfall, node, 0.0)
         put(slope, node, terms.quadratic[node] * get(point.value, node) + get(lanes.linear, node))
         put(curvature, node, terms.quadratic[node] + terms.inertia[node])
-    put(curvature, len(graph.first) - 1, hold)
+    for node in range(len(graph.first) - terms.pins, len(graph.first)):
+        put(curvature, node, hold)
     subtract_product(graph, point.solution, lanes.shortfall)
     error = vanishing = pairs = zeros_like(slope)
     for j in terms.unknowns:
