@@ -15,10 +15,24 @@ from .common import SolverError
 from .common.errors import CheckpointWarning, PoorFitWarning, SamplingWarning, UnboundedWarning
 from .common.status import Status
 from .common.version import __version__
-from .inference import IntervalResult, interval, llr, null_quantile, sample, vaidya_walk
+from .inference import (
+    ConfidenceCurve,
+    HypothesisTest,
+    IntervalResult,
+    JointRegion,
+    confidence_curve,
+    hypothesis_test,
+    interval,
+    llr,
+    null_quantile,
+    region,
+    sample,
+    vaidya_walk,
+)
 from .likelihoods import Gaussian, Poisson, Symmetric
+from .loading import load
 from .methods import PO, SPS, AdaOSB, Affine
-from .problem import Nuisance, Problem
+from .problem import Nuisance, Problem, Ratio
 from .studies import coverage, coverage_hunt, hunt, pratt_bound
 
 __all__ = [
@@ -27,25 +41,33 @@ __all__ = [
     "AdaOSB",
     "Affine",
     "CheckpointWarning",
+    "ConfidenceCurve",
     "Gaussian",
+    "HypothesisTest",
     "IntervalResult",
+    "JointRegion",
     "Nuisance",
     "Poisson",
     "PoorFitWarning",
     "Problem",
+    "Ratio",
     "SamplingWarning",
     "SolverError",
     "Status",
     "Symmetric",
     "UnboundedWarning",
+    "confidence_curve",
     "coverage",
     "coverage_hunt",
     "examples",
     "hunt",
+    "hypothesis_test",
     "interval",
     "llr",
+    "load",
     "null_quantile",
     "pratt_bound",
+    "region",
     "sample",
     "vaidya_walk",
 ]

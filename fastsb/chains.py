@@ -115,7 +115,7 @@ def ensemble(
     check_size("the ensemble", (*shape, model.unknowns))
     size = math.prod(shape)
     recipe = AdaOSB(calibration="uniform", sampler=sampler, samples=size, regressor=regressor)
-    recipe.check(model, level)
+    recipe.check_level(model, level)
 
     def job(pool: Pool) -> tuple[BergerBoosSet, Floats, Floats]:
         region = model.observe(y, pool).berger_boos(recipe.eta_at(level))

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ import fastsb
 # A correct program fails one statistical check this rarely, whatever the seed.
 FALSE_ALARM = 1e-3
 SIGMAS = 4
+DATA_SETS = 20_000  # for `by_ranks`
 
 
 def shared(name):
@@ -39,14 +41,29 @@ def ends(result):
     return np.stack([result.low, result.high], axis=-1)
 
 
-def many_intervals(problem, data, h, **options):
-    """One result for each data set, each with its own seed."""
-
-    def one(i):
-        return fastsb.interval(problem, data[i], h, rng=i, workers=1, **options)
-
+def for_each(call, data):
+    """`call(y, rng=..., workers=1)` for each data set, each with its own seed."""
     with ThreadPoolExecutor(os.cpu_count()) as threads:
-        return list(threads.map(one, range(len(data))))
+        return list(threads.map(lambda i: call(data[i], rng=i, workers=1), range(len(data))))
+
+
+def many_intervals(problem, data, h, **options):
+    return for_each(partial(fastsb.interval, problem, h=h, **options), data)
+
+
+def by_ranks(data, llr, covers, level, strata, rng):
+    """The coverage and its standard error, from one data set in each stratum of the llr's rank.
+
+    Covering is almost a step function of that rank, so the strata are narrowest at the level.
+    """
+    width, ranked = (1 - level) / 5, data[np.argsort(llr, kind="stable")]
+    grid = np.linspace(*np.arcsinh([-level / width, (1 - level) / width]), strata + 1)
+    edges = np.rint(len(data) * (level + width * np.sinh(grid))).astype(int)
+    covered = np.array(covers(ranked[rng.integers(edges[:-1], edges[1:])]))
+    weights = np.diff(edges) / len(data)
+    # Neighbouring strata that disagree show the variance within each.
+    within = weights[1:] * weights[:-1] @ np.diff(covered) / 2
+    return weights @ covered, np.sqrt(within + level * (1 - level) / len(data))
 
 
 def hits(results, truth):

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..common import Floats, SolverError, Streams
-from ..likelihoods import Optimum
+from ..problem import Slice
 from .candidates import Candidate, Effort, Evaluation, Evaluator
 
 _STEPS = 4  # in each round
@@ -43,17 +43,17 @@ class Ascent:
     evaluator: Evaluator
     effort: Effort
 
-    def climb(self, fit: Optimum, winner: Evaluation, streams: Streams) -> Maximum:
-        """The maximum of a constrained fit's slice, given the winner of a race in or near it."""
+    def climb(self, here: Slice, winner: Evaluation, streams: Streams) -> Maximum:
+        """The maximum of a slice, given the winner of a race in or near it."""
         evaluator, effort = self.evaluator, self.effort
         incumbent = winner.staying()
         rivals: list[Candidate] = []
-        starts = evaluator.place(fit, [incumbent, evaluator.constrained_fit, *self._pushed(fit)])
+        starts = evaluator.place(here, [incumbent, evaluator.constrained_fit, *self._pushed(here)])
         for round_ in range(_MOST_ROUNDS):
-            stepped = self._round(fit, starts, round_, streams[round_]["steps"])
+            stepped = self._round(here, starts, round_, streams[round_]["steps"])
             draws = effort.comparison if round_ else 4 * effort.screening
             candidates = [incumbent, *stepped, *rivals]
-            found = evaluator.evaluate(fit, candidates, draws, streams[round_]["comparison"])
+            found = evaluator.evaluate(here, candidates, draws, streams[round_]["comparison"])
             best = found[0]
             gain = best.score - next(one.score for one in found if one.candidate is incumbent)
             if gain <= best.quantile.error * math.sqrt(draws / effort.final):
@@ -63,7 +63,7 @@ class Ascent:
         return Maximum(found[:2], gain)
 
     def _round(
-        self, fit: Optimum, starts: list[tuple[Candidate, Floats]], round_: int, streams: Streams
+        self, here: Slice, starts: list[tuple[Candidate, Floats]], round_: int, streams: Streams
     ) -> list[Candidate]:
         """Where the steps from each start lead, averaged over all but the first."""
         evaluator, region = self.evaluator, self.evaluator.region
@@ -74,7 +74,7 @@ class Ascent:
         for step in range(_STEPS):
             # Paths that meet go on as one.
             heads = {Candidate.near(path[-1]): path for path in paths}
-            found = evaluator.evaluate(fit, list(heads), draws, streams[step])
+            found = evaluator.evaluate(here, list(heads), draws, streams[step])
             paths = [heads[one.candidate] for one in found]
             for path, one in zip(paths, found, strict=True):
                 gradient = one.gradient * region.sigma
@@ -82,18 +82,18 @@ class Ascent:
                 path.append(path[-1] + stride * breadth * gradient)
         return [Candidate.near(np.mean(path[2:], axis=0)) for path in paths]
 
-    def _pushed(self, fit: Optimum) -> list[Candidate]:
+    def _pushed(self, here: Slice) -> list[Candidate]:
         """Starts that rest on all the constraints that a hard push along h, or against it, meets.
 
         Such constraints raise the llr. But an unknown that the data put a few sigma from its bound
         no longer feels it, so no gradient would lead there.
         """
         evaluator, observation = self.evaluator, self.evaluator.region.observation
-        free, h, starts = observation.least_squares(), evaluator.h, []
+        free, h, starts = observation.least_squares(), np.atleast_2d(here.h), []
         budget = _PUSH * observation.model.largest_quantile(evaluator.tail)
         for target in (-math.inf, math.inf):
             with suppress(SolverError):  # one proposal among many
-                face = free.solver.on_face(free.move(h, target, budget).fit.x)
-                back = face.fit(free.y).move(h, float(h @ fit.x))
+                face = free.solver.on_face(free.move(h.sum(axis=0), target, budget).fit.x)
+                back = face.fit(free.y).hold(h, h @ here.fit.x)
                 starts.append(Candidate.near(evaluator.region.whitened(back.fit.x)))
         return starts

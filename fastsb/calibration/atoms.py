@@ -12,6 +12,7 @@ import numpy as np
 
 from ..common import Floats, Streams
 from ..common.monte_carlo import Quantile, reaches
+from ..problem import Path
 from .candidates import Candidate, Evaluator
 from .sample import Sample
 from .splitting import RARE, least_to_split
@@ -49,6 +50,7 @@ class Sweep:
     """Tests slices on one side, each at the truths of a few candidates, and on the same noise."""
 
     evaluator: Evaluator
+    path: Path
     sign: float
     candidates: list[Candidate]
     margin: float  # added to each quantile
@@ -59,7 +61,7 @@ class Sweep:
         self, guess: float, gap: float, limit: float, truth: Floats
     ) -> tuple[Quantile, Floats]:
         """The llr at the end, which is near `guess` and at most `limit`, and the truth there."""
-        self.evaluator.toys.pool.extend(_USUAL_COST * self.draws)
+        self.evaluator.pool.extend(_USUAL_COST * self.draws)
         stride, top = gap / _SLICES_PER_GAP, math.sqrt(limit)
         rejected = min(math.sqrt(guess) + _REACH * gap, top)
         while (witness := self._accepts(rejected)) is not None:
@@ -82,16 +84,16 @@ class Sweep:
     def _accepts(self, root: float) -> Floats | None:
         """A truth of that slice whose quantile reaches the observed llr, if any does."""
         evaluator, tail = self.evaluator, self.evaluator.tail
-        here = evaluator.region.observation.endpoint(evaluator.h, self.sign, root**2)
+        here = self.path.end(self.sign, root**2)
         observed = here.increase - self.margin
         least = least_to_split(tail) if tail < RARE else math.ceil(1 / min(tail, 1 - tail))
         few = max(self.draws // 8, least)
         # The step that the data lie on weighs most where their own counts are likeliest.
         likeliest = map(Candidate, evaluator.region.towards_the_counts(here.fit))
-        for _, truth in evaluator.place(here.fit, [*likeliest, *self.candidates]):
-            verdict = evaluator.sample(truth, few, self.streams).verdict(observed)
+        for _, truth in evaluator.place(here, [*likeliest, *self.candidates]):
+            verdict = evaluator.sample(here, truth, few, self.streams).verdict(observed)
             if verdict == 0:
-                quantile = evaluator.sample(truth, self.draws, self.streams).quantile()
+                quantile = evaluator.sample(here, truth, self.draws, self.streams).quantile()
                 verdict = reaches(quantile.value, observed)
             if verdict > 0:
                 return truth

@@ -14,6 +14,7 @@ import numpy as np
 from ..common import Floats, Streams
 from ..common.monte_carlo import Quantile
 from ..likelihoods import Aim, BergerBoosSet, Likelihood, Optimum
+from ..problem import Slice
 from .quantile import draw_sample
 from .sample import Sample
 from .scores import scores_at, toys_behind_score
@@ -64,10 +65,10 @@ class Candidate:
 
 
 class Evaluation(NamedTuple):
-    """What some draws showed at a candidate's truth, in the slice of a constrained fit."""
+    """What some draws showed at a candidate's truth, in one slice."""
 
     candidate: Candidate
-    fit: Optimum
+    here: Slice
     truth: Floats
     quantile: Quantile
     score: float  # a smoothed quantile, steadier for comparisons
@@ -77,7 +78,7 @@ class Evaluation(NamedTuple):
         """The same kind of truth in another slice, where the direction alone may lead elsewhere."""
         aim = self.candidate.aim
         aim = aim._replace(face=self.truth) if aim.direction.any() else aim
-        return Candidate(aim, self.candidate.momentum, (self.fit, self.truth))
+        return Candidate(aim, self.candidate.momentum, (self.here.fit, self.truth))
 
     def jumping(self) -> Candidate:
         """The candidate that follows the gradient."""
@@ -88,18 +89,20 @@ class Evaluation(NamedTuple):
 
 
 class Evaluator:
-    """Estimates the quantile of one functional's llr at truths in B, and counts the draws."""
+    """Estimates the quantile of the llr at truths in B, and counts the draws."""
 
-    def __init__(self, region: BergerBoosSet, toys: Toys, tail: float) -> None:
-        self.region, self.toys, self.tail = region, toys, tail
-        self.model, self.h, self.draws = toys.model, toys.h, 0
+    def __init__(self, region: BergerBoosSet, tail: float, side: int = 0, gap: float = 0.0) -> None:
+        """`side` and `gap` are those of the `Toys`."""
+        self.region, self.tail, self.side, self.gap = region, tail, side, gap
+        self.model, self.pool, self.draws = region.observation.model, region.observation.pool, 0
 
     @property
     def constrained_fit(self) -> Candidate:
         return Candidate(Aim(np.zeros(len(self.model.K))))
 
-    def place(self, fit: Optimum, candidates: list[Candidate]) -> list[tuple[Candidate, Floats]]:
-        """The candidates' truths in the slice of a constrained fit. Of equal ones, the first."""
+    def place(self, here: Slice, candidates: list[Candidate]) -> list[tuple[Candidate, Floats]]:
+        """The candidates' truths in a slice. Of equal ones, the first."""
+        fit = here.fit
         found = {one: one.known[1] for one in candidates if one.known and one.known[0] is fit}
         new = [one for one in candidates if one not in found]
         found.update(zip(new, self.region.in_slice(fit, [one.aim for one in new]), strict=True))
@@ -111,14 +114,14 @@ class Evaluator:
         return list(distinct.values())
 
     def evaluate(
-        self, fit: Optimum, candidates: list[Candidate], draws: int, streams: Streams
+        self, here: Slice, candidates: list[Candidate], draws: int, streams: Streams
     ) -> list[Evaluation]:
-        """The candidates in the slice of a constrained fit, on the same noise. Best first."""
-        placed, toys = self.place(fit, candidates), self.toys.for_comparisons()
+        """The candidates in a slice, on the same noise. Best first."""
+        placed, toys = self.place(here, candidates), self._toys(here).for_comparisons()
         scores = scores_at(toys, [z for _, z in placed], self.tail, draws, streams)
         self.draws += toys_behind_score(self.tail, draws) * len(placed)
         found = (
-            Evaluation(one, fit, z, *own) for (one, z), own in zip(placed, scores, strict=True)
+            Evaluation(one, here, z, *own) for (one, z), own in zip(placed, scores, strict=True)
         )
         return sorted(found, key=lambda one: -one.score)
 
@@ -127,10 +130,15 @@ class Evaluator:
         if self.tail >= RARE:
             return found.quantile
         draws = max(draws, least_to_split(self.tail))
-        return self.sample(found.truth, draws, streams).rough_quantile()
+        return self.sample(found.here, found.truth, draws, streams).rough_quantile()
 
-    def sample(self, truth: Floats, draws: int, streams: Streams) -> Sample:
-        """Fresh toys at one truth."""
-        sample = draw_sample(self.toys, truth, self.tail, draws, streams)
+    def sample(
+        self, here: Slice, truth: Floats, draws: int, streams: Streams, tail: float | None = None
+    ) -> Sample:
+        """Fresh toys at one truth of a slice, for the search's tail or another."""
+        sample = draw_sample(self._toys(here), truth, tail or self.tail, draws, streams)
         self.draws += sample.draws
         return sample
+
+    def _toys(self, here: Slice) -> Toys:
+        return Toys(self.model, here.h, self.pool, self.gap, self.side)

@@ -1,6 +1,8 @@
 """Monte Carlo quantiles of the llr, and the levels that they serve."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from ..likelihoods import Likelihood
 from .sample import Sample, independent_sample, with_rough_toys
 from .splitting import can_split, split_sample
 from .strata import least_to_stratify, stratified_sample
-from .toys import Toys
+from .toys import Toys, rough_gap
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class End:
     truth: Floats | None = None  # where the critical value was found
     draws: int = 0
     margin: float = np.nan  # the part of the critical value for what a search left to gain
+    leaders: Sequence[Any] = ()  # the search's best candidates, to start one at another level
 
 
 LEAST_LEVEL, MAX_LEVEL = 1e-4, 1 - 1e-8
@@ -60,11 +63,12 @@ def quantile_at(
     pool: Pool,
     *,
     independent: bool = False,
+    side: int = 0,
 ) -> Quantile:
     """The quantile of the llr of h'x at the truth z."""
     draw = independent_sample if independent else draw_sample
 
-    def quantile(toys: Toys) -> Quantile:
-        return draw(toys, z, tail, draws, streams).quantile()
+    def quantile(gap: float) -> Quantile:
+        return draw(Toys(model, h, pool, gap, side), z, tail, draws, streams).quantile()
 
-    return with_rough_toys(quantile, model, h, tail, pool)
+    return with_rough_toys(quantile, rough_gap(model, tail, side))

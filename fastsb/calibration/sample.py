@@ -4,14 +4,13 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
-from typing import TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..common import Floats, Pool, Streams
+from ..common import Floats, Streams
 from ..common.monte_carlo import Quantile, estimate_quantile, reaches
-from ..likelihoods import Likelihood
 from .toys import Toys
 
 # This share of a sample's cost, and so many cycles more, go on fitting toys both ways.
@@ -32,15 +31,17 @@ class RoughToysError(ArithmeticError):
     """A rough llr was off by more than its gap, so all work with such toys must be done again."""
 
 
-def with_rough_toys(
-    work: Callable[[Toys], Value], model: Likelihood, h: Floats, tail: float, pool: Pool
-) -> Value:
-    """Work with rough toys. If an exact fit contradicts one, do it again with exact ones."""
-    toys = Toys.rough(model, h, pool, tail)
+class Chance(NamedTuple):
+    value: float
+    error: float  # one standard deviation of Monte Carlo error
+
+
+def with_rough_toys(work: Callable[[float], Value], gap: float) -> Value:
+    """Work with toys of this gap. If an exact fit contradicts one, do it again with exact ones."""
     try:
-        return work(toys)
+        return work(gap)
     except RoughToysError:
-        return work(toys.exact())
+        return work(0.0)
 
 
 class Sample:
@@ -71,6 +72,10 @@ class Sample:
         excess = self._excess(self._reaching(observed))
         return int(excess > CLEAR) - int(excess < -CLEAR)
 
+    def chance(self, observed: float) -> Chance:
+        """That of a toy whose llr reaches the observed one."""
+        return self._estimate(self._reaching(observed))
+
     def chance_of_tie(self, observed: float) -> float:
         """That of a toy whose llr equals the observed one."""
         is_at_least = self._reaching(observed)
@@ -88,6 +93,11 @@ class Sample:
 
     def _chance(self, is_chosen: NDArray[np.bool_]) -> float:
         return float(np.mean(is_chosen))
+
+    def _estimate(self, is_beyond: NDArray[np.bool_]) -> Chance:
+        """The data count as one more toy, as in `monte_carlo.pvalue`."""
+        value = (1 + int(is_beyond.sum())) / (1 + len(is_beyond))
+        return Chance(value, math.sqrt(value * (1 - value) / len(is_beyond)))
 
     def _excess(self, is_beyond: NDArray[np.bool_]) -> float:
         """By how many standard deviations the chance of these toys exceeds the tail."""

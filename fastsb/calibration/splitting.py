@@ -17,7 +17,7 @@ from scipy.special import ndtri
 from ..common import Floats, Ints, Streams, check_size
 from ..common.monte_carlo import Quantile
 from ..likelihoods import NullDistribution
-from .sample import Blocks, Sample
+from .sample import Blocks, Chance, Sample
 from .toys import Toys
 
 # Below this tail, splitting needs fewer toys than independent ones do.
@@ -185,6 +185,10 @@ class SplitSample(Sample):
 
     def _chance(self, is_chosen: NDArray[np.bool_]) -> float:
         return float(self._weights @ is_chosen)
+
+    def _estimate(self, is_beyond: NDArray[np.bool_]) -> Chance:
+        value = self._chance(is_beyond)
+        return Chance(value, value * self._relative_error(is_beyond) if value else 0.0)
 
     def _excess(self, is_beyond: NDArray[np.bool_]) -> float:
         if not is_beyond.any():

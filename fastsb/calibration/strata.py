@@ -8,11 +8,12 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
 from ..common import Floats, Streams
 from ..common.monte_carlo import Quantile, estimate_quantile
-from .sample import Sample
+from .sample import Chance, Sample
 from .toys import Toys
 
 _PILOT = 32  # toys that find the direction
@@ -31,7 +32,11 @@ class StratifiedSample(Sample):
 
     def rough_quantile(self) -> Quantile:
         value, error = super().rough_quantile()
-        return Quantile(value, error * math.sqrt(_variance_ratio(self.llr, value, self.tail)))
+        return Quantile(value, error * math.sqrt(_variance_ratio(self.llr > value, self.tail)))
+
+    def _estimate(self, is_beyond: NDArray[np.bool_]) -> Chance:
+        value, error = super()._estimate(is_beyond)
+        return Chance(value, error * math.sqrt(_variance_ratio(is_beyond, value)) if error else 0.0)
 
 
 def stratified_sample(toys: Toys, z: Floats, tail: float, worth: int, streams: Streams) -> Sample:
@@ -52,7 +57,7 @@ def stratified_sample(toys: Toys, z: Floats, tail: float, worth: int, streams: S
 
     size = math.ceil(_FIRST_ROUND * worth)
     llr = toys.llr(null, blocks(size, "first"))
-    ratio = _variance_ratio(llr, estimate_quantile(llr, 1 - tail).value, tail)
+    ratio = _variance_ratio(llr > estimate_quantile(llr, 1 - tail).value, tail)
     rest = max(math.ceil(min(_SPARE * ratio, 1.0) * worth) - size, 0)
     llr = np.append(llr, toys.llr(null, blocks(rest, "rest")))
 
@@ -63,10 +68,10 @@ def stratified_sample(toys: Toys, z: Floats, tail: float, worth: int, streams: S
     return StratifiedSample(toys, z, tail, llr, normals, _PILOT + len(llr))
 
 
-def _variance_ratio(llr: Floats, quantile: float, tail: float) -> float:
+def _variance_ratio(is_beyond: NDArray[np.bool_], tail: float) -> float:
     """The variance of the share beyond the quantile, over that of independent toys.
 
     Neighbours that fall on different sides show the variance within a stratum.
     """
-    disagreements = max(int(np.diff(llr > quantile).sum()), 1)
-    return min(disagreements / 2 / (len(llr) * tail * (1 - tail)), 1.0)
+    disagreements = max(int(np.diff(is_beyond).sum()), 1)
+    return min(disagreements / 2 / (len(is_beyond) * tail * (1 - tail)), 1.0)

@@ -25,23 +25,31 @@ _GROUP = 16
 Fitted: TypeAlias = tuple[Floats, Floats]  # the llr (N,) and the shifts (N, n) of `Draws`
 
 
+def rough_gap(model: Likelihood, tail: float, side: int = 0) -> float:
+    """As much as a quantile with this tail allows, if rough toys are faster; and else zero."""
+    both_sides = max(min(2 * tail, 0.6), tail) if side else tail
+    gap = min(_GAP_SHARE * chi2_quantile(model.pins, both_sides), _MOST_GAP)
+    return gap if gap >= _LEAST_GAP and model.lockstep else 0.0
+
+
 @dataclass(frozen=True)
 class Toys:
-    """The llr of one functional, to within `gap`."""
+    """The llr of h, to within `gap`."""
 
     model: Likelihood
     h: Floats
     pool: Pool
     gap: float = 0.0
+    # For an upper limit (1) the llr is zero if the free fit lies above the truth, and for a lower
+    # limit (-1) if it lies below.
+    side: int = 0
 
     @classmethod
     def rough(cls, model: Likelihood, h: Floats, pool: Pool, tail: float) -> "Toys":
-        """As rough as a quantile with this tail allows, if that is faster."""
-        gap = min(_GAP_SHARE * chi2_quantile(1, tail), _MOST_GAP)
-        return cls(model, h, pool, gap if gap >= _LEAST_GAP and model.lockstep else 0.0)
+        return cls(model, h, pool, rough_gap(model, tail))
 
     def exact(self) -> "Toys":
-        return Toys(self.model, self.h, self.pool)
+        return replace(self, gap=0.0)
 
     def for_comparisons(self) -> "Toys":
         return replace(self, gap=_LOOSER * self.gap)
@@ -71,7 +79,11 @@ class Toys:
         def task(pair: tuple[NullDistribution, Floats]) -> Fitted:
             null, normals = pair
             self.pool.advance(len(normals))
-            return null(normals)[:2]
+            llr, shifts, moves, *_ = null(normals)
+            if self.side:
+                is_beyond = self.side * moves > 0
+                llr[is_beyond], shifts[is_beyond] = 0.0, 0.0
+            return llr, shifts
 
         size = self._per_task
         tasks = [[(null, own[span]) for span in spans(len(own), size)] for null, own in batches]

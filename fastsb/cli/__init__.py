@@ -14,13 +14,17 @@ from tqdm import tqdm
 from ..common import SolverError
 from ..common.reporting import printable
 from ..common.version import __version__
-from . import ahead, gof, intervals, studies, unfold
+from . import ahead, gof, hypotheses, intervals, saved, studies, unfold
 
 
 @click.group(
     commands=[
         intervals.example,
         intervals.interval,
+        hypotheses.test_values,
+        hypotheses.curve,
+        hypotheses.joint_region,
+        saved.show_saved,
         studies.coverage_of_files,
         studies.study,
         unfold.unfold_files,

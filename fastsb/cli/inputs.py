@@ -13,7 +13,7 @@ from ..common.files.labels import ranges_of
 from ..common.files.sources import find_member, members_of
 from ..constraints.rows import NAMES
 from ..likelihoods import Gaussian, Noise, Poisson, Symmetric
-from ..problem import Problem
+from ..problem import Problem, Ratio
 from .options import Decorator, constraint_names, decimal_option, stack
 
 _SOURCES = {
@@ -21,6 +21,8 @@ _SOURCES = {
     "y": "The data.",
     "x": "The truth to simulate from.",
     "h": "The functional, or one in each row.",
+    "denominator": "The weights that divide --h, for a ratio.",
+    "mu": "The value of each functional under the hypothesis.",
     "sigma": "The noise's standard deviation: one number, or one for each bin.",
     "cov": "The noise's covariance, in place of --sigma.",
     "background": "A known background: one number, or one for each bin.",
@@ -30,15 +32,15 @@ _SOURCES = {
 }
 
 
-def problem_options(without: str) -> Decorator:
-    """The user's files, which `load_inputs` reads."""
+def problem_options(*own: str) -> Decorator:
+    """The user's files, which `load_inputs` reads. Of y, x, mu and pilot, only a command's own."""
     bundle = click.Path(exists=True, dir_okay=False, path_type=Path)
     return stack(
         click.argument("bundle", metavar="[FILE.npz]", required=False, type=bundle),
         *(
             click.option(f"--{role}", role, metavar="SOURCE", help=text)
             for role, text in _SOURCES.items()
-            if role != without
+            if role in own or role not in ("y", "x", "mu", "pilot")
         ),
         click.option(
             "--constraints",
@@ -95,6 +97,15 @@ class Reader:
         if array.size != length or max(array.shape, default=1) != length:
             raise self.misshapen(source, role, array, f"one number for each of the {length} {of}")
         return array.ravel()
+
+    def weights(self, source: str, role: str, p: int) -> Floats:
+        """One functional, as a row or a column, or one in each row."""
+        h = self.matrix(source, role)
+        if h.shape in ((p, 1), (1, p)):
+            return h.ravel()
+        if h.shape[1] != p:
+            raise self.misshapen(source, role, np.squeeze(h), f"rows as long as those of K, {p}")
+        return h
 
     def misshapen(self, source: str, role: str, array: Floats, wanted: str) -> ValueError:
         """The refusal of an array of the wrong shape, with its likely causes."""
@@ -171,8 +182,8 @@ def _constraints(
     return constraints
 
 
-def load_inputs(options: dict[str, Any]) -> tuple[Problem, dict[str, Floats], list[str]]:
-    """The problem, those of y, x, pilot and h that the command takes, and the readings.
+def load_inputs(options: dict[str, Any]) -> tuple[Problem, dict[str, Any], list[str]]:
+    """The problem, those of y, x, mu, pilot and h that the command takes, and the readings.
 
     It removes the `problem_options` from `options`.
     """
@@ -191,11 +202,14 @@ def load_inputs(options: dict[str, Any]) -> tuple[Problem, dict[str, Floats], li
     lengths = {"y": (n, "rows of K"), "x": (p, "columns of K"), "pilot": (p, "columns of K")}
     given = [role for role in lengths if role in sources]
     arrays = {role: reader.vector(sources[role], role, *lengths[role]) for role in given}
-    h = reader.matrix(sources["h"], "h")
-    if h.shape in ((p, 1), (1, p)):
-        h = h.ravel()
-    elif h.shape[1] != p:
-        raise reader.misshapen(sources["h"], "h", np.squeeze(h), f"rows as long as those of K, {p}")
+    h: Any = reader.weights(sources["h"], "h", p)
+    if "denominator" in sources:
+        h = Ratio(h, reader.weights(sources["denominator"], "denominator", p))
+    if "mu" in sources:
+        mu = reader.array(sources["mu"], "mu")
+        if max(mu.shape, default=1) != mu.size:
+            raise reader.misshapen(sources["mu"], "mu", mu, "one row or one column")
+        arrays["mu"] = mu.ravel()
     cov = reader.matrix(sources["cov"], "cov") if "cov" in sources else None
     noise = noises[0] if noises else Gaussian(sigma=per_bin("sigma"), cov=cov)
     stated = {"constraints": constraints, "background": per_bin("background")}

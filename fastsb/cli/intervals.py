@@ -18,7 +18,15 @@ from ..inference.results import HEADERS, table_rows
 from ..problem import Problem, model_of
 from .companions import COMPANIONS, Demonstration
 from .inputs import load_inputs, problem_options
-from .options import example_name, method_option, named_method, plot_option, run_options
+from .options import (
+    alternative_option,
+    example_name,
+    method_option,
+    named_method,
+    plot_option,
+    run_options,
+    save_option,
+)
 from .output import check_figure, save_figure, show
 
 
@@ -80,11 +88,13 @@ def _companion(
 
 
 @click.command()
-@problem_options(without="x")
+@problem_options("y", "pilot")
+@alternative_option
 @method_option(linear=True)
-@run_options(level=0.95)
-def interval(method: str, as_json: bool, **options: Any) -> None:
-    """Intervals for your own files.
+@save_option
+@run_options(level=0.95, several=True)
+def interval(method: str, as_json: bool, save: Path | None, **options: Any) -> None:
+    """Intervals or limits for your own files.
 
     A SOURCE is an .npy, .npz or CSV file; FILE:NAME for one array of an .npz or one column of a
     CSV; or numbers such as 1,0,-1. FILE.npz supplies the arrays that are named like the options.
@@ -93,6 +103,8 @@ def interval(method: str, as_json: bool, **options: Any) -> None:
     problem, arrays, readings = load_inputs(options)
     chosen = named_method(method, arrays.get("pilot"))
     result = intervals.interval(problem, arrays["y"], arrays["h"], method=chosen, **options)
+    if save:
+        result.save(save)
     if not model_of(problem).has_likelihood:  # and so no scale to check a fit against
         return show(result.to_dict() if as_json else str(result), readings)
     check = _model_check(problem, arrays["y"], result.seed, options)

@@ -7,8 +7,9 @@ from typing import Any
 import click
 
 from ..common import Floats
+from ..common.files.writing import check_target
 from ..examples import EXAMPLES
-from ..methods import METHODS, PO, AdaOSB, Affine, Method
+from ..methods import ALTERNATIVES, METHODS, PO, AdaOSB, Affine, Method
 
 Decorator = Callable[[Any], Any]
 
@@ -26,6 +27,35 @@ decimal_option = click.option(
     type=click.Choice(["point", "comma"]),
     help="The decimal mark of text files, where that is ambiguous.",
 )
+
+alternative_option = click.option(
+    "--alternative",
+    type=click.Choice(list(ALTERNATIVES), case_sensitive=False),
+    default="two-sided",
+    help="less is for an upper limit; greater for a lower one, or a discovery.",
+)
+
+
+def _new_file(_: Any, __: Any, path: Path | None) -> Path | None:
+    if path:
+        check_target(path)
+    return path
+
+
+save_option = click.option(
+    "--save",
+    type=click.Path(dir_okay=False, path_type=Path),
+    callback=_new_file,
+    help="A new JSON file for the result, which `fastsb show` and fastsb.load open.",
+)
+
+
+def _levels(text: str) -> float | list[float]:
+    """One level, or several joined by commas."""
+    levels = [float(word) for word in str(text).split(",")]
+    if len(levels) > 1 and not all(0 < level < 1 for level in levels):
+        raise ValueError(f"write levels between 0 and 1 with a point, as in 0.68,0.95, not {text}")
+    return levels if len(levels) > 1 else levels[0]
 
 
 def plot_option(text: str) -> Decorator:
@@ -76,10 +106,18 @@ def stack(*decorators: Decorator) -> Decorator:
     return decorate
 
 
-def run_options(level: float | None) -> Decorator:
-    """These reach a command as `as_json`, and as the library's own keywords."""
+def run_options(level: float | None, several: bool = False) -> Decorator:
+    """These reach a command as `as_json`, and as the library's own keywords.
+
+    A `level` of False leaves that option out.
+    """
+    text = (
+        "The confidence level, or several joined by commas." if several else "The confidence level."
+    )
+    kind = _levels if several else float
+    level_option = click.option("--level", type=kind, default=level, metavar="FLOAT", help=text)
     return stack(
-        click.option("--level", type=float, default=level, help="The confidence level."),
+        *([] if level is False else [level_option]),
         click.option(
             "--seed",
             "rng",

@@ -1,5 +1,6 @@
 """The commands that run coverage studies."""
 
+import runpy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,10 +12,19 @@ from ..common import Floats, as_choice
 from ..common.errors import needs_extra
 from ..common.reporting import printable
 from ..examples import load
-from ..problem import Problem, model_of
+from ..problem import Asked, Problem, Ratio, model_of
 from ..studies import StudySet, coverage, coverage_hunt
 from .inputs import load_inputs, problem_options
-from .options import METHOD_NAMES, example_name, folder_option, named_method, run_options, stack
+from .options import (
+    METHOD_NAMES,
+    alternative_option,
+    example_name,
+    folder_option,
+    named_method,
+    run_options,
+    save_option,
+    stack,
+)
 
 _CONNECT_SECONDS = 10
 
@@ -22,8 +32,9 @@ _study_options = stack(
     click.option(
         "--methods",
         metavar="NAMES",
-        help=f"Any of {', '.join(METHOD_NAMES)} and oracle, joined by commas. "
-        "By default adaosb, osb, ssb, oracle, and with a pilot the linear methods.",
+        help=f"Any of {', '.join(METHOD_NAMES)} and oracle, joined by commas; or "
+        "FILE.py:FUNCTION for your own. By default adaosb, osb, ssb, oracle, and with a pilot the "
+        "linear methods.",
     ),
     click.option("--trials", type=click.IntRange(1), default=1000, metavar="N"),
     click.option(
@@ -41,6 +52,7 @@ _study_options = stack(
     click.option(
         "--scheduler", metavar="ADDRESS", help="Run the trials on this Dask scheduler's workers."
     ),
+    save_option,
 )
 
 
@@ -57,10 +69,27 @@ def _connect(address: str | None) -> Iterator[Any]:
         yield client
 
 
+def _method(word: str, pilot: Floats | None) -> tuple[str, Any]:
+    """One entry of --methods, with its name in the tables."""
+    path, _, function = word.rpartition(":")
+    if not path:
+        name = as_choice("--methods", word, [*METHOD_NAMES, "oracle"])
+        return name, name if name == "oracle" else named_method(name, pilot)
+    if not path.endswith(".py"):
+        raise ValueError(f"--methods needs FILE.py:FUNCTION for a method of your own, not {word!r}")
+    try:
+        names = runpy.run_path(path)
+    except Exception as error:
+        raise ValueError(f"{path} did not run: {type(error).__name__}: {error}") from error
+    if not callable(names.get(function)):
+        raise ValueError(f"{path} defines no function {function!r}")
+    return f"{Path(path).stem}.{function}", names[function]
+
+
 def _run(
     problem: Problem,
     x: Floats,
-    h: Floats,
+    h: Asked,
     pilot: Floats | None,
     readings: list[str],
     *,
@@ -69,19 +98,21 @@ def _run(
     peak_trials: int | None,
     scheduler: str | None,
     as_json: bool,
+    save: Path | None,
     **options: Any,
 ) -> StudySet:
     """Run a study and print it."""
-    linear = pilot is not None and model_of(problem).is_normal
+    linear = pilot is not None and model_of(problem).is_normal and not isinstance(h, Ratio)
     default = "adaosb,affine,po,osb,ssb,oracle" if linear else "adaosb,osb,ssb,oracle"
-    words = (methods or default).split(",")
-    names = [as_choice("--methods", word.strip(), [*METHOD_NAMES, "oracle"]) for word in words]
-    options["methods"] = {m: m if m == "oracle" else named_method(m, pilot) for m in names}
+    words = dict.fromkeys(word.strip() for word in (methods or default).split(","))
+    options["methods"] = dict(_method(word, pilot) for word in words)
     with _connect(scheduler) as options["client"]:
         if hunt:
             found = coverage_hunt(problem, x, h, peak_trials=peak_trials, **options)
         else:
             found = StudySet({"given": coverage(problem, x, h, **options)})
+    if save:
+        found.save(save)
     # In JSON every key names a study, so there the readings go to standard error.
     for line in readings:
         click.echo(printable(line), err=as_json)
@@ -90,7 +121,8 @@ def _run(
 
 
 @click.command("coverage")
-@problem_options(without="y")
+@problem_options("x", "pilot")
+@alternative_option
 @_study_options
 @folder_option("A folder for the table, its JSON and its figure.")
 @run_options(level=0.95)

@@ -7,7 +7,15 @@ import click
 
 from ..common.files.arrays import read_array
 from ..common.files.sources import Source
-from .options import constraint_names, decimal_option, method_option, named_method, run_options
+from .options import (
+    alternative_option,
+    constraint_names,
+    decimal_option,
+    method_option,
+    named_method,
+    run_options,
+    save_option,
+)
 
 
 def _by_name(option: str, items: tuple[str, ...]) -> dict[str, str]:
@@ -89,6 +97,7 @@ def _bins(source: str, decimal: str | None) -> Any:
     metavar="NAMES",
     help="Shapes of the density, joined by commas; or none.",
 )
+@alternative_option
 @method_option(linear=False)
 @click.option(
     "--out",
@@ -97,9 +106,12 @@ def _bins(source: str, decimal: str | None) -> Any:
     help="A .root, .csv, .json, .png, .pdf or .svg file, or .tar.gz for HEPData. Repeat for each.",
 )
 @click.option("--overwrite", is_flag=True, help="Replace output files that exist.")
+@save_option
 @decimal_option
-@run_options(level=0.95)
-def unfold_files(out: tuple[Path, ...], overwrite: bool, as_json: bool, **options: Any) -> None:
+@run_options(level=0.95, several=True)
+def unfold_files(
+    out: tuple[Path, ...], overwrite: bool, save: Path | None, as_json: bool, **options: Any
+) -> None:
     """Intervals for the true spectrum behind a measured histogram.
 
     A SOURCE is FILE.root:NAME, a HEPData table FILE.yaml[:NUMBER], FILE.npz:NAME, or a text table
@@ -127,9 +139,13 @@ def unfold_files(out: tuple[Path, ...], overwrite: bool, as_json: bool, **option
     for path in out:
         if path.resolve() in inputs:
             raise ValueError(f"{path} is an input, and writing it would destroy what it holds")
+        if save and path.resolve() == save.resolve():
+            raise ValueError(f"--out and --save both name {path}")
         writer_for(path, overwrite)
     result = unfold(**_arguments([*filter(None, sources)], **options))
     click.echo(result.to_json() if as_json else result)
+    if save:
+        result.save(save)
     for path in dict.fromkeys(out):
         write(result, path, overwrite=overwrite)
 

@@ -9,9 +9,9 @@ class Status(StrEnum):
     Attributes
     ----------
     OK
-        A finite interval.
+        A finite interval, or a finite limit.
     UNBOUNDED
-        An end is infinite.
+        An end is infinite. For a limit, only its own end counts.
     POOR_FIT
         The data reject the model, which every method but `sps` can tell. An end may be infinite
         too.

@@ -10,6 +10,7 @@ import scipy.sparse
 from .arrays import Floats
 
 MAX_UNKNOWNS = 5_000
+MAX_LEVELS = 100
 MAX_ENTRIES = 50_000_000
 
 
@@ -108,6 +109,16 @@ def as_probability(name: str, value: Any) -> float:
         advice = f"; for {number:g}% write {number / 100:g}" if 1 < number < 100 else ""
         raise ValueError(f"{name} must lie strictly between 0 and 1, not {number:g}{advice}")
     return number
+
+
+def as_levels(value: Any) -> Floats:
+    """One confidence level, as an array without axes, or a few."""
+    levels = as_floats("level", value, 0, 1)
+    if not 0 < levels.size <= MAX_LEVELS:
+        raise ValueError(f"level must be 1 to {MAX_LEVELS} numbers, not {levels.size:,}")
+    for level in levels.flat:
+        as_probability("level", level)
+    return levels
 
 
 def as_positive(name: str, value: Any) -> float:

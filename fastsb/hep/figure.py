@@ -48,15 +48,15 @@ def unfolded(result: Unfolding, *, ax: "Axes | None" = None) -> "Axes":
     in_a_row = bool(others) or not np.isfinite(edges).all()
     uneven = not in_a_row and not np.allclose(np.diff(edges), edges[1] - edges[0], atol=0)
     widths = np.diff(edges) if uneven else 1.0
-    shown = result.low, result.high, result.simulation
-    low, high, simulation = (values.ravel() / widths for values in shown)
+    levels, simulation = result.by_level(), result.simulation.ravel() / widths
+    ends = np.array([[one.low.ravel(), one.high.ravel()] for one in levels]) / widths
     if in_a_row:
-        edges = np.arange(len(low) + 1, dtype=float) - 0.5
-    ax, label = axes_or_new(ax), f"{result.method}, level {result.level:g}, {result.kind}"
-    draw_boxes(ax, edges, np.array([[low, high]]), [label])
+        edges = np.arange(len(simulation) + 1, dtype=float) - 0.5
+    labels = [f"{one.method}, level {one.level:g}, {one.kind}" for one in levels]
+    draw_boxes(ax := axes_or_new(ax), edges, ends, labels)
     ax.stairs(simulation, edges, baseline=None, color="0.15", label="simulation", zorder=3)
-    if in_a_row and len(low) <= 30:
+    if in_a_row and len(simulation) <= 30:
         ticks = [" ".join(f"[{a:g}, {b:g})" for a, b in ranges) for _, ranges in result.cells()]
-        ax.set_xticks(np.arange(len(low)), ticks, rotation=90, fontsize="x-small")
+        ax.set_xticks(np.arange(len(simulation)), ticks, rotation=90, fontsize="x-small")
     ax.set_xlabel(literal(", ".join(result.axis_names)))
     return labelled(ax, ylabel="content / width" if uneven else "content")

@@ -1,15 +1,17 @@
 """What `unfold` and `closure` return."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common import Floats, Report, Table
+from ..common import Floats, Table
 from ..common.reporting import format_ends
+from ..common.storage import Result
 from ..gof import Check
 from ..inference import IntervalResult
+from ..inference.results import KINDS, levels_in_words
 from ..problem import Problem
 from ..studies import Study
 from ..studies.results import clopper_pearson
@@ -49,11 +51,12 @@ class Source(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Unfolding(Report):
+class Unfolding(Result):
     """Intervals for the contents of wide true bins, as `unfold` returns them.
 
     Printing it shows the intervals, the check of the model, and the sources of uncertainty. The
     shapes below are for k wide bins on one axis; with several true axes, (k,) becomes (k, l, ...).
+    With several levels, `low`, `high` and `status` gain a first axis.
 
     Attributes
     ----------
@@ -65,8 +68,8 @@ class Unfolding(Report):
         The wide edges, or a tuple with those of each axis.
     labels : tuple of str
         The name of each true axis, which is empty if the histograms give none.
-    level : float
-        The confidence level.
+    level : float or ndarray
+        The confidence level, or several.
     simultaneous : bool
         Whether the level holds for all intervals at once, or for each alone.
     method : str
@@ -97,7 +100,8 @@ class Unfolding(Report):
     y : ndarray, shape (n,)
         The data of that problem.
     H : ndarray, shape (k, p)
-        Its functionals, in the order of `low.ravel()`. The JSON leaves out `problem`, `y` and `H`.
+        Its functionals, in the order of `low.ravel()`. `save` keeps `problem`, `y` and `H`, which
+        the plain JSON leaves out.
 
     Examples
     --------
@@ -116,7 +120,7 @@ class Unfolding(Report):
     status: Any
     edges: Any
     labels: tuple[str, ...]
-    level: float
+    level: Any
     simultaneous: bool
     method: str
     noise: str
@@ -136,7 +140,9 @@ class Unfolding(Report):
 
     @property
     def kind(self) -> str:
-        return "simultaneous" if self.simultaneous else "one at a time"
+        together = "simultaneous" if self.simultaneous else "one at a time"
+        limit = KINDS[self.intervals.alternative]
+        return f"{together},{limit}s" if limit else together
 
     @property
     def axis_edges(self) -> tuple[Floats, ...]:
@@ -148,23 +154,46 @@ class Unfolding(Report):
         default = ["true bin"] if len(self.labels) == 1 else [f"axis {i}" for i in range(6)]
         return [label or name for label, name in zip(self.labels, default, strict=False)]
 
+    def by_level(self) -> list["Unfolding"]:
+        """Take the result of several levels apart.
+
+        Returns
+        -------
+        list of Unfolding
+            One for each level, in their order.
+        """
+        if not np.ndim(self.level):
+            return [self]
+        parts = zip(
+            self.low,
+            self.high,
+            self.status,
+            self.level.tolist(),
+            self.intervals.by_level(),
+            strict=True,
+        )
+        return [
+            replace(self, low=low, high=high, status=status, level=level, intervals=intervals)
+            for low, high, status, level, intervals in parts
+        ]
+
     def cells(self) -> Iterator[tuple[tuple[int, ...], list[tuple[float, float]]]]:
         """Go through the wide bins, in the order of `low.ravel()`.
 
         Yields
         ------
         index : tuple of int
-            The bin's place in `low` and `high`.
+            The bin's place in `low` and `high`, at one level.
         ranges : list of (float, float)
             Its lower and upper edge on each axis.
         """
-        for index in np.ndindex(self.low.shape):
+        for index in np.ndindex(self.simulation.shape):
             pairs = zip(self.axis_edges, index, strict=True)
             yield index, [(float(edges[i]), float(edges[i + 1])) for edges, i in pairs]
 
     @property
     def caption(self) -> str:
-        caption = f"{self.method} at level {self.level:.10g}, {self.kind}"
+        caption = f"{self.method} at {levels_in_words(self.level)}, {self.kind}"
         caption += f"; {self.noise.capitalize()} noise, s2 = {round(self.s2, 6):.4g}"
         return caption + (f", seed {self.seed}" if self.intervals.draws else "")
 
@@ -181,13 +210,30 @@ class Unfolding(Report):
         Table
             The `headers`, and a `body` with a row of text for each bin. `render()` joins them.
         """
+        levels = ["level"] if np.ndim(self.level) else []
         body = [
-            [name_of_range(*pair) for pair in ranges]
-            + [*format_ends(self.low[i], self.high[i]), str(self.status[i])]
+            [f"{one.level:.10g}" for _ in levels]
+            + [name_of_range(*pair) for pair in ranges]
+            + [*format_ends(one.low[i], one.high[i]), str(one.status[i])]
             + [column[i] for column in columns.values()]
+            for one in self.by_level()
             for i, ranges in self.cells()
         ]
-        return Table(body, [*self.axis_names, "low", "high", "status", *columns])
+        return Table(body, [*levels, *self.axis_names, "low", "high", "status", *columns])
+
+    def _records(self) -> list[dict[str, Any]]:
+        names = self.axis_names
+        if len(set(names)) < len(names):
+            names = [f"{name} {i}" for i, name in enumerate(names)]
+        edges = [f"{name} {side}" for name in names for side in ("from", "to")]
+        return [
+            dict(zip(edges, np.ravel(ranges), strict=True))
+            | {"low": one.low[i], "high": one.high[i], "status": str(one.status[i])}
+            | {"simulation": one.simulation[i], "level": one.level, "kind": one.kind}
+            | {"method": one.method}
+            for one in self.by_level()
+            for i, ranges in self.cells()
+        ]
 
     def _remarks(self) -> list[str | Table]:
         sources = Table([list(one) for one in self.sources], ["source", "treatment", "detail"])
@@ -198,7 +244,7 @@ class Unfolding(Report):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Closure(Report):
+class Closure(Result):
     """How an unfolding fares on data that come from its own simulation, as `closure` returns it.
 
     The shapes below are for k wide bins on one axis; with several, (k,) becomes (k, l, ...).
@@ -250,6 +296,10 @@ class Closure(Report):
         hits = covered.sum(axis=0).reshape(shape)
         limits, joint = clopper_pearson(hits, study.trials), float(covered.all(axis=1).mean())
         return cls(asimov, truth, hits / study.trials, limits, joint, study)
+
+    def _records(self) -> list[dict[str, Any]]:
+        rows = zip(self.asimov._records(), self.truth.flat, self.coverage.flat, strict=True)
+        return [row | {"truth": truth, "coverage": share} for row, truth, share in rows]
 
     def _parts(self) -> list[str | Table]:
         columns = {"truth": np.char.mod("%.6g", self.truth)}

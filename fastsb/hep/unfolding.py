@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from ..common import Floats, Seed, Streams, as_count, as_floats, as_probability, read_only
 from ..common.errors import warn_of_poor_fit
 from ..common.status import Status
-from ..common.validation import as_positive
+from ..common.validation import as_levels, as_positive
 from ..gof import check as check_model
 from ..inference import IntervalResult, interval
 from ..inference.intervals import solve, with_warnings
-from ..methods import Method, as_method
+from ..methods import Method, as_method, side_of
 from ..problem import model_of
 from ..studies import coverage
 from .analysis import Analysis, UnfoldingProblem
@@ -43,7 +43,8 @@ def unfold(
     bins: Any = None,
     simultaneous: bool = False,
     constraints: Any = "nonnegative",
-    level: float = 0.95,
+    level: ArrayLike = 0.95,
+    alternative: str = "two-sided",
     method: str | Method = "adaosb",
     rng: Seed = None,
     workers: int | None = None,
@@ -93,8 +94,10 @@ def unfold(
         Whether all the intervals must cover at once.
     constraints : None, str, Bounds, LinearConstraint or list
         As for `fastsb.Problem`, but shapes act on the density. "decreasing:1" names an axis.
-    level : float
-        The confidence level, between 0 and 1.
+    level : float or array_like, shape (L,)
+        The confidence level, between 0 and 1; or several, whose intervals are nested.
+    alternative : {"two-sided", "less", "greater"}
+        Whether to give intervals, upper limits or lower limits.
     method : str or method object
         As for `fastsb.interval`.
     rng : int, Generator or SeedSequence
@@ -138,6 +141,7 @@ def unfold(
     >>> bool((result.low < [100, 50]).all() and ([100, 50] < result.high).all())
     True
     """
+    side_of(alternative, *as_levels(level).flat)  # before any work
     binned = as_binned("data", data)
     analysis = Analysis(
         binned,
@@ -159,6 +163,7 @@ def unfold(
     built = _simplest(built, analysis.H, workers)
     each, method = _level_of_each(level, method, simultaneous, len(analysis.H))
     options: dict[str, Any] = {"rng": rng, "workers": workers, "progress": progress}
+    options["alternative"] = alternative
     found = interval(built.problem, built.y, analysis.H, level=each, method=method, **options)
     result = _unfolding(analysis, built, found, level, simultaneous or method.is_simultaneous)
     check = check_model(built.problem, built.y, rng=result.seed, workers=workers)
@@ -259,10 +264,10 @@ def closure(
         ) from None
     if rng is None and checkpoint is not None:
         raise ValueError("a checkpoint needs an rng, so that the call can be repeated")
-    seed, study = Streams.of(rng).seed, None
+    seed, study, level = Streams.of(rng).seed, None, as_probability("level", level)
     each, method = _level_of_each(level, method, simultaneous, len(analysis.H))
     y, H = _extended(built, analysis.H)
-    found = solve(built.problem, y, H, each, method, seed, workers, progress)
+    found = solve(built.problem, y, analysis.H, each, method, seed, workers, progress)
     found = with_warnings(built.problem, found)
     asimov = _unfolding(analysis, built, found, level, simultaneous or method.is_simultaneous)
     if trials:
@@ -292,7 +297,7 @@ def _simplest(built: UnfoldingProblem, H: Floats, workers: int | None) -> Unfold
     if built.simpler is None:
         return built
     full, simpler = (
-        solve(one.problem, *_extended(one, H), 0.68, "osb", 0, workers, False)
+        solve(one.problem, _extended(one, H)[0], H, 0.68, "osb", 0, workers, False)
         for one in (built, built.simpler)
     )
     longer = simpler.high - simpler.low > (1 + _SLACK) * (full.high - full.low)
@@ -313,10 +318,10 @@ def _weights(analysis: Analysis, reweight: Any) -> Floats:
 
 
 def _level_of_each(
-    level: float, method: str | Method, simultaneous: bool, bins: int
-) -> tuple[float, Method]:
+    level: ArrayLike, method: str | Method, simultaneous: bool, bins: int
+) -> tuple[Any, Method]:
     """With Bonferroni's correction, where the method needs one."""
-    level, method = as_probability("level", level), as_method(method)
+    level, method = as_levels(level), as_method(method)
     return 1 - (1 - level) / bins if simultaneous and not method.is_simultaneous else level, method
 
 
@@ -324,18 +329,19 @@ def _unfolding(
     analysis: Analysis,
     built: UnfoldingProblem,
     found: IntervalResult,
-    level: float,
+    level: ArrayLike,
     simultaneous: bool,
 ) -> Unfolding:
     if built.misfit is not None and not found.poor_fit:
         warn_of_poor_fit("chi-square", built.misfit, len(built.rows))
-        status = [one if one is Status.EMPTY else Status.POOR_FIT for one in found.status]
-        found = replace(found, status=read_only(np.array(status, dtype=object)), poor_fit=True)
+        status = found.status.copy()
+        status[status != Status.EMPTY] = Status.POOR_FIT
+        found = replace(found, status=read_only(status), poor_fit=True)
     edges, axes = [read_only(one) for one in analysis.edges], analysis.migration.true_axes
     y, H = _extended(built, analysis.H)
 
     def shaped(values: Any) -> Any:
-        return read_only(np.reshape(values, [len(one) - 1 for one in edges]))
+        return read_only(np.reshape(values, [*values.shape[:-1], *(len(one) - 1 for one in edges)]))
 
     return Unfolding(
         low=shaped(found.low),
@@ -343,7 +349,7 @@ def _unfolding(
         status=shaped(found.status),
         edges=edges[0] if len(edges) == 1 else tuple(edges),
         labels=tuple(axis.label for axis in axes),
-        level=float(level),
+        level=read_only(as_levels(level)) if np.ndim(level) else as_probability("level", level),
         simultaneous=bool(simultaneous),
         method=found.method,
         noise=built.problem.noise.name,

@@ -6,7 +6,7 @@ import tarfile
 import warnings
 from collections.abc import Callable, Sequence
 from importlib import import_module
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 from typing import Any
 
@@ -48,10 +48,9 @@ def _write_csv(result: Unfolding, path: Path) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow([*header, "low", "high", "status", "level", "kind", "method"])
-        for i, ranges in result.cells():
-            ends = format_ends(result.low[i], result.high[i])
-            settings = result.level, result.kind, result.method
-            writer.writerow([*np.ravel(ranges).tolist(), *ends, result.status[i], *settings])
+        for one, (i, ranges) in product(result.by_level(), result.cells()):
+            ends, settings = format_ends(one.low[i], one.high[i]), (one.level, one.kind, one.method)
+            writer.writerow([*np.ravel(ranges).tolist(), *ends, one.status[i], *settings])
 
 
 def _write_root(result: Unfolding, path: Path) -> None:
@@ -63,11 +62,16 @@ def _write_root(result: Unfolding, path: Path) -> None:
         else hist.axis.StrCategory([name_of_range(*pair) for pair in pairwise(edges)], label=label)
         for edges, label in zip(result.axis_edges, result.labels, strict=True)
     ]
+    contents = {
+        f"{name}_{i}" if np.ndim(result.level) else name: (getattr(one, name), one.caption)
+        for i, one in enumerate(result.by_level())
+        for name in ("low", "high")
+    } | {"simulation": (result.simulation, result.caption)}
     # uproot takes moments of the contents, which may be infinite.
     with path.open("w+b") as stream, uproot.recreate(stream) as file, np.errstate(invalid="ignore"):
-        for name in ("low", "high", "simulation"):
-            histogram = hist.Hist(*axes, storage=hist.storage.Weight(), label=result.caption)
-            histogram.view().value = getattr(result, name)
+        for name, (values, caption) in contents.items():
+            histogram = hist.Hist(*axes, storage=hist.storage.Weight(), label=caption)
+            histogram.view().value = values
             file[name] = histogram
         file["result"] = result.to_json()
 
@@ -88,11 +92,11 @@ def _write_hepdata(result: Unfolding, path: Path) -> None:
     table.description, table.location = _description(result), "Unfolded with fastsb"
     table.keywords["observables"] = ["N"]
 
-    def add(name: str, values: Sequence[Any], **kind: bool) -> None:
+    def add(name: str, values: Sequence[Any], level: float | None = None, **kind: bool) -> None:
         variable = hepdata.Variable(name, values=values, **kind)
         variable.digits = 15  # its own rounding is to the nearest
         if not variable.is_independent:
-            variable.add_qualifier("Confidence level", result.level)
+            variable.add_qualifier("Confidence level", level)
             variable.add_qualifier("Coverage", result.kind)
         table.add_variable(variable)
 
@@ -103,12 +107,13 @@ def _write_hepdata(result: Unfolding, path: Path) -> None:
             add(name, bins)
         else:
             add(name, [name_of_range(*pair) for pair in bins], is_binned=False)
-    ends = zip(*(format_ends(result.low[i], result.high[i]) for i, _ in cells), strict=True)
-    for name, texts in zip(("Lower limit", "Upper limit"), ends, strict=True):
-        words = {"nan": "-", "inf": "inf", "-inf": "-inf"}
-        values = [words.get(text) or float(text) for text in texts]
-        add(name, values, is_independent=False, is_binned=False)
-    add("Status", [str(result.status[i]) for i, _ in cells], is_independent=False, is_binned=False)
+    words = {"nan": "-", "inf": "inf", "-inf": "-inf"}
+    for one in result.by_level():
+        ends = zip(*(format_ends(one.low[i], one.high[i]) for i, _ in cells), strict=True)
+        low, high = ([words.get(text) or float(text) for text in texts] for texts in ends)
+        statuses = [str(one.status[i]) for i, _ in cells]
+        for name, values in ("Lower limit", low), ("Upper limit", high), ("Status", statuses):
+            add(name, values, one.level, is_independent=False, is_binned=False)
 
     # `Submission.create_files` would overwrite an archive in the working directory.
     (folder := path.with_name("submission")).mkdir()

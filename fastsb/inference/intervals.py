@@ -1,27 +1,31 @@
 """The main job."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import Floats, Pool, Seed, Streams, as_probability, read_only, run
+from ..common import Floats, Pool, Seed, Streams, read_only, run
 from ..common.errors import UnboundedWarning, warn, warn_of_poor_fit
-from ..methods import Method, as_method
-from ..problem import Problem, model_of
+from ..common.validation import as_levels
+from ..methods import Method, Outcome, Question, as_method, side_of
+from ..problem import Asked, Problem, model_of, quantities_of
 from .results import IntervalResult
 
 
 def interval(
     problem: Problem,
     y: ArrayLike,
-    h: ArrayLike,
+    h: Asked,
     *,
-    level: float = 0.95,
+    level: ArrayLike = 0.95,
+    alternative: str = "two-sided",
     method: str | Method = "adaosb",
     rng: Seed = None,
     workers: int | None = None,
     progress: bool | None = None,
 ) -> IntervalResult:
-    """A confidence interval for `h'x`, given the data y.
+    """A confidence interval, or a one-sided limit, for `h'x`, given the data y.
 
     Parameters
     ----------
@@ -29,11 +33,15 @@ def interval(
         The response, the noise and the constraints.
     y : array_like, shape (n,)
         The data.
-    h : array_like, shape (p,) or (k, p)
+    h : array_like, shape (p,) or (k, p), or Ratio
         The functional, or k of them: the quantity of interest is h'x. Each interval has the level
         on its own, and with the default method it is the same as it would be alone.
-    level : float
-        The share of experiments in which the interval must hold the true h'x, whatever x is.
+    level : float or array_like, shape (L,)
+        The share of experiments in which the interval must hold the true h'x, whatever x is. The
+        intervals of several levels are nested, and cost less than separate calls.
+    alternative : {"two-sided", "less", "greater"}
+        "less" gives an upper limit, and `low` is then the least value that the constraints allow.
+        "greater" gives a lower limit. An end of a two-sided interval is no limit at a higher level.
     method : str or method object
         "adaosb", "osb", "ssb", "sps", or one of `AdaOSB`, `PO`, `Affine` and `SPS`.
     rng : int, Generator or SeedSequence
@@ -74,8 +82,8 @@ def interval(
     14 to 22, ok
     """
     model_of(problem)
-    y, h = problem._data(y), problem._functional(h, batch=True)
-    return with_warnings(problem, solve(problem, y, h, level, method, rng, workers, progress))
+    options = level, method, rng, workers, progress, alternative
+    return with_warnings(problem, solve(problem, problem._data(y), h, *options))
 
 
 def with_warnings(problem: Problem, result: IntervalResult) -> IntervalResult:
@@ -91,50 +99,64 @@ def with_warnings(problem: Problem, result: IntervalResult) -> IntervalResult:
 def solve(
     problem: Problem,
     y: Floats,
-    h: Floats,
-    level: float,
+    h: Asked,
+    level: ArrayLike,
     method: str | Method,
     rng: Seed,
     workers: int | None,
     progress: bool | None,
+    alternative: str = "two-sided",
 ) -> IntervalResult:
-    """`interval` without its checks of y and h, and its warnings. y may be expected values."""
-    level, chosen, streams = as_probability("level", level), as_method(method), Streams.of(rng)
-    model = model_of(problem)
-    chosen.check(model, level)
-    H, units = model.functionals(np.atleast_2d(h))
+    """`interval` without its check of y, and its warnings. y may be expected values."""
+    model, quantities, levels = model_of(problem), quantities_of(problem, h), as_levels(level)
+    side, chosen, streams = side_of(alternative, *levels.flat), as_method(method), Streams.of(rng)
+    questions = [Question(quantities, one, side) for one in np.unique(levels).tolist()]
+    for question in questions:
+        chosen.check(model, question)
 
-    def field(values: ArrayLike) -> Floats:
-        array = read_only(np.array(values))
-        return array if h.ndim == 2 else array[0]
+    def by_level(values: Any, dtype: Any = float) -> Any:
+        """From those of each distinct level."""
+        array = np.asarray(
+            np.array(values, dtype)[np.searchsorted(np.unique(levels), levels)], dtype
+        )
+        return read_only(array) if array.ndim else array.item()
+
+    def field(values: Any, dtype: Any = float) -> Any:
+        """The same, with one for each functional."""
+        return by_level(quantities.shaped(np.array(values, dtype), axis=1), dtype)
 
     def job(pool: Pool) -> IntervalResult:
-        pool.expect("fitting", chosen.cold_fits(len(H)) * model.first_fit_cost)
-        observation = model.observe(y, pool)
+        pool.expect("fitting", chosen.cold_fits(len(quantities)) * model.first_fit_cost)
+        observation, outcomes = model.observe(y, pool), list[Outcome]()
         fit = read_only(model.to_x(observation.fit.x))
-        outcome = chosen.solve(observation, H, level, streams)
-        low, high, statuses = outcome.intervals(units)
-        critical = np.array([[end.critical for end in pair] for pair in outcome.ends])
+        for question in questions:
+            outcomes.append(chosen.answer(observation, question, streams, *outcomes[-1:]))
+
+        def of_ends(part: Any) -> list[Any]:
+            return [[list(map(part, pair)) for pair in outcome.ends] for outcome in outcomes]
+
+        low, high, statuses = zip(*map(Outcome.intervals, outcomes, questions), strict=True)
         nowhere = np.full(len(fit), np.nan)
-        truths = [[nowhere if e.truth is None else e.truth for e in pair] for pair in outcome.ends]
+        truths = np.array(of_ends(lambda end: nowhere if end.truth is None else end.truth))
         return IntervalResult(
-            low=field(low) if h.ndim == 2 else low[0],
-            high=field(high) if h.ndim == 2 else high[0],
-            status=field(np.array(statuses, dtype=object)),
-            critical=field(critical[..., 0]),
-            critical_error=field(critical[..., 1]),
-            critical_margin=field([[end.margin for end in pair] for pair in outcome.ends]),
-            worst_x=field(model.to_x(np.array(truths))),
-            level=level,
+            low=field(low),
+            high=field(high),
+            status=field(statuses, object),
+            critical=field(of_ends(lambda end: end.critical.value)),
+            critical_error=field(of_ends(lambda end: end.critical.error)),
+            critical_margin=field(of_ends(lambda end: end.margin)),
+            worst_x=field(model.to_x(truths)),
+            level=by_level([one.level for one in questions]),
             method=chosen.name,
             s2=observation.s2,
             fit=fit,
             nuisances=problem._fitted_nuisances(y, fit),
-            eta=outcome.eta,
-            draws=sum(end.draws for pair in outcome.ends for end in pair),
+            eta=None if outcomes[0].eta is None else by_level([one.eta for one in outcomes]),
+            draws=int(np.sum(of_ends(lambda end: end.draws))),
             seed=streams.seed,
-            message=outcome.message,
-            poor_fit=bool(outcome.poor_fit),
+            message=next((one.message for one in outcomes if one.message), None),
+            poor_fit=any(one.poor_fit for one in outcomes),
+            alternative=alternative.lower(),
         )
 
     return run(job, workers, progress)

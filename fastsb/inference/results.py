@@ -1,23 +1,40 @@
 """What `interval` returns."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from ..common import Floats, Report, Table
+from ..common import Floats, Table
 from ..common.reporting import format_ends
+from ..common.status import Status
+from ..common.storage import Result
 
 HEADERS = ["low", "high", "status", "critical low", "critical high"]
+KINDS = {"two-sided": "", "less": " upper limit", "greater": " lower limit"}
+_OF_EACH_LEVEL = [
+    "low",
+    "high",
+    "status",
+    "critical",
+    "critical_error",
+    "critical_margin",
+    "worst_x",
+    "level",
+    "eta",
+]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class IntervalResult(Report):
+class IntervalResult(Result):
     """Confidence intervals and the evidence for them.
 
     It prints as a table. The shapes are for one functional; with k of them, the first seven fields
-    gain a first axis.
+    gain a first axis. With several levels they gain one more before that, and `level` and `eta`
+    are arrays.
 
     Attributes
     ----------
@@ -55,6 +72,8 @@ class IntervalResult(Report):
         Why `sps` could not bound an end.
     poor_fit : bool
         Whether the data reject the model. The status says so too, unless it is `empty`.
+    alternative : str
+        "two-sided"; or "less" for upper limits, or "greater" for lower ones.
 
     Examples
     --------
@@ -77,24 +96,61 @@ class IntervalResult(Report):
     critical_error: Floats
     critical_margin: Floats
     worst_x: Floats
-    level: float
+    level: Any
     method: str
     s2: float
     fit: Floats
     nuisances: dict[str, float]
-    eta: float | None
+    eta: Any
     draws: int
     seed: int
     message: str | None = None
     poor_fit: bool = False
+    alternative: str = "two-sided"
+
+    def by_level(self) -> list["IntervalResult"]:
+        """Take the result of several levels apart.
+
+        Returns
+        -------
+        list of IntervalResult
+            One for each level, in their order. `draws` stays that of all together.
+        """
+        if not np.ndim(self.level):
+            return [self]
+
+        def at(i: int, values: Any) -> Any:
+            part = None if values is None else values[i]
+            return part.item() if isinstance(part, np.generic) else part
+
+        return [
+            replace(self, **{name: at(i, getattr(self, name)) for name in _OF_EACH_LEVEL})
+            for i in range(len(self.level))
+        ]
+
+    def _records(self) -> list[dict[str, Any]]:
+        return [
+            {"level": one.level, "h": i, "low": low, "high": high, "status": str(status)}
+            | {"critical_low": critical[0], "critical_high": critical[1]}
+            | {"critical_error_low": error[0], "critical_error_high": error[1]}
+            | {"alternative": self.alternative, "method": self.method}
+            for one in self.by_level()
+            for i, (low, high, status, critical, error) in enumerate(_intervals(one))
+        ]
 
     def _parts(self) -> list[str | Table]:
-        caption = f"{self.method} at level {self.level:.10g}, s2 = {round(self.s2, 9):.4g}"
-        caption += f", {self.draws:,} draws, seed {self.seed}" if self.draws else ""
-        table = Table(table_rows(self), HEADERS)
-        if np.ndim(self.low):
-            table = Table([[str(i), *row] for i, row in enumerate(table.body)], ["h", *HEADERS])
-        parts: list[str | Table] = [caption, table]
+        results = self.by_level()
+        body = [
+            [f"{one.level:.10g}", str(i), *row]
+            for one in results
+            for i, row in enumerate(table_rows(one))
+        ]
+        is_shown = [np.ndim(self.level), np.ndim(results[0].low), *HEADERS]
+        headers, *body = (
+            list(compress(row, is_shown)) for row in (["level", "h", *HEADERS], *body)
+        )
+        title = f"{self.method}{KINDS[self.alternative]} at {levels_in_words(self.level)}"
+        parts: list[str | Table] = [caption_of(title, self), Table(body, headers)]
         if (margins := self.critical_margin[self.critical_margin >= 0.005]).size:
             parts.append(
                 f"The critical values include up to {margins.max():.2f} for what the search may "
@@ -103,17 +159,35 @@ class IntervalResult(Report):
         return [*parts, self.message] if self.message else parts
 
 
+def levels_in_words(level: Any) -> str:
+    numbers = ", ".join(f"{one:.10g}" for one in np.ravel(level))
+    return f"levels {numbers}" if np.size(level) > 1 else f"level {numbers}"
+
+
+def caption_of(title: str, result: Any) -> str:
+    """With the fit, and what is needed to repeat any toys."""
+    caption = f"{title}, s2 = {round(result.s2, 9):.4g}"
+    return f"{caption}, {result.draws:,} draws, seed {result.seed}" if result.draws else caption
+
+
 def _format_critical(value: float, error: float) -> str:
     if math.isnan(value):
         return "-"
     return f"{value:.3g} +- {error:.1g}" if error > 0 else f"{value:.4g}"
 
 
+def _intervals(result: IntervalResult) -> Iterator[tuple[float, float, Status, Floats, Floats]]:
+    """The ends, the status, and the critical values with their errors, of each functional."""
+    low, high, status = (
+        np.atleast_1d(one).tolist() for one in (result.low, result.high, result.status)
+    )
+    criticals = np.atleast_2d(result.critical), np.atleast_2d(result.critical_error)
+    return zip(low, high, status, *criticals, strict=True)
+
+
 def table_rows(result: IntervalResult) -> list[list[str]]:
-    """One row under HEADERS for each functional."""
-    columns = [np.atleast_1d(one).tolist() for one in (result.low, result.high, result.status)]
-    columns += [np.atleast_2d(result.critical), np.atleast_2d(result.critical_error)]
+    """One row under HEADERS for each functional, at one level."""
     return [
         [*format_ends(low, high), str(status), *map(_format_critical, critical, error)]
-        for low, high, status, critical, error in zip(*columns, strict=True)
+        for low, high, status, critical, error in _intervals(result)
     ]

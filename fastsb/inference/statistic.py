@@ -7,13 +7,13 @@ from ..calibration.quantile import quantile_at
 from ..common import Floats, Pool, Seed, Streams, run
 from ..common.monte_carlo import check_draws
 from ..common.validation import as_count, as_floats, as_probability, check_size
-from ..problem import Problem, likelihood_of
+from ..problem import Asked, Problem, likelihood_of, quantities_of
 
 
 def llr(
     problem: Problem,
     y: ArrayLike,
-    h: ArrayLike,
+    h: Asked,
     mu: ArrayLike,
     *,
     workers: int | None = None,
@@ -29,10 +29,10 @@ def llr(
         The response, the noise and the constraints.
     y : array_like, shape (n,) or (N, n)
         One data set, or N of them.
-    h : array_like, shape (p,)
-        The functional: the quantity of interest is h'x.
-    mu : float or array_like, shape (N,)
-        The value of h'x to test, or N of them.
+    h : array_like, shape (p,) or (k, p), or Ratio
+        The functional: the quantity of interest is h'x. With k of them it is their joint llr.
+    mu : float or array_like, shape (N,), (k,) or (N, k)
+        The value of h'x to test, or N of them. With k functionals, each has a value for each.
     workers : int
         The number of threads. None stands for all cores. The answer does not depend on it.
     progress : bool
@@ -57,28 +57,47 @@ def llr(
     >>> fastsb.llr(problem, y=[2], h=[1], mu=[-1, 0, 2, 5])
     array([inf,  4.,  0.,  9.])
     """
-    model = likelihood_of(problem)
-    y, mu = problem._data(y, batch=True), as_floats("mu", mu, 0, 1)
-    H, (unit,) = model.functionals(problem._functional(h)[None])
-    if y.ndim == 2 and mu.ndim == 1 and len(y) != len(mu):
-        raise ValueError(f"y has {len(y)} data sets but mu has {len(mu)} values")
-    if not mu.size:
+    model, y, quantities = (
+        likelihood_of(problem),
+        problem._data(y, batch=True),
+        quantities_of(problem, h),
+    )
+    if quantities.is_batch:
+        values = quantities.as_values("mu", mu, 0, 1, 2)
+    else:
+        values = as_floats("mu", mu, 0, 1)[..., None]
+    if y.ndim == values.ndim == 2 and len(y) != len(values):
+        raise ValueError(f"y has {len(y)} data sets but mu has {len(values)} values")
+    if not values.size:
         raise ValueError("mu is empty")
+    joint, size = model.with_pins(len(quantities)), len(np.atleast_2d(y if y.ndim == 2 else values))
 
     def job(pool: Pool) -> Floats:
-        pool.begin("fitting", len(y) if y.ndim == 2 else mu.size)
-        if y.ndim == 1:
-            return model.observe(y, pool).llr(H[0], np.atleast_1d(mu / unit))
-        return model.llr(y, H[0], np.asarray(mu / unit), pool)
+        pool.begin("fitting", size)
+        if quantities.is_linear and len(quantities) == 1:
+            (row,), targets = quantities.rows, (values / quantities.units)[..., 0]
+            if y.ndim == 1:
+                return model.observe(y, pool).llr(row, np.atleast_1d(targets))
+            return model.llr(y, row, targets, pool)
+        first = joint.observe(np.atleast_2d(y)[0], pool)
+        if y.ndim == 2 and values.ndim == 1 and quantities.slice_at(first, values).llr < np.inf:
+            return joint.llr(y, *quantities.equations(first, values), pool)
 
-    values = run(job, workers, progress)
-    return values if y.ndim == 2 or mu.ndim == 1 else float(values[0])
+        def one(span: slice) -> Floats:
+            observation = first if y.ndim == 1 else joint.observe(y[span.start], pool)
+            own = values if values.ndim == 1 else values[span.start]
+            return np.array([quantities.slice_at(observation, own).llr])
+
+        return pool.map_spans(one, size, 1)
+
+    found = run(job, workers, progress)
+    return found if 2 in (y.ndim, values.ndim) else float(found[0])
 
 
 def null_quantile(
     problem: Problem,
     x: ArrayLike,
-    h: ArrayLike,
+    h: Asked,
     *,
     level: float,
     draws: int,
@@ -94,8 +113,8 @@ def null_quantile(
         The response, the noise and the constraints.
     x : array_like, shape (p,)
         The truth. It must meet the constraints.
-    h : array_like, shape (p,)
-        The functional: the quantity of interest is h'x.
+    h : array_like, shape (p,) or (k, p), or Ratio
+        The functional: the quantity of interest is h'x. With k of them it is their joint llr.
     level : float
         The probability below the quantile.
     draws : int
@@ -131,7 +150,7 @@ def null_quantile(
     """
     model = likelihood_of(problem)
     truth = model.feasible.locate(model.truth("x", x))
-    H, _ = model.functionals(problem._functional(h)[None])
+    rows = quantities_of(problem, h).rows_at(truth)
     level = as_probability("level", level)
     draws = as_count("draws", draws)
     streams = Streams.of(rng)
@@ -140,8 +159,7 @@ def null_quantile(
 
     def job(pool: Pool) -> float:
         pool.begin("drawing", draws)
-        return quantile_at(
-            model, truth, H[0], 1 - level, draws, streams, pool, independent=True
-        ).value
+        given = model.with_pins(len(rows)), truth, rows, 1 - level, draws, streams, pool
+        return quantile_at(*given, independent=True).value
 
     return run(job, workers, progress)

@@ -124,7 +124,7 @@ class Model(ABC):
     def with_pins(self, pins: int) -> Self:
         """The same model, for the joint test of so many functionals."""
 
-        def variant() -> Self:
+        def variant() -> Any:
             other = copy.copy(self)
             other.pins, other._system = pins, with_slots(self._system, pins)
             other._scratch, other._known = Scratch(), {}
@@ -238,7 +238,8 @@ class Likelihood(Model):
     @property
     def fit_cycles(self) -> float:
         """About those of one exact llr: a fit to timings, from 3 to 1,000 unknowns."""
-        return 2.5 * self.fit_cost**0.83 + 4000 * len(self.mean_variance)
+        cycles = 2.5 * self.fit_cost**0.83 + 4000 * len(self.mean_variance)
+        return cycles * min(0.75 + self.pins / 4, 4.0)
 
     @property
     def nodes(self) -> Nodes | None:
@@ -328,8 +329,8 @@ class Observation(DataSet):
         """The best fit of the chi-square that is nearest to the statistic around its minimum."""
 
     @abstractmethod
-    def simultaneous(self, level: float) -> tuple["BergerBoosSet | None", float]:
-        """A confidence set for x, or None if it is empty; and the llr that it allows, if any."""
+    def simultaneous(self, tail: float) -> tuple["BergerBoosSet | None", float]:
+        """A set that misses x with this chance, or None if it is empty; and its llr, if any."""
 
     @abstractmethod
     def berger_boos(self, eta: float) -> "BergerBoosSet": ...
@@ -409,8 +410,8 @@ class BergerBoosSet(ABC):
         """The least and the greatest values (2, k) of each row on B."""
 
     @abstractmethod
-    def meets(self, h: Floats, constrained: Move[Any]) -> bool:
-        """Whether B holds a point at which h is as in this constrained fit."""
+    def meets(self, h: Floats, z: Floats, llr: float) -> bool:
+        """Whether B holds a point at which h is as at z, the constrained fit with this llr."""
 
     @abstractmethod
     def farthest(self, h: Floats) -> Floats:

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -171,12 +170,12 @@ class ChiSquareObservation(AdditiveData, Observation):
     def least_squares(self) -> Fit:
         return self.fit
 
-    def simultaneous_llr(self, level: float) -> float:
+    def simultaneous_llr(self, tail: float) -> float:
         """The llr that the simultaneous bounds allow; negative if they allow no x."""
-        return self.model.chi2_limit(self.model.rows, 1 - level) - self.s2
+        return self.model.chi2_limit(self.model.rows, tail) - self.s2
 
-    def simultaneous(self, level: float) -> tuple["ChiSquareSet | None", float]:
-        llr = self.simultaneous_llr(level)
+    def simultaneous(self, tail: float) -> tuple["ChiSquareSet | None", float]:
+        llr = self.simultaneous_llr(tail)
         return None if llr < 0 else ChiSquareSet(self, self.fit.chi2 + llr, False), llr
 
     def fits_poorly(self, eta: float) -> bool:
@@ -219,7 +218,7 @@ class ChiSquareSet(BergerBoosSet):
 
     def anchors(self, H: Floats, level: float) -> Floats:
         """The points behind the ends of the `ssb` intervals, or of B if that is smaller."""
-        observation, ssb = self.observation, self.observation.simultaneous_llr(level)
+        observation, ssb = self.observation, self.observation.simultaneous_llr(1 - level)
         llr = min(ssb, self.largest_llr) if ssb > 0 else self.largest_llr
         return np.array([observation.endpoint(h, side, llr).fit.x for h in H for side in (-1, 1)])
 
@@ -276,8 +275,8 @@ class ChiSquareSet(BergerBoosSet):
     def extent(self, H: Floats) -> Floats:
         return self.observation.endpoints(H, self.largest_llr)
 
-    def meets(self, h: Floats, constrained: Move[Any]) -> bool:
-        return constrained.increase <= self.largest_llr
+    def meets(self, h: Floats, z: Floats, llr: float) -> bool:
+        return llr <= self.largest_llr
 
     def farthest(self, h: Floats) -> Floats:
         return self.observation.endpoint(h, 1.0, self.largest_llr).fit.x

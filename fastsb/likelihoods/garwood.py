@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy.special import gammainccinv, gammaincinv, ndtri
@@ -10,7 +9,7 @@ from scipy.special import gammainccinv, gammaincinv, ndtri
 from ..common import Floats, SolverError
 from ..common.arrays import binary_scale
 from ..common.distributions import chi2_quantile
-from ..solvers import RAY, CountFit, Move, Polyhedron, Solver, maximise
+from ..solvers import RAY, CountFit, Polyhedron, Solver, maximise
 from ..solvers.interior import matters
 from ..solvers.projection import FAR, MISS
 from .base import Aim, BergerBoosSet, Observation, Outline
@@ -148,8 +147,8 @@ class GarwoodSet(BergerBoosSet):
 
         return np.reshape(observation.pool.map(greatest, [*-H, *H]), (2, -1)) * [[-1], [1]]
 
-    def meets(self, h: Floats, constrained: Move[Any]) -> bool:
-        values = np.atleast_1d(h @ constrained.fit.x)
+    def meets(self, h: Floats, z: Floats, llr: float) -> bool:
+        values = np.atleast_1d(h @ z)
         X = self._X.with_rows(np.atleast_2d(h), values, values)
         return self._maximise(np.zeros(len(self.scale)), X) is not None
 

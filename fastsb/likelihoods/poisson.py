@@ -304,8 +304,8 @@ class PoissonObservation(Observation):
     def least_squares(self) -> Fit:
         return self.fit.quadratic()[0]
 
-    def simultaneous(self, level: float) -> tuple[GarwoodSet | None, float]:
-        region = GarwoodSet.around(self, 1 - level)
+    def simultaneous(self, tail: float) -> tuple[GarwoodSet | None, float]:
+        region = GarwoodSet.around(self, tail)
         return None if region.point() is None else region, math.nan
 
     def berger_boos(self, eta: float) -> GarwoodSet:

@@ -2,7 +2,7 @@
 
 from ..common.validation import as_choice
 from .adaosb import AdaOSB
-from .base import Method
+from .base import ALTERNATIVES, Method, Outcome, Question, side_of
 from .linear import PO, Affine
 from .sps import SPS
 from .strict_bounds import OSB, SSB

@@ -1,29 +1,46 @@
 """adaOSB: the llr test, calibrated on the truths that the data leave plausible."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from itertools import product
 from typing import Any
 
 import numpy as np
 
 from ..calibration import uniform
-from ..calibration.candidates import Effort
-from ..calibration.quantile import MAX_LEVEL, End, check_reach
-from ..calibration.search import SIDES, STARTS, Search, planned_draws, run_search
+from ..calibration.candidates import Candidate, Effort
+from ..calibration.pvalues import REACH, is_accepted, largest_chance
+from ..calibration.quantile import MAX_LEVEL, NOT_NEEDED, End, check_reach
+from ..calibration.race import STARTS, Setting
+from ..calibration.search import SIDES, Search, largest_quantile, planned_draws
 from ..calibration.splitting import RARE
 from ..common import Floats, Streams, as_choice, as_count, as_probability, spans
-from ..common.distributions import chi2_quantile
 from ..common.monte_carlo import check_draws
 from ..likelihoods import BergerBoosSet, Model, Observation
+from ..problem import Path, Profile, Slice
 from ..sampling import SAMPLERS, draw_points
-from .base import Method, Outcome, check_eta, default_eta, ends_at
+from .base import (
+    ETA_SHARE,
+    Method,
+    Outcome,
+    Question,
+    Significance,
+    check_eta,
+    check_linear,
+    default_eta,
+    ends_of,
+    wilks_ends,
+)
+from .strict_bounds import OSB
 
 # The uniform recipe simulates at each point up to this many unknowns, and regresses beyond.
 _SMALL = 5
 _SIMULATED_POINTS = 1_000
 _REGRESSION_POINTS = 21_000
 _MAX_UNIFORM_LEVEL = 0.9999
+_LEAST_PVALUE = 1e-8
 
 
 @dataclass(frozen=True)
@@ -109,8 +126,13 @@ class AdaOSB(Method):
     def simulates(self, model: Model) -> bool:
         return not model.is_classical
 
-    def check(self, model: Model, level: float) -> None:
-        super().check(model, level)
+    def check(self, model: Model, question: Question) -> None:
+        super().check(model, question)
+        if self.calibration == "uniform":
+            check_linear(self.name, question)
+        self.check_level(model, question.level)
+
+    def check_level(self, model: Model, level: float) -> None:
         check_eta(self.eta_at(level), level)
         if not model.is_classical:
             tail, is_uniform = 1 - level - self.eta_at(level), self.calibration == "uniform"
@@ -118,49 +140,106 @@ class AdaOSB(Method):
             if self.draws is not None and (is_uniform or tail >= RARE):
                 check_draws(self.draws, level + self.eta_at(level))
 
-    def solve(self, observation: Observation, H: Floats, level: float, streams: Streams) -> Outcome:
-        eta = self.eta_at(level)
+    def check_test(self, model: Model) -> None:
+        if self.calibration == "uniform" or not self.sliced:
+            super().check_test(model)
+
+    def solve(self, observation: Observation, question: Question, streams: Streams) -> Outcome:
+        return self.solve_next(observation, question, streams, Outcome([]))
+
+    def solve_next(
+        self, observation: Observation, question: Question, streams: Streams, lower: Outcome
+    ) -> Outcome:
+        eta = self.eta_at(question.level)
         region = observation.berger_boos(eta)
         if observation.model.is_classical:
-            critical = chi2_quantile(1, 1 - level)
-            return Outcome(ends_at(observation, H, critical), region.poor_fit, 0.0)
+            return Outcome(wilks_ends(observation, question), region.poor_fit, 0.0)
         if self.calibration == "search":
-            ends = self._search(region, H, 1 - level - eta, streams)
+            ends = self._search(region, question, streams, lower.ends)
         else:
-            ends = self._uniform(region, H, level, streams)
+            ends = self._uniform(region, question.quantities.rows, question.level, streams)
         return Outcome(ends, region.poor_fit, eta)
+
+    def test(
+        self, observation: Observation, here: Slice, side: int, streams: Streams
+    ) -> Significance:
+        model = observation.model
+        if model.is_classical or here.increase <= model.tie:
+            return OSB().test(observation, here, side, streams)
+        # The p-value is `1 - level`, which is the tail and eta together.
+        factor, eta = (1 / (1 - ETA_SHARE), 0.0) if self.eta is None else (1.0, self.eta)
+        least = _LEAST_PVALUE / factor
+        bound = Significance(_LEAST_PVALUE + eta, math.nan, is_bound=True)
+        if here.increase > model.largest_quantile(least):
+            return bound
+
+        def setting_at(tail: float, inherited: Sequence[Candidate]) -> Setting:
+            # This B holds that of any p-value which the search serves for.
+            region = observation.berger_boos(eta or ETA_SHARE * factor * REACH * tail)
+            setting = self._setting(region, tail, side, streams)
+            observation.pool.extend(planned_draws(setting.effort, tail, STARTS, True) // 3)
+            return setting._replace(inherited=inherited)
+
+        (chance, error), truth, _, draws, _ = largest_chance(here, setting_at, least, self.draws)
+        if chance < least:
+            return bound._replace(truth=truth, draws=draws)
+        return Significance(min(factor * chance + eta, 1.0), factor * error, truth, draws)
+
+    def accepts(
+        self, observation: Observation, here: Slice, level: float, streams: Streams
+    ) -> bool:
+        model, eta = observation.model, self.eta_at(level)
+        if model.is_classical or here.increase <= model.tie:
+            return OSB().accepts(observation, here, level, streams)
+        if here.increase > model.largest_quantile(tail := 1 - level - eta):
+            return False
+        setting = self._setting(observation.berger_boos(eta), tail, 0, streams)
+        return setting.run(partial(is_accepted, here))
+
+    def reach(self, path: Path, level: float, streams: Streams) -> float:
+        if path.observation.model.is_classical:
+            return OSB().reach(path, level, streams)
+        eta = self.eta_at(level)
+        setting = self._setting(path.observation.berger_boos(eta), 1 - level - eta, 0, streams)
+        return setting.run(lambda race: Search(path, race).end(1)).value
 
     def eta_at(self, level: float) -> float:
         return default_eta(level) if self.eta is None else self.eta
 
-    def _search(
-        self, region: BergerBoosSet, H: Floats, tail: float, streams: Streams
-    ) -> list[list[End]]:
-        observation = region.observation
-        model, pool = observation.model, observation.pool
-        starts, effort = self.samples or STARTS, Effort.default(model, tail, self.draws)
+    def _setting(self, region: BergerBoosSet, tail: float, side: int, streams: Streams) -> Setting:
+        starts = self.samples or STARTS
         if self.sampler == "auto":
             directions = region.random_directions(starts, streams["starts"])
         else:
             points = draw_points(region, starts, self.sampler, streams["starts"])
             directions = region.directions_to(points)
+        effort = Effort.default(region.observation.model, tail, self.draws)
+        return Setting(region, tail, side, effort, directions, streams)
 
-        def search(task: tuple[Floats, str]) -> End:
-            h, part = task
+    def _search(
+        self, region: BergerBoosSet, question: Question, streams: Streams, lower: list[list[End]]
+    ) -> list[list[End]]:
+        (quantities, level, side), pool = question, region.observation.pool
+        tail, profiles = 1 - level - self.eta_at(level), quantities.profiles(region.observation)
+        shared = self._setting(region, tail, side, streams)
 
-            def job(one: Search) -> End:
-                return one.end(SIDES[part]) if part in SIDES else one.maximum()
-
+        def search(task: tuple[int, str]) -> End:
+            i, part = task
             # Every functional has the same streams, so a batch agrees with separate calls.
-            return run_search(job, region, h, tail, effort, directions, streams[part])
+            setting = shared._replace(side=profiles[i].valid_side(side), streams=streams[part])
+            if part not in SIDES:
+                return setting.run(partial(largest_quantile, profiles[i]))
+            if (sign := SIDES[part]) == -side:
+                return End(sign * math.inf, NOT_NEEDED)
+            setting = setting._replace(inherited=lower[i][sign > 0].leaders if lower else ())
+            return setting.run(lambda race: Search(profiles[i], race).end(sign))
 
         parts = [*SIDES] if self.sliced else [*SIDES, "all of B"]
-        pool.begin("searching", len(H) * planned_draws(effort, tail, starts, self.sliced))
-        found = pool.branch(search, product(H, parts))
+        planned = planned_draws(shared.effort, tail, len(shared.directions), self.sliced)
+        pool.begin("searching", len(profiles) * planned // (2 if side and self.sliced else 1))
+        found = pool.branch(search, product(range(len(profiles)), parts))
         groups = [found[span] for span in spans(len(found), len(parts))]
-        if self.sliced:
-            return groups
-        return [_global_ends(observation, h, group) for h, group in zip(H, groups, strict=True)]
+        return groups if self.sliced else list(map(_global_ends, profiles, groups))
 
     def uniform_quantiles(
         self, region: BergerBoosSet, H: Floats, level: float, streams: Streams, regress: bool
@@ -195,9 +274,9 @@ class AdaOSB(Method):
         return [[replace(low, draws=spent), high] for low, high in pairs]
 
 
-def _global_ends(observation: Observation, h: Floats, found: list[End]) -> list[End]:
+def _global_ends(profile: Profile, found: list[End]) -> list[End]:
     """The ends for the largest critical value found, so that they hold the sliced interval."""
     best = found[np.nanargmax([end.critical.value for end in found])]
-    low, high = observation.endpoints(h[None], best.critical.value)[:, 0].tolist()
+    low, high = (end.value for end in ends_of(profile, best.critical.value))
     draws = sum(end.draws for end in found)
     return [replace(best, value=low, draws=draws), replace(best, value=high, draws=0)]

@@ -3,15 +3,39 @@
 import inspect
 import math
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
-from ..calibration.quantile import End
-from ..common import Floats, Pool, Streams
+from ..calibration.quantile import NOT_NEEDED, End
+from ..common import Floats, Pool, Streams, as_choice
+from ..common.distributions import chi2_quantile
 from ..common.monte_carlo import Quantile
 from ..common.status import Status
 from ..likelihoods import Model, Observation
+from ..problem import Path, Profile, Quantities, Slice
 
-_ETA_SHARE = 1 / 32
+ETA_SHARE = 1 / 32
+# The end that each alternative leaves to the data, and zero for both.
+ALTERNATIVES = {"two-sided": 0, "less": 1, "greater": -1}
+_BISECTIONS = 24
+
+
+class Question(NamedTuple):
+    """Intervals, or with a `side` upper (1) or lower (-1) limits."""
+
+    quantities: Quantities
+    level: float
+    side: int = 0
+
+
+class Significance(NamedTuple):
+    """A p-value, and the evidence for it."""
+
+    pvalue: float
+    error: float = 0.0
+    truth: Floats | None = None  # where it was found
+    draws: int = 0
+    is_bound: bool = False  # it is smaller than can be resolved
 
 
 class Outcome(NamedTuple):
@@ -22,20 +46,21 @@ class Outcome(NamedTuple):
     eta: float | None = None
     message: str | None = None  # why an end is infinite, where the user can change that
 
-    def intervals(self, units: Floats) -> tuple[list[float], list[float], list[Status]]:
+    def intervals(self, question: Question) -> tuple[list[float], list[float], list[Status]]:
         """The lower ends, the upper ends and the statuses, in the user's units."""
-        scaled = zip(self.ends, units.tolist(), strict=True)
+        scaled = zip(self.ends, question.quantities.units.tolist(), strict=True)
         # Sorted, because rounding may cross the ends of a single point.
         pairs = [sorted(float(end.value) * unit + 0.0 for end in pair) for pair, unit in scaled]
         low, high = map(list, zip(*pairs, strict=True))
-        return low, high, [self._status(*pair) for pair in pairs]
+        return low, high, [self._status(*pair, question.side) for pair in pairs]
 
-    def _status(self, low: float, high: float) -> Status:
+    def _status(self, low: float, high: float, side: int) -> Status:
         if math.isnan(low):
             return Status.EMPTY
         if self.poor_fit:  # ahead of `unbounded`, which the ends show anyway
             return Status.POOR_FIT
-        return Status.OK if math.isfinite(low) and math.isfinite(high) else Status.UNBOUNDED
+        is_open = (side <= 0 and math.isinf(low)) or (side >= 0 and math.isinf(high))
+        return Status.UNBOUNDED if is_open else Status.OK
 
 
 class Method(ABC):
@@ -43,6 +68,7 @@ class Method(ABC):
 
     is_simultaneous: ClassVar[bool] = False  # whether its intervals all cover at once
     uses_truth: ClassVar[bool] = False  # whether it serves only in a study, as a yardstick
+    is_users: ClassVar[bool] = False  # whether it is a user's function, which can do anything
     # Options that a checkpoint records even at their default, as stored ones have them. Any other
     # counts only where it is changed, so that a new option leaves stored checkpoints valid.
     always_recorded: ClassVar[tuple[str, ...]] = ()
@@ -60,9 +86,16 @@ class Method(ABC):
             if name in self.always_recorded or not _is_same(getattr(self, name), option.default)
         }
 
-    def check(self, model: Model, level: float) -> None:
-        """Refuse, before any work is done, a problem or a level that the method cannot serve."""
+    def check(self, model: Model, question: Question) -> None:
+        """Refuse, before any work is done, a problem or a question that the method cannot serve."""
         model.likelihood(f"method {self.name!r}")
+
+    def check_test(self, model: Model) -> None:
+        """The same for `test`, `accepts` and `reach`."""
+        raise ValueError(
+            f'method {self.name!r} gives intervals and limits, but no test: use "adaosb", or '
+            '"ssb" for a proof'
+        )
 
     def simulates(self, model: Model) -> bool:
         """Whether an interval takes random draws, and so far longer than a fit."""
@@ -73,14 +106,77 @@ class Method(ABC):
         return 1 + 0.2 * functionals
 
     def at_truth(
-        self, model: Model, z: Floats, H: Floats, level: float, streams: Streams, pool: Pool
+        self, model: Model, z: Floats, question: Question, streams: Streams, pool: Pool
     ) -> "Method":
         """The method as a study of the truth z runs it."""
         return self
 
     @abstractmethod
-    def solve(self, observation: Any, H: Floats, level: float, streams: Streams) -> Outcome:
-        """The intervals for the rows of H, for the data of a model that `check` has accepted."""
+    def solve(self, observation: Any, question: Question, streams: Streams) -> Outcome:
+        """The intervals, for the data of a model that `check` has accepted.
+
+        Of a limit only its own end counts. That of an interval at the same level is always valid.
+        """
+
+    def solve_next(
+        self, observation: Any, question: Question, streams: Streams, lower: Outcome
+    ) -> Outcome:
+        """The same, given the outcome at a lower level."""
+        return self.solve(observation, question, streams)
+
+    def answer(
+        self, observation: Any, question: Question, streams: Streams, lower: Outcome | None = None
+    ) -> Outcome:
+        """The intervals, or limits. They hold those at a `lower` level."""
+        if lower is None:
+            outcome = self.solve(observation, question, streams)
+        else:
+            outcome = self.solve_next(observation, question, streams, lower)
+            outcome = outcome._replace(ends=list(map(_hull, outcome.ends, lower.ends)))
+        if not question.side:
+            return outcome
+        ends, other = [list(pair) for pair in outcome.ends], int(question.side < 0)
+        for pair, profile in zip(ends, question.quantities.profiles(observation), strict=True):
+            if not math.isnan(pair[1 - other].value):
+                pair[other] = End(profile.limits()[other], NOT_NEEDED, draws=pair[other].draws)
+        return outcome._replace(ends=ends)
+
+    def test(
+        self, observation: Observation, here: Slice, side: int, streams: Streams
+    ) -> Significance:
+        """The least `1 - level` at which the method rejects a slice whose llr is finite."""
+        raise NotImplementedError
+
+    def accepts(
+        self, observation: Observation, here: Slice, level: float, streams: Streams
+    ) -> bool:
+        """Whether its two-sided test accepts such a slice."""
+        return self.test(observation, here, 0, streams).pvalue > 1 - level
+
+    def reach(self, path: Path, level: float, streams: Streams) -> float:
+        """The last value that it accepts along a path, from zero on. NaN if not even that."""
+
+        def accepts(value: float) -> bool:
+            here = path.at(value)
+            return here.llr < math.inf and self.accepts(path.observation, here, level, streams)
+
+        if not accepts(inside := 0.0):
+            return math.nan
+        outside = next((2.0**i for i in range(_BISECTIONS) if not accepts(2.0**i)), math.inf)
+        for _ in range(_BISECTIONS):
+            middle = (inside + outside) / 2
+            inside, outside = (middle, outside) if accepts(middle) else (inside, middle)
+        return outside
+
+
+def _hull(ends: list[End], inner: list[End]) -> list[End]:
+    """The outer of two ends on each side, with the draws of the first."""
+    return [
+        replace(other, draws=end.draws)
+        if math.isnan(end.value) or sign * other.value > sign * end.value
+        else end
+        for sign, end, other in zip((-1, 1), ends, inner, strict=True)
+    ]
 
 
 def _is_same(value: Any, default: Any) -> bool:
@@ -89,7 +185,7 @@ def _is_same(value: Any, default: Any) -> bool:
 
 def default_eta(level: float) -> float:
     """The chance that adaOSB's set B misses the truth, unless the user sets another."""
-    return (1 - level) * _ETA_SHARE
+    return (1 - level) * ETA_SHARE
 
 
 def fits_poorly(observation: Observation, level: float) -> bool:
@@ -102,9 +198,36 @@ def check_eta(eta: float, level: float) -> None:
         raise ValueError(f"eta = {eta:g} must be below 1 - level = {1 - level:g}")
 
 
-def ends_at(observation: Observation, H: Floats, critical: float) -> list[list[End]]:
-    """The ends where the llr reaches a critical value that is known exactly."""
-    return exact_ends(observation.endpoints(H, critical), critical)
+def side_of(alternative: str, *levels: float) -> int:
+    side = ALTERNATIVES[as_choice("alternative", alternative, ALTERNATIVES)]
+    if side and min(levels, default=1.0) <= 0.5:
+        raise ValueError(f"a limit needs a level above 0.5, not {min(levels):g}")
+    return side
+
+
+def check_linear(name: str, question: Question) -> None:
+    if not question.quantities.is_linear:
+        raise ValueError(
+            f'method {name!r} cannot serve a Ratio: use "adaosb", or "ssb" for a proof'
+        )
+
+
+def wilks_ends(observation: Observation, question: Question) -> list[list[End]]:
+    """The ends at the quantiles that the llr has without inequalities."""
+    quantities, level, side = question
+    if not side:
+        critical = chi2_quantile(1, 1 - level)
+        return exact_ends(quantities.endpoints(observation, critical), critical)
+    return [
+        ends_of(one, chi2_quantile(1, (1 - level) * (2 if one.valid_side(side) else 1)))
+        for one in quantities.profiles(observation)
+    ]
+
+
+def ends_of(profile: Profile, critical: float) -> list[End]:
+    """Both ends at a critical value that is known exactly."""
+    llr = critical + profile.observation.model.tie
+    return [End(profile.end(sign, llr).value, Quantile(critical, 0.0)) for sign in (-1, 1)]
 
 
 def exact_ends(values: Floats, critical: float) -> list[list[End]]:

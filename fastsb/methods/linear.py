@@ -13,11 +13,12 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
 from ..calibration.quantile import NOT_NEEDED, End
-from ..common import Floats, Pool, Streams, as_floats, as_probability, read_only
+from ..common import Floats, Streams, as_floats, as_probability, read_only
 from ..likelihoods import Model
 from ..likelihoods.chi_square import ChiSquareObservation
-from ..solvers import Fit, Solver
-from .base import Method, Outcome, check_eta, fits_poorly
+from ..problem.profiles import limits_of
+from ..solvers import Fit
+from .base import Method, Outcome, Question, check_eta, check_linear, fits_poorly
 from .duals import upper_bound
 
 _ETA_SHARE = 1 / 320
@@ -38,16 +39,8 @@ class _Weights(NamedTuple):
         return self.weights @ y + self.constants
 
 
-def _limits(model: Model, h: Floats, pool: Pool) -> Floats:
-    """The least and the greatest h'x on X."""
-    # HiGHS's absolute tolerance would overlook a small entry of h that has no limit.
-    solver = Solver.of(model.K[:0], model.feasible.region, model.feasible.start, pool)
-    anywhere = solver.fit(np.empty(0))
-    return np.array([anywhere.move(h, side * np.inf).value for side in (-1, 1)])
-
-
 def _weights(model: Model, pilot: Fit, h: Floats, radius: float) -> _Weights:
-    weights, limits = np.zeros((2, len(pilot.y))), _limits(model, h, pilot.solver.pool)
+    weights, limits = np.zeros((2, len(pilot.y))), limits_of(model, h, pilot.solver.pool)
     constants = limits.copy()  # which stand where the data add nothing
     for side, sign in enumerate((-1.0, 1.0)):
         bound = upper_bound(pilot, sign * h, max(radius, _LEAST_RADIUS))
@@ -63,42 +56,47 @@ class _Linear(Method):
     def __init__(self, pilot: ArrayLike) -> None:
         vars(self)["pilot"] = read_only(as_floats("pilot", pilot, 1))
 
-    def check(self, model: Model, level: float) -> None:
-        super().check(model, level)
+    def check(self, model: Model, question: Question) -> None:
+        super().check(model, question)
         if not model.is_normal:
             raise ValueError(
                 f"method {self.name!r} is linear in the data, and its proof needs Gaussian noise: "
                 'for counts use "adaosb", or "ssb" for a proof'
             )
+        check_linear(self.name, question)
         model.truth("pilot", self.pilot)
 
     def cold_fits(self, functionals: int) -> float:
         return 1 + 3 * functionals
 
     def solve(
-        self, observation: ChiSquareObservation, H: Floats, level: float, streams: Streams
+        self, observation: ChiSquareObservation, question: Question, streams: Streams
     ) -> Outcome:
-        ends = []
-        for h in H:
-            found = self._cached_weights(observation, h, level)
-            allowance = self._allowance(found, observation.y, level) * found.errors
-            low, high = (found.bounds(observation.y) + allowance * [-1, 1]).tolist()
-            low, high = max(low, found.limits[0]), min(high, found.limits[1])
+        (quantities, level, side), ends = question, []
+        for h in quantities.rows:
+            found = self._cached_weights(observation, h, level, bool(side))
+            allowance = ndtri(level) if side else self._allowance(found, observation.y, level)
+            bounds = found.bounds(observation.y) + allowance * found.errors * [-1, 1]
+            low = found.limits[0] if side > 0 else max(bounds[0], found.limits[0])
+            high = found.limits[1] if side < 0 else min(bounds[1], found.limits[1])
             if low - high > 1e-12 * (abs(low) + abs(high)) + 1e-12:
                 low = high = np.nan
             ends.append([End(low, NOT_NEEDED), End(high, NOT_NEEDED)])
-        return Outcome(ends, fits_poorly(observation, level), self._eta(level))
+        return Outcome(ends, fits_poorly(observation, level), None if side else self._eta(level))
 
     def _cached_weights(
-        self, observation: ChiSquareObservation, h: Floats, level: float
+        self, observation: ChiSquareObservation, h: Floats, level: float, is_limit: bool
     ) -> _Weights:
         model, known = observation.model, observation.model.derived
-        key = self.name, self._eta(level), self.pilot.tobytes(), level, h.tobytes()
+        key = self.name, self._eta(level), self.pilot.tobytes(), level, is_limit, h.tobytes()
         if (found := known.get(key)) is None:
             pilot = model.noiseless(model.truth("pilot", self.pilot), observation.pool).fit
             if len(known) >= _CACHED_FUNCTIONALS:
                 known.clear()
-            found = known[key] = self._fit_weights(model, pilot, h, level)
+            if is_limit:  # the one end may use all of 1 - level
+                found = known[key] = _weights(model, pilot, h, ndtri(level))
+            else:
+                found = known[key] = self._fit_weights(model, pilot, h, level)
         return found
 
     def _eta(self, level: float) -> float | None:
@@ -182,9 +180,9 @@ class Affine(_Linear):
         super().__init__(pilot)
         vars(self)["eta"] = None if eta is None else as_probability("eta", eta)
 
-    def check(self, model: Model, level: float) -> None:
-        super().check(model, level)
-        check_eta(self._eta(level), level)
+    def check(self, model: Model, question: Question) -> None:
+        super().check(model, question)
+        check_eta(self._eta(question.level), question.level)
 
     def _eta(self, level: float) -> float:
         return (1 - level) * _ETA_SHARE if self.eta is None else self.eta

@@ -9,7 +9,7 @@ from ..common import Floats, Streams
 from ..likelihoods import Model
 from ..likelihoods.additive import AdditiveData
 from ..solvers import Solver
-from .base import Method, Outcome, exact_ends
+from .base import Method, Outcome, Question, check_linear, exact_ends
 
 # An ellipsoid is taken to be at least this wide beside y, so that the solver can resolve it.
 _RESOLUTION = 1e-9
@@ -54,19 +54,19 @@ class SPS(Scheme, Method):
 
     name = "sps"
 
-    def check(self, model: Model, level: float) -> None:
+    def check(self, model: Model, question: Question) -> None:
+        check_linear(self.name, question)
         if not model.is_symmetric:
             raise ValueError('method "sps" needs symmetric noise, and counts are not: use "adaosb"')
         if not self.ridge:
             check_rank("K", len(model.K), (model.rows, model.unknowns))
-        self.sums_at(level)
+        self.sums_at(question.level)
 
     def simulates(self, model: Model) -> bool:
         return True
 
-    def solve(
-        self, observation: AdditiveData, H: Floats, level: float, streams: Streams
-    ) -> Outcome:
+    def solve(self, observation: AdditiveData, question: Question, streams: Streams) -> Outcome:
+        H, level = question.quantities.rows, question.level
         model, p = observation.model, observation.model.unknowns
         design = model.expand(model.K.T).T
         to_x = model.feasible.coordinates.rows(np.eye(p))

@@ -9,6 +9,7 @@ from ..hep.figure import unfolded
 from .chains import largest_quantile, traces
 from .folding import corner, folded_band, predictive
 from .gof import comparison_density, dependence_graph, residuals
+from .hypotheses import confidence_curve, region
 from .intervals import berger_boos, llr_curve, spectrum
 from .sps import band, sps_region
 from .studies import coverage, lengths
@@ -17,6 +18,7 @@ __all__ = [
     "band",
     "berger_boos",
     "comparison_density",
+    "confidence_curve",
     "corner",
     "coverage",
     "dependence_graph",
@@ -25,6 +27,7 @@ __all__ = [
     "lengths",
     "llr_curve",
     "predictive",
+    "region",
     "residuals",
     "spectrum",
     "sps_region",

@@ -1,6 +1,7 @@
 """Figures of the intervals for one data set."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,25 +10,27 @@ from numpy.typing import ArrayLike
 from ..common import Floats, Pool, Seed, Streams, as_count, as_probability, as_vectors, run
 from ..common.figures import axes_or_new, draw_boxes, labelled
 from ..inference import IntervalResult, llr
+from ..inference.results import KINDS
 from ..likelihoods import BergerBoosSet
 from ..methods import AdaOSB
-from ..problem import Problem, likelihood_of, model_of
+from ..problem import Asked, Problem, likelihood_of, quantities_of
 
 Results = IntervalResult | Sequence[IntervalResult]
 
 
 def _listed(results: Results) -> Sequence[IntervalResult]:
-    return [results] if isinstance(results, IntervalResult) else results
+    listed = [results] if isinstance(results, IntervalResult) else results
+    return [one for result in listed for one in result.by_level()]
 
 
 def _label(result: IntervalResult) -> str:
-    return f"{result.method}, level {result.level:g}"
+    return f"{result.method}{KINDS[result.alternative]}, level {result.level:g}"
 
 
 def llr_curve(
     problem: Problem,
     y: ArrayLike,
-    h: ArrayLike,
+    h: Asked,
     results: Results,
     *,
     truth: float | None = None,
@@ -44,7 +47,7 @@ def llr_curve(
         The response, the noise and the constraints.
     y : array_like, shape (n,)
         The data.
-    h : array_like, shape (p,)
+    h : array_like, shape (p,), or Ratio
         The weights of the functional h'x.
     results : IntervalResult or sequence of IntervalResult
         What `interval` gave for these data and this functional. Each is a bar below the curve.
@@ -75,14 +78,17 @@ def llr_curve(
     >>> ax.get_legend_handles_labels()[1]
     ['llr', 'osb, level 0.95', 'ssb, level 0.95', 'truth']
     """
-    results, row = _listed(results), problem._functional(h)
+    results, quantities = _listed(results), quantities_of(problem, h, batch=False)
     if any(np.ndim(result.low) for result in results):
         raise ValueError("llr_curve takes results for the one functional h")
     ends = np.array([[result.low, result.high] for result in results])
-    shown = np.append(ends[np.isfinite(ends)], row @ results[0].fit)
+    shown = ends[np.isfinite(ends)]
+    with suppress(ValueError):  # a ratio may have no value there
+        shown = np.append(shown, quantities.values_at(results[0].fit))
     if truth is not None:
         shown = np.append(shown, truth)
-    margin = 0.15 * (np.ptp(shown) or 4 * model_of(problem).functionals(row[None]).units[0])
+    shown = shown if shown.size else np.zeros(1)
+    margin = 0.15 * (np.ptp(shown) or 4 * quantities.units[0])
     left, right = shown.min() - margin, shown.max() + margin
     mu = np.union1d(np.linspace(left, right, 300), shown)
     values = np.asarray(llr(problem, y, h, mu))
@@ -223,7 +229,7 @@ def berger_boos(
     level, size, streams = as_probability("level", level), as_count("size", size), Streams.of(rng)
     draws = max(4000, round(100 / (1 - level)))
     recipe = AdaOSB(calibration="uniform", sampler="hit-and-run", samples=size, draws=draws)
-    recipe.check(model, level)
+    recipe.check_level(model, level)
     eta = recipe.eta_at(level)
 
     def job(pool: Pool) -> tuple[Floats, ...]:

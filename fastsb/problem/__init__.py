@@ -1,4 +1,7 @@
-"""The inverse problem, with its nuisance parameters."""
+"""The inverse problem, with its nuisance parameters and the quantities that are asked for."""
 
 from .inverse_problem import Problem, likelihood_of, model_of
 from .nuisances import Nuisance, Parameters
+from .profiles import Path, Profile, Slice
+from .quantities import Asked, Quantities, quantities_of
+from .ratio import Ratio

@@ -12,14 +12,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..common import Floats, Pool, as_floats, as_vectors, read_only, run
+from ..common.storage import Storable
 from ..common.validation import check_unknowns
 from ..likelihoods import Likelihood, Model, Noise, Statement
 from .extension import Extension, as_nuisances, extend
 from .nuisances import Nuisance
+from .ratio import Ratio
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
-class Problem:
+class Problem(Storable):
     """The model `y = K x + background + noise`, with what is known about x.
 
     A problem is immutable, picklable, and safe to share between threads. Building it factorises
@@ -165,6 +167,8 @@ class Problem:
 
     def _functional(self, h: ArrayLike, *, batch: bool = False) -> Floats:
         """A user's h, followed by zeros for the nuisance parameters."""
+        if isinstance(h, Ratio):
+            raise ValueError("the uniform recipe cannot serve a Ratio: use the default method")
         h = as_vectors("h", h, self.K.shape[1], "columns in K", batch=batch)
         return _followed_by(h, np.zeros(len(self.unknown_nuisances)))
 

@@ -13,12 +13,13 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..common import Floats
+from ..common import Floats, Pool
 from ..common.distributions import draw_from, quantile_function
 from ..common.errors import CheckpointWarning, warn
 from ..common.files.writing import write_files
@@ -29,6 +30,7 @@ from .trials import Plan, Record, Trial
 FORMAT, VERSION = "fastsb checkpoint", 1
 _SYNC_SECONDS = 1.0
 _MAX_HEADER_BYTES = 1 << 20
+_ADVICE = "It was left as it is: name another file, or delete this one to start afresh"
 
 
 def _canonical(value: Any) -> Any:
@@ -61,14 +63,16 @@ def _header(plan: Plan) -> dict[str, Any]:
     noise, constraints = problem.noise.describe(), describe(problem.constraints)
     if plan.noise is not None:
         noise = noise, _fingerprint(plan.noise, len(problem.K))
+    quantities, level, side = plan.question
     return {
         "format": FORMAT,
         "version": VERSION,
         "seed": plan.streams.seed,
-        "level": plan.level,
+        "level": level,
         "problem": _digest(problem.K, noise, constraints, problem.background),
         "truth": _digest(plan.x),
-        "functional": _digest(plan.H),
+        "functional": _digest(quantities.describe()),
+        **({"side": side} if side else {}),
         "methods": {
             name: _digest(m.name, m.settings()) for name, m in sorted(plan.methods.items())
         },
@@ -158,6 +162,19 @@ class Checkpoint:
             )
         return trials
 
+    def check_functions(self, plan: Plan, trials: dict[int, Trial], pool: Pool) -> None:
+        """No digest can tell if a user's function has changed, so run one of its trials again."""
+        for name, method in plan.methods.items():
+            if method.is_users and trials:
+                number = min(trials, key=lambda one: (bool(trials[one][name].error), one))
+                again = replace(plan, methods={name: method}).run([number], pool)[number][name]
+                if not np.allclose(again[:2], trials[number][name][:2], 1e-6, 0, equal_nan=True):
+                    raise ValueError(
+                        f"checkpoint {self.path} holds other intervals for {name!r} than it now "
+                        f"gives in trial {number}: the function has changed, or it takes random "
+                        f"numbers from elsewhere than its rng. {_ADVICE}"
+                    )
+
     def append(self, trials: dict[int, Trial]) -> None:
         lines = b"".join(_encode_trial(*item, self._salt) for item in trials.items())
         with self._lock, self._writing(), self.path.open("ab") as file:
@@ -177,20 +194,21 @@ class Checkpoint:
         begun = line[9:].startswith(start) or _encode(self._header).startswith(line)
         if found is None and cut and begun:
             return bool(line)
-        advice = "It was left as it is: name another file, or delete this one to start afresh"
         if not isinstance(found, dict) or found.get("format") != FORMAT:
             raise ValueError(
-                f"{self.path} is not a fastsb checkpoint, or its first line is damaged. {advice}"
+                f"{self.path} is not a fastsb checkpoint, or its first line is damaged. {_ADVICE}"
             )
         if found["version"] != VERSION:
             raise ValueError(
                 f"checkpoint {self.path} has format version {found['version']}: "
                 "upgrade fastsb to read it"
             )
-        if different := [key for key, value in self._header.items() if found.get(key) != value]:
+        if different := [
+            key for key in self._header | found if found.get(key) != self._header.get(key)
+        ]:
             raise ValueError(
                 f"checkpoint {self.path} belongs to a study that differs in its "
-                f"{' and '.join(different)}. {advice}"
+                f"{' and '.join(different)}. {_ADVICE}"
             )
         return False
 

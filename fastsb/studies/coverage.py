@@ -1,35 +1,50 @@
 """Coverage studies."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import Pool, Seed, Streams, as_count, as_probability, check_size, run, spans
+from ..common import (
+    Pool,
+    Seed,
+    Streams,
+    as_count,
+    as_floats,
+    as_probability,
+    check_size,
+    run,
+    spans,
+)
 from ..common.distributions import draw_from
-from ..methods import METHODS, Method, as_method
-from ..problem import Problem, model_of
+from ..methods import METHODS, Method, Question, as_method, side_of
+from ..problem import Asked, Problem, Ratio, model_of, quantities_of
 from .checkpoint import Checkpoint, stored_seed
 from .cluster import run_on_cluster
 from .ledger import Ledger
+from .own_method import OwnMethod
 from .results import Study
 from .trials import ORACLE, Plan, Trial
 from .yardsticks import Oracle, length_bounds
 
-Methods: TypeAlias = Sequence[str | Method] | Mapping[str, str | Method]
+AnyMethod: TypeAlias = str | Method | Callable[..., Any]
+Methods: TypeAlias = AnyMethod | Sequence[AnyMethod] | Mapping[str, AnyMethod]
 
 
-def named_methods(methods: Methods) -> dict[str, Method]:
-    resolve = partial(as_method, known=METHODS | {"oracle": Oracle()})
+def named_methods(methods: Any, problem: Problem, h: Asked) -> dict[str, Method]:
+    def resolve(method: AnyMethod) -> Method:
+        if isinstance(method, str | Method) or not callable(method) or isinstance(method, type):
+            return as_method(method, METHODS | {"oracle": Oracle()})  # type: ignore[arg-type]
+        return OwnMethod(method, problem, h if isinstance(h, Ratio) else as_floats("h", h, 1, 2))
+
     if isinstance(methods, Mapping):
         named = {str(name): resolve(method) for name, method in methods.items()}
     else:
-        listed = [methods] if isinstance(methods, str | Method) else methods
+        listed = [methods] if isinstance(methods, str | Method) or callable(methods) else methods
         named = {method.name: method for method in map(resolve, listed)}
         if len(named) < len(listed):
             raise ValueError("two of the methods share a name: pass a dict from name to method")
@@ -57,11 +72,12 @@ def _check_noise(problem: Problem, noise: Any, methods: dict[str, Method]) -> No
 def coverage(
     problem: Problem,
     x: ArrayLike,
-    h: ArrayLike,
+    h: Asked,
     *,
     methods: Methods,
     trials: int,
     level: float = 0.95,
+    alternative: str = "two-sided",
     rng: Seed = None,
     workers: int | None = None,
     progress: bool | None = None,
@@ -80,15 +96,19 @@ def coverage(
         The response, the noise and the constraints.
     x : array_like, shape (p,)
         The truth. It must meet the constraints.
-    h : array_like, shape (p,) or (k, p)
+    h : array_like, shape (p,) or (k, p), or Ratio
         The functional, or k of them: the quantity of interest is h'x.
     methods : list or dict
         Names and method objects, as for `interval`, or a dict from your own names to those.
-        "oracle" is the test whose critical value is the truth's own quantile.
+        "oracle" is the test whose critical value is the truth's own quantile. A method of your own
+        is a function `f(problem, y, h, *, level, rng)` that returns `(low, high)`, in your units.
+        An exception in it is a failed trial. Several threads call it, unless `workers=1`.
     trials : int
         The number of simulated data sets.
     level : float
         The confidence level, between 0 and 1.
+    alternative : {"two-sided", "less", "greater"}
+        Whether to study intervals, upper limits or lower limits.
     rng : int, Generator or SeedSequence
         The source of the random numbers. With None, a seed is drawn.
     workers : int
@@ -134,33 +154,36 @@ def coverage(
     True
     """
     model = model_of(problem)
-    x, h = model.truth("x", x), problem._functional(h, batch=True)
-    x = model.feasible.snap(x)
-    z, H = model.feasible.locate(x), np.atleast_2d(h)
-    level = as_probability("level", level)
-    trials = as_count("trials", trials)
-    named = named_methods(methods)
-    check_size("the table of results", (len(named), trials, len(H)))
+    x, quantities = model.feasible.snap(model.truth("x", x)), quantities_of(problem, h)
+    z, level = model.feasible.locate(x), as_probability("level", level)
+    quantities.rows_at(z)  # refuses a ratio that has no true value
+    question, trials = (
+        Question(quantities, level, side_of(alternative, level)),
+        as_count("trials", trials),
+    )
+    named = named_methods(methods, problem, h)
+    check_size("the table of results", (len(named), trials, len(quantities)))
     for method in named.values():
-        method.check(model, level)
+        method.check(model, question)
     _check_noise(problem, noise, named)
     if client is not None and not hasattr(client, "scheduler_info"):
         raise ValueError(f"client must be a Dask Client, not {client!r}")
     if checkpoint is not None and rng is None:
         rng = stored_seed(Path(checkpoint))
-    plan = Plan(problem.extended, x, H, named, level, Streams.of(rng), noise)
+    plan = Plan(problem.extended, x, question, named, Streams.of(rng), noise)
 
-    ledger = Ledger(list(named), trials, len(H))
+    ledger = Ledger(list(named), trials, len(quantities))
     journal = None if checkpoint is None else Checkpoint(Path(checkpoint), plan)
-    if journal:
-        ledger.enter(journal.resume())
+    ledger.enter(stored := journal.resume() if journal else {})
     missing = ledger.missing()
 
     def job(pool: Pool) -> Study:
-        functionals, bounds = model.functionals(H), np.full(len(H), np.nan)
+        if journal:
+            journal.check_functions(plan, stored, pool)
+        bounds = np.full(len(quantities), np.nan)
         if noise is None:
-            bounds = length_bounds(model, x, functionals, level, pool)
-        given = model, z, functionals.rows, level, plan.streams[ORACLE], pool
+            bounds = length_bounds(model, x, question, pool)
+        given = model, z, question, plan.streams[ORACLE], pool
         ready = plan
         if missing:
             ready = replace(plan, methods={name: m.at_truth(*given) for name, m in named.items()})
@@ -178,6 +201,6 @@ def coverage(
             pool.branch(lambda numbers: record(ready.run(numbers, pool)), blocks)
         elif blocks:
             run_on_cluster(client, ready, blocks, record, pool)
-        return ledger.study(x, h, level, plan.streams.seed, bounds, functionals.units)
+        return ledger.study(x, question, plan.streams.seed, bounds)
 
     return run(job, workers, progress)

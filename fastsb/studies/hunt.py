@@ -1,11 +1,11 @@
 """The hunt for the truths at which a method is most likely to undercover."""
 
+import math
 import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,16 +13,18 @@ from numpy.typing import ArrayLike
 
 from ..calibration.candidates import Effort
 from ..calibration.quantile import within_reach
-from ..calibration.search import SIDES, planned_draws, run_search
+from ..calibration.race import Setting
+from ..calibration.search import SIDES, largest_quantile, planned_draws
 from ..common import Floats, Pool, Seed, SolverError, Streams, read_only, run
 from ..common.arrays import range_basis
 from ..common.validation import as_count, as_floats, as_probability
-from ..likelihoods import Observation
-from ..problem import Problem, likelihood_of, model_of
+from ..methods import Question, side_of
+from ..problem import Asked, Problem, Profile, Ratio, likelihood_of, model_of, quantities_of
+from ..solvers import RAY
 from ..solvers.linear_programs import farthest_unseen
 from .checkpoint import path_for_truth
 from .coverage import Methods, coverage, named_methods
-from .results import MethodCoverage, Study, StudySet, for_functional
+from .results import MethodCoverage, Study, StudySet, by_functional, for_functional
 from .trials import HUNT
 from .yardsticks import length_bounds, true_quantiles
 
@@ -65,32 +67,30 @@ class Truth:
     is_twin: bool
 
 
-def _twins(observation: Observation, z: Floats, h: Floats) -> dict[str, Floats]:
-    model = observation.model
-    limits, seen = observation.endpoints(h[None], 0.0)[:, 0], range_basis(model.K)[1]
+def _twins(profile: Profile, z: Floats) -> dict[str, Floats]:
+    model, twins = profile.observation.model, {}
+    seen = range_basis(model.K)[1]
+    for name, side in SIDES.items():
+        if (end := profile.end(side, 0.0)).status != RAY and math.isfinite(end.value):
+            try:
+                twins[f"{name} twin"] = farthest_unseen(
+                    side * end.h, model.feasible.region, seen, z
+                )
+            except SolverError:  # far tails in K can defeat HiGHS; this has K x to 1e-3 sigma
+                twins[f"{name} twin"] = end.fit.x
+    return twins
 
-    def twin(side: int) -> Floats:
-        try:
-            return farthest_unseen(side * h, model.feasible.region, seen, z)
-        except SolverError:  # far tails in K can defeat HiGHS; this has K x to 1e-3 sigma
-            return observation.endpoint(h, side, 0.0).fit.x
 
-    bounded = compress(SIDES.items(), np.isfinite(limits))
-    return {f"{name} twin": twin(side) for name, side in bounded}
-
-
-def _peaks(
-    observation: Observation, h: Floats, mu: float, level: float, streams: Streams
-) -> dict[str, Floats]:
-    model, pool = observation.model, observation.pool
-    region, effort = observation.berger_boos(_ETA), Effort.default(model, 1 - level, None)
-    directions = region.random_directions(_STARTS, streams["starts"])
-    pool.begin("hunting", 2 * planned_draws(effort, 1 - level, _STARTS, sliced=False))
+def _peaks(profile: Profile, z: Floats, question: Question, streams: Streams) -> dict[str, Floats]:
+    observation, tail, mu = profile.observation, 1 - question.level, profile.value(z)
+    region, effort = observation.berger_boos(_ETA), Effort.default(observation.model, tail, None)
+    directions, pool = region.random_directions(_STARTS, streams["starts"]), observation.pool
+    pool.begin("hunting", 2 * planned_draws(effort, tail, _STARTS, sliced=False))
 
     def peak(side: str) -> Any:
         span = sorted([mu, SIDES[side] * np.inf])
-        given = region, h, 1 - level, effort, directions, streams[side]
-        return run_search(lambda search: search.maximum(*span), *given).truth
+        setting = Setting(region, tail, question.side, effort, directions, streams[side])
+        return setting.run(lambda race: largest_quantile(profile, race, *span)).truth
 
     return {f"{side} peak": z for side, z in zip(SIDES, pool.branch(peak, SIDES), strict=True)}
 
@@ -98,9 +98,10 @@ def _peaks(
 def hunt(
     problem: Problem,
     x: ArrayLike,
-    h: ArrayLike,
+    h: Asked,
     *,
     level: float = 0.95,
+    alternative: str = "two-sided",
     rng: Seed = None,
     workers: int | None = None,
     progress: bool | None = None,
@@ -113,10 +114,12 @@ def hunt(
         The response, the noise and the constraints.
     x : array_like, shape (p,)
         The truth. It must meet the constraints.
-    h : array_like, shape (p,)
+    h : array_like, shape (p,), or Ratio
         The functional: the quantity of interest is h'x.
     level : float
         The confidence level, between 0 and 1.
+    alternative : {"two-sided", "less", "greater"}
+        Whether to study intervals, upper limits or lower limits.
     rng : int, Generator or SeedSequence
         The source of the random numbers. With None, a seed is drawn.
     workers : int
@@ -149,29 +152,37 @@ def hunt(
     True
     """
     model = likelihood_of(problem)
-    x, h = model.truth("x", x), problem._functional(h)
-    z, (H, _) = model.feasible.locate(x), model.functionals(h[None])
-    level, streams = as_probability("level", level), Streams.of(rng)[HUNT]
+    x, quantities = model.truth("x", x), quantities_of(problem, h, batch=False)
+    z, level, streams = (
+        model.feasible.locate(x),
+        as_probability("level", level),
+        Streams.of(rng)[HUNT],
+    )
+    question, (row,) = (
+        Question(quantities, level, side_of(alternative, level)),
+        quantities.rows_at(z),
+    )
 
     def job(pool: Pool) -> dict[str, Truth]:
-        observation, row = model.noiseless(x, pool), H[0]
-        candidates = {"given": z} | _twins(observation, z, H[0])
+        (profile,) = quantities.profiles(model.noiseless(x, pool))
+        candidates = {"given": z} | _twins(profile, z)
         simulates = within_reach(level, 1 - level)
         if simulates and not model.is_classical:  # else the quantile is the same everywhere
-            candidates |= _peaks(observation, H[0], float(row @ z), level, streams)
+            candidates |= _peaks(profile, z, question, streams)
         truths, seen = {}, np.empty((0, len(model.K) + 1))
         for name, point in candidates.items():
             # A study sees a truth only through K x and h'x.
             signature = np.append(model.K @ (point - z), row @ (point - z))
-            if np.all(np.abs(seen - signature).max(axis=1) > _SAME):
+            is_new = np.all(np.abs(seen - signature).max(axis=1) > _SAME)
+            if is_new and not math.isnan(profile.value(point)):
                 seen = np.vstack([seen, signature])
                 quantile = np.nan
                 if simulates:
                     toys = streams["quantiles"]
-                    (quantile,) = true_quantiles(model, point, H, level, toys, pool, _DRAWS)
+                    (quantile,) = true_quantiles(model, point, question, toys, pool, _DRAWS)
                 found = read_only(x if point is z else model.to_x(point))
                 is_twin = bool(np.linalg.norm(signature[:-1]) <= _SAME)
-                truths[name] = Truth(found, float(h @ found), quantile, is_twin)
+                truths[name] = Truth(found, quantities.values_at(found).item(), quantile, is_twin)
         return truths
 
     return run(job, workers, progress)
@@ -180,7 +191,7 @@ def hunt(
 def pratt_bound(
     problem: Problem,
     x: ArrayLike,
-    h: ArrayLike,
+    h: Asked,
     *,
     level: float = 0.95,
     progress: bool | None = None,
@@ -195,7 +206,7 @@ def pratt_bound(
         The response, the constraints and the noise, which must be Gaussian.
     x : array_like, shape (p,)
         The truth. It must meet the constraints.
-    h : array_like, shape (p,) or (k, p)
+    h : array_like, shape (p,) or (k, p), or Ratio
         The functional, or k of them: the quantity of interest is h'x.
     level : float
         The confidence level, between 0 and 1.
@@ -226,16 +237,24 @@ def pratt_bound(
     model, level = likelihood_of(problem), as_probability("level", level)
     if not model.is_normal:
         raise ValueError("pratt_bound needs Gaussian noise")
-    x, h = model.truth("x", x), problem._functional(h, batch=True)
-    model.feasible.locate(x)
+    x, quantities = model.truth("x", x), quantities_of(problem, h)
+    quantities.rows_at(model.feasible.locate(x))  # refuses a ratio that has no true value
 
     def job(pool: Pool) -> Floats:
-        functionals = model.functionals(np.atleast_2d(h))
-        pool.expect("bounding", (2 + len(functionals.rows)) * model.first_fit_cost)
-        return length_bounds(model, x, functionals, level, pool)
+        pool.expect("bounding", (2 + len(quantities)) * model.first_fit_cost)
+        return length_bounds(model, x, Question(quantities, level), pool)
 
-    bounds = run(job, None, progress)
-    return bounds if h.ndim == 2 else float(bounds[0])
+    return by_functional(quantities.shaped(run(job, None, progress)))
+
+
+def _one_by_one(h: Asked) -> dict[str, Asked]:
+    """Each functional, by the words that tell its truths from those of the others."""
+    rows: Any = h if isinstance(h, Ratio) else as_floats("h", h, 1, 2)
+    if len(rows.shape) == 1:
+        return {"": rows}
+    if isinstance(h, Ratio):
+        rows = map(Ratio, *np.broadcast_arrays(h.numerator, h.denominator))
+    return {f" of h[{i}]": row for i, row in enumerate(rows)}
 
 
 def _at_twin(study: Study, twin: Truth, own: Mapping[str, MethodCoverage]) -> Study:
@@ -247,12 +266,13 @@ def _at_twin(study: Study, twin: Truth, own: Mapping[str, MethodCoverage]) -> St
 def coverage_hunt(
     problem: Problem,
     x: ArrayLike,
-    h: ArrayLike,
+    h: Asked,
     *,
     methods: Methods,
     trials: int,
     peak_trials: int | None = None,
     level: float = 0.95,
+    alternative: str = "two-sided",
     rng: Seed = None,
     workers: int | None = None,
     progress: bool | None = None,
@@ -270,17 +290,21 @@ def coverage_hunt(
         The response, the noise and the constraints.
     x : array_like, shape (p,)
         The truth. It must meet the constraints.
-    h : array_like, shape (p,) or (k, p)
+    h : array_like, shape (p,) or (k, p), or Ratio
         The functional, or k of them: the quantity of interest is h'x.
     methods : list or dict
         Names and method objects, as for `interval`, or a dict from your own names to those.
-        "oracle" is the test whose critical value is the truth's own quantile.
+        "oracle" is the test whose critical value is the truth's own quantile. A method of your own
+        is a function `f(problem, y, h, *, level, rng)` that returns `(low, high)`, in your units.
+        An exception in it is a failed trial. Several threads call it, unless `workers=1`.
     trials : int
         The number of simulated data sets.
     peak_trials : int
         The number at each peak. None stands for as many as `trials`.
     level : float
         The confidence level, between 0 and 1.
+    alternative : {"two-sided", "less", "greater"}
+        Whether to study intervals, upper limits or lower limits.
     rng : int, Generator or SeedSequence
         The source of the random numbers. With None, a seed is drawn.
     workers : int
@@ -322,18 +346,22 @@ def coverage_hunt(
     >>> found["given"]["osb"].coverage, found["high twin"]["osb"].coverage < 1
     (1.0, True)
     """
-    named = named_methods(methods)
     peak_trials = trials if peak_trials is None else as_count("peak_trials", peak_trials)
-    shared: dict[str, Any] = {"level": level, "workers": workers, "progress": progress}
+    shared: dict[str, Any] = {
+        "level": level,
+        "alternative": alternative,
+        "workers": workers,
+        "progress": progress,
+    }
     study: Callable[..., Study] = partial(coverage, problem, trials=trials, client=client, **shared)
-    given = study(x, h, methods=named, rng=rng, checkpoint=checkpoint)
-    h = as_floats("h", h, 1, 2)
+    given = study(x, h, methods=methods, rng=rng, checkpoint=checkpoint)
+    named = named_methods(methods, problem, h)
     oracles = {name: method for name, method in named.items() if method.uses_truth}
 
     studies = {"given": given}
-    for i, row in enumerate(np.atleast_2d(h)):
+    for i, (words, row) in enumerate(_one_by_one(h).items()):
         for name, truth in list(hunt(problem, x, row, rng=given.seed, **shared).items())[1:]:
-            label = f"{name} of h[{i}]" if h.ndim == 2 else name
+            label = name + words
             if truth.is_twin:
                 # Only the oracle knows which twin is the truth.
                 own = study(truth.x, row, methods=oracles, rng=given.seed) if oracles else {}
@@ -344,6 +372,6 @@ def coverage_hunt(
                     suffix = "-".join(re.findall("[a-z0-9]+", label))
                     snapped = model_of(problem).feasible.snap(truth.x)
                     path = path_for_truth(f"{os.fspath(checkpoint)}.{suffix}", snapped)
-                options = {"methods": named, "checkpoint": path, "trials": peak_trials}
+                options = {"methods": methods, "checkpoint": path, "trials": peak_trials}
                 studies[label] = study(truth.x, row, rng=given.seed, **options)
     return StudySet(studies)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..common import Floats, read_only
+from ..methods import ALTERNATIVES, Question
 from .results import MethodCoverage, Study, by_functional
 from .trials import Trial
 
@@ -31,16 +32,21 @@ class Ledger:
     def missing(self) -> list[int]:
         return np.flatnonzero(~self._done).tolist()
 
-    def study(
-        self, x: Floats, h: Floats, level: float, seed: int, bounds: Floats, units: Floats
-    ) -> Study:
-        def shaped(array: Any) -> Any:
-            return read_only(array if h.ndim == 2 else array[..., 0])
+    def study(self, x: Floats, question: Question, seed: int, bounds: Floats) -> Study:
+        quantities, level, side = question
 
-        truth, rounding = by_functional(h @ x), 1e-12 * (np.abs(h) @ np.abs(x) + shaped(units))
+        def shaped(array: Any) -> Any:
+            return read_only(np.asarray(quantities.shaped(array, axis=-1)))
+
+        truth = by_functional(shaped(quantities.values_at(x)))
+        rounding = 1e-12 * shaped(quantities.sizes_at(x))
         methods = {}
         for name, ends in self._ends.items():
             (low, high), errors = shaped(ends), dict(sorted(self._errors[name].items()))
             status = shaped(self._status[name])
             methods[name] = MethodCoverage(low, high, status, errors, truth, rounding)
-        return Study(methods, x, truth, by_functional(shaped(bounds)), level, len(self._done), seed)
+        bound, alternative = (
+            by_functional(shaped(bounds)),
+            {v: k for k, v in ALTERNATIVES.items()}[side],
+        )
+        return Study(methods, x, truth, bound, level, len(self._done), seed, alternative)

@@ -7,9 +7,11 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy.special import betaincinv
 
-from ..common import Floats, Report, Table
+from ..common import Floats, Table
 from ..common.reporting import to_plain
 from ..common.status import Status
+from ..common.storage import Result
+from ..inference.results import KINDS
 from .trials import FAILED
 
 STATUSES = (*map(str, Status), FAILED)
@@ -138,7 +140,7 @@ class MethodCoverage:
         return by_functional(statistic(self.lengths, axis=0))
 
 
-class _Report(Report, Mapping[str, Item]):
+class _Report(Result, Mapping[str, Item]):
     """A mapping that prints as a table and converts to JSON."""
 
     _items: dict[str, Item]
@@ -172,11 +174,14 @@ class Study(_Report[MethodCoverage]):
     truth : float or ndarray, shape (k,)
         Its h'x.
     pratt_bound : float or ndarray, shape (k,)
-        The least mean length that any valid method can have here; NaN unless the noise is Gaussian.
+        The least mean length that any valid method can have here; NaN for limits, and unless the
+        noise is Gaussian.
     level : float
         The level of the intervals.
     trials, seed : int
         The number of data sets, and the `rng` that gives them again.
+    alternative : str
+        Whether they are two-sided, or limits.
 
     Examples
     --------
@@ -194,6 +199,26 @@ class Study(_Report[MethodCoverage]):
     level: float
     trials: int
     seed: int
+    alternative: str = "two-sided"
+
+    def _records(self) -> list[dict[str, Any]]:
+        names = [
+            "truth",
+            "coverage",
+            "misses_below",
+            "misses_above",
+            "mean_length",
+            "median_length",
+        ]
+        return [
+            {"method": method, "h": i}
+            | {name: getattr(found, name) for name in names}
+            | dict(zip(["coverage_low", "coverage_high"], found.coverage_ci, strict=True))
+            | found.status_counts
+            | {"trials": self.trials, "level": self.level, "alternative": self.alternative}
+            for i in range(np.size(self.truth))
+            for method, found in for_functional(self, i).items()
+        ]
 
     def to_dict(self) -> dict[str, Any]:
         settings = {f.name: to_plain(getattr(self, f.name)) for f in fields(self)[1:]}
@@ -216,6 +241,9 @@ class StudySet(_Report[Study]):
     """
 
     _items: dict[str, Study]
+
+    def _records(self) -> list[dict[str, Any]]:
+        return [{"study": name} | row for name, study in self.items() for row in study._records()]
 
     def _parts(self) -> list[str | Table]:
         return _parts_of(self)
@@ -255,7 +283,8 @@ def _rows(study: Study) -> list[list[str]]:
 def _parts_of(studies: Mapping[str, Study]) -> list[str | Table]:
     """The paragraphs and tables of studies by name."""
     first = next(iter(studies.values()))
-    shown: list[Any] = [f"Coverage at level {first.level:.10g}, seed {first.seed}"]
+    kind = KINDS[first.alternative] and f" of the{KINDS[first.alternative]}"
+    shown: list[Any] = [f"Coverage{kind} at level {first.level:.10g}, seed {first.seed}"]
     notes, flagged = [], False
     for name, study in studies.items():
         for i, (truth, bound) in enumerate(np.column_stack([study.truth, study.pratt_bound])):

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..common import Floats, Pool, Streams
 from ..common.distributions import draw_from
-from ..likelihoods import DataSet, Functionals
-from ..methods import Method
+from ..likelihoods import DataSet
+from ..methods import Method, Question
 from ..problem import Problem, likelihood_of
 
 FAILED = "failed"
@@ -36,9 +36,8 @@ class Plan:
 
     problem: Problem
     x: Floats
-    H: Floats
+    question: Question
     methods: dict[str, Method]
-    level: float
     streams: Streams
     noise: Any = None  # to simulate from, in place of the problem's own
 
@@ -48,11 +47,7 @@ class Plan:
         if any(method.simulates(self.problem._model) for method in self.methods.values()):
             return 1
         trials = min(self.problem._model.fits_per_task, _CHEAP_TRIALS_PER_BLOCK)
-        return max(trials // len(self.H), 1)
-
-    @cached_property
-    def _functionals(self) -> Functionals:
-        return self.problem._model.functionals(self.H)
+        return max(trials // len(self.question.quantities), 1)
 
     @cached_property
     def _expected(self) -> Floats:
@@ -75,13 +70,14 @@ class Plan:
         return self.problem._model.observe_toy(self._expected, noise, pool)
 
     def _apply(self, method: Method, observation: DataSet, number: int) -> Record:
-        rows, units = self._functionals
+        k = len(self.question.quantities)
+        failures = Exception if method.is_users else (ValueError, RuntimeError, ArithmeticError)
         try:
-            outcome = method.solve(observation, rows, self.level, self.streams[METHOD][number])
-        except (ValueError, RuntimeError, ArithmeticError) as error:
+            outcome = method.answer(observation, self.question, self.streams[METHOD][number])
+        except failures as error:
             observation.pool.check()  # an interrupted trial has not failed
-            nothing = [np.nan] * len(rows)
+            nothing = [np.nan] * k
             cause = f"{type(error).__name__}: {error}"
-            return Record(nothing, nothing, [FAILED] * len(rows), cause)
-        low, high, statuses = outcome.intervals(units)
+            return Record(nothing, nothing, [FAILED] * k, cause)
+        low, high, statuses = outcome.intervals(self.question)
         return Record(low, high, [str(status) for status in statuses])

@@ -10,11 +10,11 @@ import fastsb
 from fastsb.calibration.ascent import Ascent
 from fastsb.calibration.candidates import Effort, Evaluator
 from fastsb.calibration.search import Search
-from fastsb.calibration.toys import Toys
 from fastsb.common.parallel import Pool
 from fastsb.common.streams import Streams
 from fastsb.likelihoods import Aim
 from fastsb.likelihoods.chi_square import ChiSquareSet
+from fastsb.problem.profiles import LinearProfile
 from tests.hard_truths import counts, counts_with_nuisances, ledge, signs, smeared, spread
 from tests.helpers import SIGMAS, unit_problem
 
@@ -96,10 +96,10 @@ def climb(case, means):
     model, streams = case.problem._model, Streams(0)
     (h,), (unit,) = model.functionals(case.h[None])
     observation = model.observe(means, Pool(1))
-    evaluator = Evaluator(observation.berger_boos(0.01), Toys(model, h, observation.pool), TAIL)
-    fit = observation.fit.move(h, case.h @ case.x / unit).fit
-    (start,) = evaluator.evaluate(fit, [evaluator.constrained_fit], 32, streams[0])
-    maximum = Ascent(evaluator, Effort(32, 256, 2000)).climb(fit, start, streams[1])
+    evaluator = Evaluator(observation.berger_boos(0.01), TAIL)
+    here = LinearProfile(observation, h).at(case.h @ case.x / unit)
+    (start,) = evaluator.evaluate(here, [evaluator.constrained_fit], 32, streams[0])
+    maximum = Ascent(evaluator, Effort(32, 256, 2000)).climb(here, start, streams[1])
     return model.to_x(maximum.best[0].truth), evaluator.draws
 
 

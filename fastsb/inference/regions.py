@@ -1,0 +1,239 @@
+"""The joint confidence region of several quantities."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..common import Floats, Pool, Report, Seed, Table, as_count, as_probability, run
+from ..common.distributions import chi2_quantile
+from ..likelihoods import Observation
+from ..methods import Method, Question
+from ..methods.base import fits_poorly
+from ..problem import Asked, Problem
+from ..problem.rays import Ray
+from .hypotheses import Tester
+
+_MOST_POINTS = 1000
+# The rays start amid the fits of this llr, which keeps them off the boundary of X.
+_CORE = 0.1
+# They are spread evenly once the region is about round, which takes a few rounds of a few rays.
+_ROUNDS, _RAYS, _SLACK = 3, 12, 0.05
+_FLAT, _UNBOUNDED = 1e-5, 1e5
+_NO_AREA = "the two quantities determine each other, or one is fixed, so the region has no area"
+_NO_END = "the region is unbounded, so it has no outline; `contains` still serves"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class JointRegion(Report):
+    """The values of k functionals that their joint test accepts.
+
+    It holds all k true values at once, as often as the level says. Each question to it runs a test.
+
+    Attributes
+    ----------
+    level : float
+        As asked for.
+    method : str
+        The method's name.
+    s2 : float
+        The chi-square of the best fit, or for counts its deviance.
+    poor_fit : bool
+        Whether the data reject the model.
+    seed : int
+        The `rng` that gives the same answers again.
+
+    Examples
+    --------
+    >>> import fastsb, numpy as np
+    >>> problem = fastsb.Problem(np.eye(2), noise=fastsb.Gaussian(sigma=1), constraints=None)
+    >>> circle = fastsb.region(problem, [10, 20], np.eye(2), level=0.68)
+    >>> np.hypot(*(circle.outline(4) - [10, 20]).T).round(2)
+    array([1.51, 1.51, 1.51, 1.51])
+    """
+
+    level: float
+    method: str
+    s2: float
+    poor_fit: bool
+    seed: int
+    _tester: Tester = field(repr=False)
+    _workers: int | None = field(repr=False)
+    _progress: bool | None = field(repr=False)
+    _outlines: dict[int, Floats] = field(repr=False, default_factory=dict)
+
+    def contains(self, values: ArrayLike) -> Any:
+        """Whether the region holds a point.
+
+        Parameters
+        ----------
+        values : array_like, shape (k,) or (N, k)
+            A value for each functional, or N such points.
+
+        Returns
+        -------
+        bool or ndarray, shape (N,)
+            The verdict on each. Within Monte Carlo error of the edge it can go either way.
+        """
+        tester, points = self._tester, self._tester.quantities.as_values("values", values, 1, 2)
+
+        def accepts(observation: Observation, point: Floats) -> bool:
+            if (here := tester.quantities.slice_at(observation, point)).llr == math.inf:
+                return False
+            return bool(tester.method.accepts(observation, here, self.level, tester.streams))
+
+        def job(pool: Pool) -> list[bool]:
+            return tester.for_each(tester.observe(pool), accepts, np.atleast_2d(points))
+
+        verdicts = run(job, self._workers, self._progress)
+        return np.array(verdicts, bool) if points.ndim == 2 else verdicts[0]
+
+    def outline(self, points: int = 32) -> Floats:
+        """The edge of the region of two functionals.
+
+        Parameters
+        ----------
+        points : int
+            The number of points. Each costs about half as much as an interval.
+
+        Returns
+        -------
+        ndarray, shape (points, 2)
+            The outermost accepted point along each of so many rays from the middle, anticlockwise.
+            A region that is unbounded, or has no area, raises a `ValueError`.
+        """
+        tester, points = self._tester, as_count("points", points, 3)
+        if (k := len(tester.quantities)) != 2:
+            raise ValueError(f"an outline is for two functionals, but the region has {k}")
+        if points > _MOST_POINTS:
+            raise ValueError(f"an outline has at most {_MOST_POINTS:,} points, not {points:,}")
+
+        def job(pool: Pool) -> Floats:
+            centre, axes = _frame(tester, observation := tester.observe(pool), self.level)
+
+            def reach(own: Observation, direction: Floats) -> float:
+                ray = Ray(own, tester.quantities, centre, direction)
+                return tester.method.reach(ray, self.level, tester.streams)
+
+            directions = _circle(points) @ axes.T
+            distances = np.array(tester.for_each(observation, reach, directions))
+            if np.isnan(distances).any():
+                raise ValueError("the region is empty, or leaves out the best fit")
+            if distances.max() > _UNBOUNDED:
+                raise ValueError(_NO_END)
+            return centre + distances[:, None] * directions
+
+        if points not in self._outlines:
+            self._outlines[points] = run(job, self._workers, self._progress)
+        return self._outlines[points].copy()
+
+    def _parts(self) -> list[str | Table]:
+        title = f"{self.method} region of {len(self._tester.quantities)} functionals"
+        caption = (
+            f"{title} at level {self.level:.10g}, s2 = {round(self.s2, 9):.4g}, seed {self.seed}"
+        )
+        return [caption, "The data reject the model."] if self.poor_fit else [caption]
+
+
+def _circle(points: int) -> Floats:
+    angles = 2 * np.pi * (np.arange(points) + 0.3) / points  # none runs along a bound
+    return np.column_stack([np.cos(angles), np.sin(angles)])
+
+
+def _frame(tester: Tester, observation: Observation, level: float) -> tuple[Floats, Floats]:
+    """A centre, and axes in which the region of the chi-square quantile is about a unit circle."""
+    quantities, llr = tester.quantities, chi2_quantile(2, 1 - level)
+    if not np.isfinite(ends := quantities.endpoints(observation, llr)).all():
+        raise ValueError(_NO_END)
+    core = min(_CORE, llr / 4)
+    fits = [
+        one.end(sign, core).fit.x for one in quantities.profiles(observation) for sign in (-1, 1)
+    ]
+    centre = quantities.values_at(tester.model.to_x(np.mean(fits, axis=0)))
+    axes = np.diag((ends[1] - ends[0]) / 2 * quantities.units)
+    if not quantities.slice_at(observation, centre).h.any(axis=1).all():
+        raise ValueError(_NO_AREA)
+    for _ in range(_ROUNDS):
+        rays = (Ray(observation, quantities, centre, axes @ one) for one in _circle(_RAYS))
+        edge = _circle(_RAYS) * [[ray.end(1, llr, _SLACK).value] for ray in rays]
+        spread = 2 * edge.T @ edge / _RAYS
+        if not (np.linalg.eigvalsh(spread)[0] > _FLAT**2 and axes.any(axis=1).all()):
+            raise ValueError(_NO_AREA)
+        axes = axes @ np.linalg.cholesky(spread)
+    return centre, axes
+
+
+def region(
+    problem: Problem,
+    y: ArrayLike,
+    H: Asked,
+    *,
+    level: float = 0.95,
+    method: str | Method = "adaosb",
+    rng: Seed = None,
+    workers: int | None = None,
+    progress: bool | None = None,
+) -> JointRegion:
+    """The joint confidence region of several functionals.
+
+    Parameters
+    ----------
+    problem : Problem
+        The response, the noise and the constraints.
+    y : array_like, shape (n,)
+        The data.
+    H : array_like, shape (k, p), or Ratio
+        The functionals.
+    level : float
+        The share of experiments in which the region must hold all k true values, whatever x is.
+    method : str or method object
+        "adaosb", "osb", "ssb" or an `AdaOSB`.
+    rng : int, Generator or SeedSequence
+        The source of the random numbers. With None a seed is drawn, and the result records it.
+    workers : int
+        The number of threads. None stands for all cores. The answers do not depend on it.
+    progress : bool
+        Whether to show a progress bar. None shows one on a terminal, once the work takes a second.
+
+    Returns
+    -------
+    JointRegion
+        It has `contains`, and for two functionals `outline`. `fastsb.plot.region` draws that.
+
+    Raises
+    ------
+    ValueError
+        For bad input. The message names the argument.
+    SolverError
+        If a solve does not converge.
+
+    Warns
+    -----
+    PoorFitWarning
+        If the data reject the model.
+
+    Examples
+    --------
+    Two channels that are smeared into each other. Their sum is known better than either:
+
+    >>> import fastsb, numpy as np
+    >>> K = [[0.7, 0.3], [0.3, 0.7]]
+    >>> problem = fastsb.Problem(K, noise=fastsb.Poisson(), constraints="nonnegative")
+    >>> both = fastsb.region(problem, [100, 100], np.eye(2), level=0.68, rng=0)
+    >>> both.contains([[120, 80], [120, 120]])
+    array([ True, False])
+    """
+    tester, level = Tester.of(problem, y, H, method, rng), as_probability("level", level)
+    tester.method.check(tester.model, Question(tester.quantities, level))
+
+    def job(pool: Pool) -> JointRegion:
+        observation = tester.observe(pool)
+        fit = observation.s2, bool(fits_poorly(observation, level))
+        return JointRegion(
+            level, tester.method.name, *fit, tester.streams.seed, tester, workers, progress
+        )
+
+    tester.warn_of(found := run(job, workers, progress))
+    return found
