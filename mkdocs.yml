@@ -12,12 +12,14 @@ nav:
   - tutorial.md
   - methods.md
   - Guides:
+      - questions.md
       - unfolding.md
       - files.md
       - goodness-of-fit.md
       - sign-perturbed-sums.md
       - folding.md
       - studies.md
+      - saving.md
       - command-line.md
   - Reference:
       - api.md

@@ -1,4 +1,4 @@
-"""Draw the figures of the README and of methods.md: `python docs/figures.py`."""
+"""Draw the figures of the README and the manual: `python docs/figures.py`."""
 
 import doctest
 from pathlib import Path
@@ -13,11 +13,17 @@ DOCS = Path(__file__).resolve().parent
 LEVEL = 0.68
 
 
+def names_in(page: Path) -> dict:
+    """Those that a page's examples define."""
+    names = {}
+    for example in doctest.DocTestParser().get_examples(page.read_text()):
+        exec(example.source, names)
+    return names
+
+
 def spectrum() -> Figure:
     """The README's example, and the same call for three more ranges of energy."""
-    readme = {}
-    for example in doctest.DocTestParser().get_examples((DOCS.parent / "README.md").read_text()):
-        exec(example.source, readme)
+    readme = names_in(DOCS.parent / "README.md")
     problem, counts, energy = readme["problem"], readme["counts"], readme["energy"]
     # The README's counts were simulated from this spectrum.
     x = 450 * np.exp(-energy / 2.5) + 350 * stats.norm.pdf(energy, 5, 0.5)
@@ -72,6 +78,19 @@ def construction() -> Figure:
     return figure
 
 
+def questions() -> Figure:
+    page = names_in(DOCS / "questions.md")
+    given = page["problem"], page["y"]
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    fastsb.plot.confidence_curve(fastsb.confidence_curve(*given, page["first"], rng=0), ax=left)
+    regions = [fastsb.region(*given, np.eye(2), level=level, rng=0) for level in (0.95, LEVEL)]
+    fastsb.plot.region(regions, ax=right)
+    left.set(xlabel="the first channel")
+    right.set(xlabel="the first channel", ylabel="the second channel")
+    return figure
+
+
 if __name__ == "__main__":
-    for draw in (spectrum, construction):
+    for draw in (spectrum, construction, questions):
         draw().savefig(DOCS / f"{draw.__name__}.png", dpi=110)

@@ -18,6 +18,8 @@ ROOT = Path(__file__).resolve().parents[1]
     [
         "README.md",
         "docs/tutorial.md",
+        "docs/questions.md",
+        "docs/saving.md",
         "docs/studies.md",
         "docs/unfolding.md",
         "docs/files.md",
@@ -43,6 +45,7 @@ def test_command_line_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("K.csv").write_text("1,0.2,0\n0.2,1,0.2\n0,0.2,1\n")
     Path("bins.csv").write_text("count,error\n30,5\n20,4\n9,3\n")
+    Path("mine.py").write_text("def mine(problem, y, h, *, level, rng):\n    return 0, y.sum()\n")
     np.savez("problem.npz", K=np.eye(3), y=[3, 2, 1], h=np.eye(3), sigma=1)
     commands = re.findall(r"^\$ fastsb (.*)", (ROOT / "docs/command-line.md").read_text(), re.M)
     assert {execute(command.split()) for command in commands} == {0}

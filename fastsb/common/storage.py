@@ -34,7 +34,7 @@ def encode(value: Any) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
     if scipy.sparse.issparse(value):
-        value = value.toarray()
+        value = value.toarray().astype(float)
     if isinstance(value, Status):
         return {"status": value.value}
     if isinstance(value, float) and not math.isfinite(value):

@@ -20,7 +20,8 @@ _MOST_POINTS = 1000
 # The rays start amid the fits of this llr, which keeps them off the boundary of X.
 _CORE = 0.1
 # They are spread evenly once the region is about round, which takes a few rounds of a few rays.
-_ROUNDS, _RAYS, _SLACK = 3, 12, 0.05
+_ROUNDS, _RAYS, _SLACK = 12, 12, 0.05
+_ROUND = 1.5  # the ratio of the axes' squares
 _FLAT, _UNBOUNDED = 1e-5, 1e5
 _NO_AREA = "the two quantities determine each other, or one is fixed, so the region has no area"
 _NO_END = "the region is unbounded, so it has no outline; `contains` still serves"
@@ -159,9 +160,12 @@ def _frame(tester: Tester, observation: Observation, level: float) -> tuple[Floa
         rays = (Ray(observation, quantities, centre, axes @ one) for one in _circle(_RAYS))
         edge = _circle(_RAYS) * [[ray.end(1, llr, _SLACK).value] for ray in rays]
         spread = 2 * edge.T @ edge / _RAYS
-        if not (np.linalg.eigvalsh(spread)[0] > _FLAT**2 and axes.any(axis=1).all()):
+        least, most = np.linalg.eigvalsh(spread)
+        if not (least > _FLAT**2 and axes.any(axis=1).all()):
             raise ValueError(_NO_AREA)
         axes = axes @ np.linalg.cholesky(spread)
+        if most < _ROUND * least:
+            break
     return centre, axes
 
 

@@ -377,7 +377,8 @@ print(*sorted(fastsb.commands), (companions | {"scipy.stats", "matplotlib"}) & s
 import fastsb.hep
 print("matplotlib" in sys.modules)
 """
-    assert run_python(code) == "compile coverage example gof interval study unfold set()\nFalse\n"
+    commands = "compile coverage curve example gof interval region show study test unfold"
+    assert run_python(code) == f"{commands} set()\nFalse\n"
 
 
 def test_the_version(run):

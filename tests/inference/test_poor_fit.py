@@ -95,7 +95,7 @@ def test_a_study_of_a_linear_method_fits_only_the_doubtful_trials(monkeypatch):
     quick = study([PO([1, 1])], trials=1000)["po"].status
     assert len(fits) < 50
     init = ChiSquareObservation.__init__  # without the truth's chi-square, every trial is fitted
-    monkeypatch.setattr(ChiSquareObservation, "__init__", lambda *given: init(*given[:4]))
+    monkeypatch.setattr(ChiSquareObservation, "__init__", lambda *given, **_: init(*given[:4]))
     assert study([PO([1, 1])], trials=1000)["po"].status.tolist() == quick.tolist()
     assert len(fits) > 1000
     assert "poor_fit" in quick

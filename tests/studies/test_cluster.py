@@ -54,6 +54,18 @@ def test_the_command_line_gives_the_same_numbers_on_a_scheduler(client, capsys):
     assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) >= 3
 
 
+def test_a_users_function_runs_on_the_workers(client):
+    def mine(problem, y, h, *, level, rng):
+        return h @ y - rng.random(), 1 / (y[0] > 0).item()
+
+    given = THREE_D.problem, THREE_D.x, THREE_D.h
+    local, remote = (
+        fastsb.coverage(*given, methods=mine, trials=9, rng=0, client=one) for one in (None, client)
+    )
+    assert 0 < len(local["mine"].errors) < 9
+    assert remote.to_json() == local.to_json()
+
+
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
 def test_a_worker_killed_mid_study_changes_nothing(client, tmp_path):
     expected, path = study(), tmp_path / "study.ckpt"
