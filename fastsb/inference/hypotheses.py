@@ -79,7 +79,6 @@ class Tester:
             pool.advance(1)
             return value
 
-        pool.begin("testing", len(items))
         return pool.branch(counted, items)
 
     def shared_fields(self, observation: Observation, alternative: str) -> dict[str, Any]:
@@ -270,6 +269,7 @@ def confidence_curve(
     def job(pool: Pool) -> ConfidenceCurve:
         observation = tester.observe(pool)
         values = np.linspace(*_range(tester, observation), points) if given is None else given
+        pool.begin("testing", points)
         tests = tester.for_each(observation, partial(tester.test, side=side), values[:, None])
         llr, found = zip(*tests, strict=True)
         return ConfidenceCurve(

@@ -8,23 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..common import Floats, Pool, Report, Seed, Table, as_count, as_probability, run
-from ..common.distributions import chi2_quantile
 from ..likelihoods import Observation
 from ..methods import Method, Question
 from ..methods.base import fits_poorly
 from ..problem import Asked, Problem
-from ..problem.rays import Ray
 from .hypotheses import Tester
+from .outline import outline_of
 
 _MOST_POINTS = 1000
-# The rays start amid the fits of this llr, which keeps them off the boundary of X.
-_CORE = 0.1
-# They are spread evenly once the region is about round, which takes a few rounds of a few rays.
-_ROUNDS, _RAYS, _SLACK = 12, 12, 0.05
-_ROUND = 1.5  # the ratio of the axes' squares
-_FLAT, _UNBOUNDED = 1e-5, 1e5
-_NO_AREA = "the two quantities determine each other, or one is fixed, so the region has no area"
-_NO_END = "the region is unbounded, so it has no outline; `contains` still serves"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,7 +77,9 @@ class JointRegion(Report):
             return bool(tester.method.accepts(observation, here, self.level, tester.streams))
 
         def job(pool: Pool) -> list[bool]:
-            return tester.for_each(tester.observe(pool), accepts, np.atleast_2d(points))
+            observation, rows = tester.observe(pool), np.atleast_2d(points)
+            pool.begin("testing", len(rows))
+            return tester.for_each(observation, accepts, rows)
 
         verdicts = run(job, self._workers, self._progress)
         return np.array(verdicts, bool) if points.ndim == 2 else verdicts[0]
@@ -112,19 +105,7 @@ class JointRegion(Report):
             raise ValueError(f"an outline has at most {_MOST_POINTS:,} points, not {points:,}")
 
         def job(pool: Pool) -> Floats:
-            centre, axes = _frame(tester, observation := tester.observe(pool), self.level)
-
-            def reach(own: Observation, direction: Floats) -> float:
-                ray = Ray(own, tester.quantities, centre, direction)
-                return tester.method.reach(ray, self.level, tester.streams)
-
-            directions = _circle(points) @ axes.T
-            distances = np.array(tester.for_each(observation, reach, directions))
-            if np.isnan(distances).any():
-                raise ValueError("the region is empty, or leaves out the best fit")
-            if distances.max() > _UNBOUNDED:
-                raise ValueError(_NO_END)
-            return centre + distances[:, None] * directions
+            return outline_of(tester, tester.observe(pool), self.level, points)
 
         if points not in self._outlines:
             self._outlines[points] = run(job, self._workers, self._progress)
@@ -136,37 +117,6 @@ class JointRegion(Report):
             f"{title} at level {self.level:.10g}, s2 = {round(self.s2, 9):.4g}, seed {self.seed}"
         )
         return [caption, "The data reject the model."] if self.poor_fit else [caption]
-
-
-def _circle(points: int) -> Floats:
-    angles = 2 * np.pi * (np.arange(points) + 0.3) / points  # none runs along a bound
-    return np.column_stack([np.cos(angles), np.sin(angles)])
-
-
-def _frame(tester: Tester, observation: Observation, level: float) -> tuple[Floats, Floats]:
-    """A centre, and axes in which the region of the chi-square quantile is about a unit circle."""
-    quantities, llr = tester.quantities, chi2_quantile(2, 1 - level)
-    if not np.isfinite(ends := quantities.endpoints(observation, llr)).all():
-        raise ValueError(_NO_END)
-    core = min(_CORE, llr / 4)
-    fits = [
-        one.end(sign, core).fit.x for one in quantities.profiles(observation) for sign in (-1, 1)
-    ]
-    centre = quantities.values_at(tester.model.to_x(np.mean(fits, axis=0)))
-    axes = np.diag((ends[1] - ends[0]) / 2 * quantities.units)
-    if not quantities.slice_at(observation, centre).h.any(axis=1).all():
-        raise ValueError(_NO_AREA)
-    for _ in range(_ROUNDS):
-        rays = (Ray(observation, quantities, centre, axes @ one) for one in _circle(_RAYS))
-        edge = _circle(_RAYS) * [[ray.end(1, llr, _SLACK).value] for ray in rays]
-        spread = 2 * edge.T @ edge / _RAYS
-        least, most = np.linalg.eigvalsh(spread)
-        if not (least > _FLAT**2 and axes.any(axis=1).all()):
-            raise ValueError(_NO_AREA)
-        axes = axes @ np.linalg.cholesky(spread)
-        if most < _ROUND * least:
-            break
-    return centre, axes
 
 
 def region(

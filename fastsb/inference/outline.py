@@ -1,0 +1,86 @@
+"""The edge of a joint region of two quantities, along rays from its middle."""
+
+import numpy as np
+
+from ..common import Floats
+from ..common.distributions import chi2_quantile
+from ..likelihoods import Observation
+from ..problem import Quantities
+from ..problem.rays import Ray
+from .hypotheses import Tester
+
+# The middle is first sought amid the fits of this llr, which keeps it off the boundary of X.
+_CORE = 0.1
+# Rounds of a few rough rays then make the region about round: the squares of its axes this near.
+_ROUNDS, _RAYS, _SLACK, _ROUND = 12, 12, 0.05, 1.5
+_FLAT, _UNBOUNDED = 1e-5, 1e5
+# Half of the rays are even. The others go where the edge bends, in so many rounds.
+_REFINEMENTS = 4
+_NO_AREA = "the two quantities determine each other, or one is fixed, so the region has no area"
+_NO_END = "the region is unbounded, so it has no outline; `contains` still serves"
+
+
+def outline_of(tester: Tester, observation: Observation, level: float, points: int) -> Floats:
+    centre, axes = _frame(tester.quantities, observation, level)
+
+    def reach(own: Observation, direction: Floats) -> float:
+        ray = Ray(own, tester.quantities, centre, axes @ direction)
+        if np.isnan(distance := tester.method.reach(ray, level, tester.streams)):
+            raise ValueError("the region is empty, or leaves out the best fit")
+        if distance > _UNBOUNDED:
+            raise ValueError(_NO_END)
+        return distance
+
+    def edge_at(angles: Floats) -> Floats:
+        directions = _directions(angles)
+        return directions * np.c_[tester.for_each(observation, reach, directions)]
+
+    observation.pool.begin("outlining", points)
+    edge = edge_at(angles := _even_angles(max(points // 2, 3)))
+    for round_ in range(_REFINEMENTS):
+        if more := (points - len(edge)) // (_REFINEMENTS - round_):
+            worst = np.sort(np.argsort(-_doubts(edge))[:more])
+            between = (angles[worst] + np.append(angles, angles[0] + 2 * np.pi)[worst + 1]) / 2
+            edge = np.insert(edge, worst + 1, edge_at(between), axis=0)
+            angles = np.insert(angles, worst + 1, between)
+    return centre + edge @ axes.T
+
+
+def _even_angles(count: int) -> Floats:
+    return 2 * np.pi * (np.arange(count) + 0.3) / count  # none runs along a bound
+
+
+def _directions(angles: Floats) -> Floats:
+    return np.column_stack([np.cos(angles), np.sin(angles)])
+
+
+def _doubts(polygon: Floats) -> Floats:
+    """About how far a convex curve through the corners can be from the side after each."""
+    sides = (np.roll(polygon, -1, axis=0) - polygon) @ [1, 1j]
+    turns = np.abs(np.angle(sides * np.roll(sides, 1).conj())) + 1e-3
+    return np.abs(sides) / (1 / turns + 1 / np.roll(turns, -1))
+
+
+def _frame(quantities: Quantities, observation: Observation, level: float) -> tuple[Floats, Floats]:
+    """A centre, and axes in which the region of the chi-square quantile is about a unit circle."""
+    llr, profiles = chi2_quantile(2, 1 - level), quantities.profiles(observation)
+    if not np.isfinite(ends := quantities.endpoints(observation, llr)).all():
+        raise ValueError(_NO_END)
+    fits = [one.end(sign, min(_CORE, llr / 4)).fit.x for one in profiles for sign in (-1, 1)]
+    centre = quantities.values_at(observation.model.to_x(np.mean(fits, axis=0)))
+    axes = np.diag((ends[1] - ends[0]) / 2 * quantities.units)
+    if not (
+        axes.any(axis=1).all() and quantities.slice_at(observation, centre).h.any(axis=1).all()
+    ):
+        raise ValueError(_NO_AREA)
+    directions = _directions(_even_angles(_RAYS))
+    for _ in range(_ROUNDS):
+        rays = (Ray(observation, quantities, centre, axes @ one) for one in directions)
+        edge = directions * [[ray.end(1, llr, _SLACK).value] for ray in rays]
+        least, most = np.linalg.eigvalsh(spread := 2 * np.cov(edge.T, bias=True))
+        if not least > _FLAT**2:
+            raise ValueError(_NO_AREA)
+        centre, axes = centre + axes @ edge.mean(axis=0), axes @ np.linalg.cholesky(spread)
+        if most < _ROUND * least:
+            break
+    return centre, axes
