@@ -1,10 +1,12 @@
 """Long work says how far it is."""
 
+import time
+
 import numpy as np
 import pytest
 
 import fastsb
-from fastsb.common.parallel import Pool
+from fastsb.common.parallel import Pool, _progress_bar
 
 
 def folded():
@@ -40,3 +42,14 @@ def test_a_companion_plans_its_work_for_the_bar(name, monkeypatch):
     CALLS[name](rng=0, progress=False)
     assert stages[-1].name
     assert stages[-1].planned or stages[-1].seconds
+
+
+def test_the_bar_is_drawn_again_when_a_new_stage_sets_it_back(capsys):
+    pool = Pool(1)
+    with _progress_bar(pool, True) as redraw:
+        for stage, done in ("fitting", 9), ("searching", 1):
+            pool.begin(stage, 10)
+            pool.advance(done)
+            time.sleep(0.11)  # tqdm draws ten times a second at most
+            redraw()
+    assert "searching  10%" in capsys.readouterr().err

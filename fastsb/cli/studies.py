@@ -1,6 +1,7 @@
 """The commands that run coverage studies."""
 
 import runpy
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -72,11 +73,12 @@ def _connect(address: str | None) -> Iterator[Any]:
 def _method(word: str, pilot: Floats | None) -> tuple[str, Any]:
     """One entry of --methods, with its name in the tables."""
     path, _, function = word.rpartition(":")
-    if not path:
+    if not path and not word.endswith(".py"):
         name = as_choice("--methods", word, [*METHOD_NAMES, "oracle"])
         return name, name if name == "oracle" else named_method(name, pilot)
     if not path.endswith(".py"):
         raise ValueError(f"--methods needs FILE.py:FUNCTION for a method of your own, not {word!r}")
+    sys.path.insert(0, str(Path(path).resolve().parent))  # as `python FILE.py` would
     try:
         names = runpy.run_path(path)
     except Exception as error:

@@ -242,8 +242,9 @@ def _progress_bar(pool: Pool, progress: bool | None) -> Iterator[Callable[[], No
     hidden = None if progress is None else not progress  # None: shown on a terminal only
     delay = 0.0 if progress else _SECONDS_BEFORE_PROGRESS
     layout = "{desc} {percentage:3.0f}% |{bar}| {elapsed}{postfix}"
+    # With a negative `miniters` it is drawn also when a new stage has set it back.
     with tqdm(
-        total=1, disable=hidden, delay=delay, leave=False, miniters=0, bar_format=layout
+        total=1, disable=hidden, delay=delay, leave=False, miniters=-1, bar_format=layout
     ) as bar:
 
         def redraw() -> None:

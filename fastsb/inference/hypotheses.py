@@ -122,7 +122,7 @@ def hypothesis_test(
     h : array_like, shape (p,) or (k, p), or Ratio
         The functional. With k of them this is one joint test, as of a theory's spectrum.
     mu : float or array_like, shape (k,)
-        The value of each functional under the hypothesis.
+        The value of each functional under the hypothesis, or one for all.
     alternative : {"two-sided", "less", "greater"}
         Which departure of the true h'x from mu counts against the hypothesis. A search for a signal
         is "greater" at `mu=0`. A joint test is two-sided.
@@ -167,7 +167,10 @@ def hypothesis_test(
     tester, side = Tester.of(problem, y, h, method, rng), side_of(alternative)
     quantities = tester.quantities
     if not quantities.is_batch and np.size(mu) > 1:
-        raise ValueError("mu must be one number for one functional: for many, use confidence_curve")
+        raise ValueError(
+            "mu must be one number for one functional: "
+            "for many, use confidence_curve, or `fastsb curve`"
+        )
     values = quantities.as_values("mu", mu, 0, 1)
     if side and len(values) > 1:
         raise ValueError(

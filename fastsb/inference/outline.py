@@ -69,9 +69,8 @@ def _frame(quantities: Quantities, observation: Observation, level: float) -> tu
     fits = [one.end(sign, min(_CORE, llr / 4)).fit.x for one in profiles for sign in (-1, 1)]
     centre = quantities.values_at(observation.model.to_x(np.mean(fits, axis=0)))
     axes = np.diag((ends[1] - ends[0]) / 2 * quantities.units)
-    if not (
-        axes.any(axis=1).all() and quantities.slice_at(observation, centre).h.any(axis=1).all()
-    ):
+    rows = quantities.slice_at(observation, centre).h
+    if not (axes.any(axis=1).all() and rows.any(axis=1).all()):
         raise ValueError(_NO_AREA)
     directions = _directions(_even_angles(_RAYS))
     for _ in range(_ROUNDS):

@@ -69,7 +69,10 @@ def load(path: str | os.PathLike[str]) -> Any:
             f"{path} has format version {stored['version']}: upgrade fastsb to read it"
         )
     if not (read := _read_versioned if is_versioned else reader_of(stored)):
-        raise ValueError(f"{path} is JSON, but holds no problem or result that fastsb can open")
+        raise ValueError(
+            f"{path} is JSON, but holds no problem or result that fastsb can open: "
+            "a test or a curve must be written by `save`, or --save"
+        )
     try:
         return read(stored)
     except KeyError as error:

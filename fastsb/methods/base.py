@@ -27,6 +27,10 @@ class Question(NamedTuple):
     level: float
     side: int = 0
 
+    @property
+    def alternative(self) -> str:
+        return next(name for name, side in ALTERNATIVES.items() if side == self.side)
+
 
 class Significance(NamedTuple):
     """A p-value, and the evidence for it."""
@@ -52,7 +56,7 @@ class Outcome(NamedTuple):
         # Sorted, because rounding may cross the ends of a single point.
         pairs = [sorted(float(end.value) * unit + 0.0 for end in pair) for pair, unit in scaled]
         low, high = map(list, zip(*pairs, strict=True))
-        return low, high, [self._status(*pair, question.side) for pair in pairs]
+        return low, high, [self._status(low, high, question.side) for low, high in pairs]
 
     def _status(self, low: float, high: float, side: int) -> Status:
         if math.isnan(low):

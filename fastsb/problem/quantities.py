@@ -69,6 +69,7 @@ class Quantities:
     def as_values(self, name: str, values: ArrayLike, *ndims: int) -> Floats:
         """A user's value of each quantity, or one number for all; or several such sets."""
         array = as_floats(name, values, *ndims)
+        array = array.reshape(()) if array.shape == (1,) and 0 in ndims else array
         if array.ndim and array.shape[-1] != len(self):
             raise ValueError(f"{name} has shape {array.shape}, but there are {len(self)} rows in h")
         return array if array.ndim else np.full(len(self), array)

@@ -29,8 +29,10 @@ class Ray(Path):
 
     def end(self, sign: float, llr: float, slack: float = 0.0) -> Slice:
         """By secants on the root of the llr, which is nearly straight, and else by bisection."""
-        inside, outside, goal = self.at(0.0), None, math.sqrt(llr)
-        distance, tolerance = 1.0, max(slack / 2, _RESOLUTION) * goal
+        inside, outside, leeway = self.at(0.0), None, max(slack / 2, _RESOLUTION)
+        # The llr may fall at first. Above that of the centre, it meets each value only once.
+        goal = max(math.sqrt(llr), (1 + 3 * leeway) * math.sqrt(inside.increase))
+        distance, tolerance = 1.0, leeway * goal
         for step in range(_STEPS):
             if goal - math.sqrt(inside.increase) <= tolerance:
                 return inside._replace(status=BUDGET)

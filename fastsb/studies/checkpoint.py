@@ -29,6 +29,7 @@ from .trials import Plan, Record, Trial
 
 FORMAT, VERSION = "fastsb checkpoint", 1
 _SYNC_SECONDS = 1.0
+_MOST_ERRORS = 4
 _MAX_HEADER_BYTES = 1 << 20
 _ADVICE = "It was left as it is: name another file, or delete this one to start afresh"
 
@@ -129,6 +130,15 @@ def path_for_truth(path: str, x: Floats) -> str:
     return other
 
 
+def _telling(records: dict[int, Record]) -> list[int]:
+    """The trials that an edit would most likely change: one for each failure, and the extremes."""
+    chosen = list({one.error: number for number, one in records.items()}.values())[:_MOST_ERRORS]
+    if sound := [number for number, one in records.items() if not one.error]:
+        ends = np.array([[records[number].low[0], records[number].high[0]] for number in sound])
+        chosen += [sound[i] for i in (*ends.argmin(axis=0), *ends.argmax(axis=0))]
+    return sorted(set(chosen))
+
+
 class Checkpoint:
     """The journal of one study. Threads may share it."""
 
@@ -163,12 +173,12 @@ class Checkpoint:
         return trials
 
     def check_functions(self, plan: Plan, trials: dict[int, Trial], pool: Pool) -> None:
-        """No digest can tell if a user's function has changed, so run one of its trials again."""
+        """No digest can tell if a user's function has changed, so run some of its trials again."""
         for name, method in plan.methods.items():
-            if method.is_users and trials:
-                number = min(trials, key=lambda one: (bool(trials[one][name].error), one))
+            records = {number: trial[name] for number, trial in sorted(trials.items())}
+            for number in _telling(records) if method.is_users else []:
                 again = replace(plan, methods={name: method}).run([number], pool)[number][name]
-                if not np.allclose(again[:2], trials[number][name][:2], 1e-6, 0, equal_nan=True):
+                if not np.allclose(again[:2], records[number][:2], 1e-6, 0, equal_nan=True):
                     raise ValueError(
                         f"checkpoint {self.path} holds other intervals for {name!r} than it now "
                         f"gives in trial {number}: the function has changed, or it takes random "

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..common import Floats, read_only
-from ..methods import ALTERNATIVES, Question
+from ..methods import Question
 from .results import MethodCoverage, Study, by_functional
 from .trials import Trial
 
@@ -33,7 +33,7 @@ class Ledger:
         return np.flatnonzero(~self._done).tolist()
 
     def study(self, x: Floats, question: Question, seed: int, bounds: Floats) -> Study:
-        quantities, level, side = question
+        quantities, level, _ = question
 
         def shaped(array: Any) -> Any:
             return read_only(np.asarray(quantities.shaped(array, axis=-1)))
@@ -45,8 +45,5 @@ class Ledger:
             (low, high), errors = shaped(ends), dict(sorted(self._errors[name].items()))
             status = shaped(self._status[name])
             methods[name] = MethodCoverage(low, high, status, errors, truth, rounding)
-        bound, alternative = (
-            by_functional(shaped(bounds)),
-            {v: k for k, v in ALTERNATIVES.items()}[side],
-        )
-        return Study(methods, x, truth, bound, level, len(self._done), seed, alternative)
+        bound = by_functional(shaped(bounds))
+        return Study(methods, x, truth, bound, level, len(self._done), seed, question.alternative)

@@ -1,6 +1,7 @@
 """A user's function as a method of a study. All that it sees and returns is in the user's units."""
 
 import copy
+import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -39,16 +40,14 @@ class OwnMethod(Method):
     def simulates(self, model: Model) -> bool:
         return True  # for all that is known
 
-    def answer(
-        self, observation: Any, question: Question, streams: Streams, lower: Outcome | None = None
-    ) -> Outcome:
-        return self.solve(observation, question, streams)
-
     def solve(self, observation: DataSet, question: Question, streams: Streams) -> Outcome:
         data, shift = observation.as_given()
         problem, quantities = _as_measured(self.problem, data, shift), question.quantities
         y, h = data[: len(problem.K)].copy(), copy.copy(self.h)
-        returned = self.function(problem, y, h, level=question.level, rng=streams.generator())
+        options: dict[str, Any] = {"level": question.level, "rng": streams.generator()}
+        if "alternative" in inspect.signature(self.function).parameters:
+            options["alternative"] = question.alternative
+        returned = self.function(problem, y, h, **options)
         ends = _as_ends(returned, len(quantities)) / quantities.units
         return Outcome(exact_ends(ends, math.nan), getattr(returned, "poor_fit", False))
 
@@ -72,6 +71,8 @@ def _as_ends(returned: Any, k: int) -> Floats:
     """The ends (2, k). Only a result of ours can say that it is empty."""
     if isinstance(returned, IntervalResult):
         ends = np.array([returned.low, returned.high])
+    elif k == 2 and not isinstance(returned, tuple):
+        raise ValueError("the method must return a tuple (low, high), lest rows be taken for ends")
     else:
         ends = np.array(returned, dtype=object)
         if any(isinstance(end, float) and math.isnan(end) for end in ends.flat):

@@ -48,6 +48,13 @@ def test_the_outline_parts_what_the_region_holds_from_the_rest(problem, H, metho
     assert outline[:, 0].min() == pytest.approx(0, abs=1e-3)  # it ends at the bound
 
 
+def test_the_outline_follows_the_bound_of_an_empty_bin():
+    """Towards that bound the llr falls."""
+    outline = fastsb.region(counting(np.eye(2)), [0, 2], np.eye(2), level=0.68, rng=0).outline(8)
+    on_bound = outline[outline[:, 0] < 1e-3, 1]
+    assert on_bound.min() < 2 < on_bound.max()
+
+
 @pytest.mark.parametrize(
     ("problem", "H", "cause"),
     [

@@ -124,3 +124,34 @@ def test_the_checkpoint_of_limits_is_not_taken_for_one_of_intervals(tmp_path):
     fastsb.coverage(PROBLEM, X, H, alternative="less", **options)
     with pytest.raises(ValueError, match="differs in its side"):
         fastsb.coverage(PROBLEM, X, H, **options)
+
+
+def test_a_checkpoint_notices_a_mended_failure_and_a_changed_extreme(tmp_path):
+    def study(name, when_low):
+        def mine(problem, y, h, *, level, rng):
+            return when_low() if y[0] < 15 else (y[0], 99)
+
+        return fastsb.coverage(PROBLEM, X, H, methods=mine, checkpoint=tmp_path / name, **OPTIONS)
+
+    for name, before in {"failing": lambda: 1 / 0, "extreme": lambda: (0, 99)}.items():
+        assert study(name, before)["mine"].low[0] > 15
+        with pytest.raises(ValueError, match="the function has changed"):
+            study(name, lambda: (1, 99))
+
+
+def test_in_a_study_of_limits_it_is_told_so_and_scored_as_ours_are():
+    def told(problem, y, h, *, level, rng, alternative="two-sided"):
+        return fastsb.interval(problem, y, h, level=level, method="osb", alternative=alternative)
+
+    study = fastsb.coverage(
+        PROBLEM, X, H, methods=["osb", told, wrapped], alternative="less", **OPTIONS
+    )
+    assert study["told"].high == pytest.approx(study["osb"].high)
+    assert not study["wrapped"].low.any()
+
+
+def test_two_rows_are_not_taken_for_two_ends():
+    study = fastsb.coverage(
+        PROBLEM, X, np.eye(2), methods={"rows": lambda *_, **__: [(1, 2), (3, 4)]}, **OPTIONS
+    )
+    assert "must return a tuple" in study["rows"].errors[0]
