@@ -9,7 +9,7 @@ from ..common import Table
 from ..common.reporting import to_plain
 from ..inference import confidence_curve, hypothesis_test, region
 from .inputs import load_inputs, problem_options
-from .options import alternative_option, plot_option, run_options, save_option
+from .options import alternative_option, plot_option, run_options, save_option, work_options
 from .output import check_figure, save_figure, show
 
 _method_option = click.option(
@@ -22,7 +22,7 @@ _method_option = click.option(
 @alternative_option
 @_method_option
 @save_option
-@run_options(level=False)
+@work_options
 def test_values(as_json: bool, save: Path | None, **options: Any) -> None:
     """The p-value of the hypothesis h'x = mu. With several rows in --h it is one joint test.
 
@@ -44,7 +44,7 @@ def test_values(as_json: bool, save: Path | None, **options: Any) -> None:
 @_method_option
 @plot_option("A .png, .pdf or .svg file for the figure.")
 @save_option
-@run_options(level=False)
+@work_options
 def curve(as_json: bool, plot: Path | None, save: Path | None, **options: Any) -> None:
     """P-values for the values in --mu, or for a range around the best fit.
 

@@ -106,28 +106,27 @@ def stack(*decorators: Decorator) -> Decorator:
     return decorate
 
 
-def run_options(level: float | None, several: bool = False) -> Decorator:
-    """These reach a command as `as_json`, and as the library's own keywords.
+# These reach a command as `as_json`, and as the library's own keywords.
+work_options = stack(
+    click.option(
+        "--seed",
+        "rng",
+        type=click.IntRange(0),
+        metavar="N",
+        help="Drawn and shown if not given.",
+    ),
+    click.option(
+        "--workers", type=click.IntRange(1), metavar="N", help="Threads; all cores by default."
+    ),
+    click.option("--json", "as_json", is_flag=True, help="Print JSON, with full precision."),
+    click.option("--progress/--no-progress", default=None, help="By default on a terminal."),
+)
 
-    A `level` of False leaves that option out.
-    """
-    text = (
-        "The confidence level, or several joined by commas." if several else "The confidence level."
-    )
+
+def run_options(level: float | None, several: bool = False) -> Decorator:
+    """The same, after --level."""
+    text = f"The confidence level{', or several joined by commas' if several else ''}."
     kind = _levels if several else float
-    level_option = click.option("--level", type=kind, default=level, metavar="FLOAT", help=text)
     return stack(
-        *([] if level is False else [level_option]),
-        click.option(
-            "--seed",
-            "rng",
-            type=click.IntRange(0),
-            metavar="N",
-            help="Drawn and shown if not given.",
-        ),
-        click.option(
-            "--workers", type=click.IntRange(1), metavar="N", help="Threads; all cores by default."
-        ),
-        click.option("--json", "as_json", is_flag=True, help="Print JSON, with full precision."),
-        click.option("--progress/--no-progress", default=None, help="By default on a terminal."),
+        click.option("--level", type=kind, default=level, metavar="FLOAT", help=text), work_options
     )

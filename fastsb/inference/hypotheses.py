@@ -18,6 +18,7 @@ from ..likelihoods import Likelihood, Observation
 from ..methods import Method, Question, as_method, side_of
 from ..methods.base import Significance, fits_poorly
 from ..problem import Asked, Problem, Quantities, Slice, model_of, quantities_of
+from ..solvers import DONE
 from .pvalue_results import ConfidenceCurve, HypothesisTest
 
 Value = TypeVar("Value")
@@ -60,11 +61,18 @@ class Tester:
     ) -> tuple[float, Significance]:
         """The llr at the user's values, and its p-value."""
         here = self.quantities.slice_at(observation, values)
+        if side:
+            (profile,), (mu,) = (
+                self.quantities.profiles(observation),
+                values / self.quantities.units,
+            )
+            side, (row, target) = profile.valid_side(side), profile.equation(mu)
+            low, high = profile.limits()
+            is_allowed = here.llr < math.inf or low <= mu <= high
+            if side * (row @ observation.fit.x - target) > 0 and is_allowed:
+                here = Slice(mu, 0.0, DONE, observation.fit, here.h)
         if here.llr == math.inf:
             return math.inf, Significance(0.0)
-        side = self.quantities.profiles(observation)[0].valid_side(side)
-        if side * float(here.h[0] @ (observation.fit.x - here.fit.x)) > 0:
-            here = Slice(here.value, 0.0, here.status, observation.fit, here.h)
         return here.llr, self.method.test(observation, here, side, self.streams)
 
     def for_each(

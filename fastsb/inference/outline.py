@@ -1,12 +1,14 @@
 """The edge of a joint region of two quantities, along rays from its middle."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from ..common import Floats
 from ..common.distributions import chi2_quantile
 from ..likelihoods import Observation
 from ..problem import Quantities
-from ..problem.rays import Ray
+from ..problem.half_line import HalfLine
 from .hypotheses import Tester
 
 # The middle is first sought amid the fits of this llr, which keeps it off the boundary of X.
@@ -14,19 +16,22 @@ _CORE = 0.1
 # Rounds of a few rough rays then make the region about round: the squares of its axes this near.
 _ROUNDS, _RAYS, _SLACK, _ROUND = 12, 12, 0.05, 1.5
 _FLAT, _UNBOUNDED = 1e-5, 1e5
+# In a corner the critical value can be tiny. The middle must pass with this factor to spare.
+_SPARE, _SHRINKINGS = 1.5, 12
 # Half of the rays are even. The others go where the edge bends, in so many rounds.
 _REFINEMENTS = 4
 _NO_AREA = "the two quantities determine each other, or one is fixed, so the region has no area"
+_NO_MIDDLE = "the region is empty, or leaves out the best fit"
 _NO_END = "the region is unbounded, so it has no outline; `contains` still serves"
 
 
 def outline_of(tester: Tester, observation: Observation, level: float, points: int) -> Floats:
-    centre, axes = _frame(tester.quantities, observation, level)
+    centre, axes = _accepted_frame(tester, observation, level)
 
     def reach(own: Observation, direction: Floats) -> float:
-        ray = Ray(own, tester.quantities, centre, axes @ direction)
+        ray = HalfLine(own, tester.quantities, centre, axes @ direction)
         if np.isnan(distance := tester.method.reach(ray, level, tester.streams)):
-            raise ValueError("the region is empty, or leaves out the best fit")
+            raise ValueError(_NO_MIDDLE)
         if distance > _UNBOUNDED:
             raise ValueError(_NO_END)
         return distance
@@ -36,7 +41,12 @@ def outline_of(tester: Tester, observation: Observation, level: float, points: i
         return directions * np.c_[tester.for_each(observation, reach, directions)]
 
     observation.pool.begin("outlining", points)
-    edge = edge_at(angles := _even_angles(max(points // 2, 3)))
+    angles = _even_angles(max(points // 2, 3))
+    # One ray goes through the best fit, which may lie in a corner. A ratio may have no value there.
+    with suppress(ValueError):
+        best = tester.quantities.values_at(tester.model.to_x(observation.fit.x))
+        angles += np.arctan2(*np.linalg.solve(axes, best - centre)[::-1])
+    edge = edge_at(angles)
     for round_ in range(_REFINEMENTS):
         if more := (points - len(edge)) // (_REFINEMENTS - round_):
             worst = np.sort(np.argsort(-_doubts(edge))[:more])
@@ -47,7 +57,7 @@ def outline_of(tester: Tester, observation: Observation, level: float, points: i
 
 
 def _even_angles(count: int) -> Floats:
-    return 2 * np.pi * (np.arange(count) + 0.3) / count  # none runs along a bound
+    return 2 * np.pi * np.arange(count) / count
 
 
 def _directions(angles: Floats) -> Floats:
@@ -61,9 +71,25 @@ def _doubts(polygon: Floats) -> Floats:
     return np.abs(sides) / (1 / turns + 1 / np.roll(turns, -1))
 
 
-def _frame(quantities: Quantities, observation: Observation, level: float) -> tuple[Floats, Floats]:
-    """A centre, and axes in which the region of the chi-square quantile is about a unit circle."""
-    llr, profiles = chi2_quantile(2, 1 - level), quantities.profiles(observation)
+def _accepted_frame(
+    tester: Tester, observation: Observation, level: float
+) -> tuple[Floats, Floats]:
+    """That of the chi-square quantile, or of a smaller llr, whose centre the method accepts."""
+    for llr in chi2_quantile(2, 1 - level) / 4.0 ** np.arange(_SHRINKINGS):
+        centre, axes = _frame(tester.quantities, observation, llr)
+        here = tester.quantities.slice_at(observation, centre)
+        # With counts the data's own step may be what lets it pass.
+        worse = here._replace(increase=here.increase * (1 if tester.model.is_discrete else _SPARE))
+        if tester.method.accepts(observation, worse, level, tester.streams):
+            return centre, axes
+    if tester.method.accepts(observation, here._replace(increase=0.0), level, tester.streams):
+        return centre, axes  # of a region that is hardly more than the best fit
+    raise ValueError(_NO_MIDDLE)
+
+
+def _frame(quantities: Quantities, observation: Observation, llr: float) -> tuple[Floats, Floats]:
+    """A centre, and axes in which the values with at most this llr are about a unit circle."""
+    profiles = quantities.profiles(observation)
     if not np.isfinite(ends := quantities.endpoints(observation, llr)).all():
         raise ValueError(_NO_END)
     fits = [one.end(sign, min(_CORE, llr / 4)).fit.x for one in profiles for sign in (-1, 1)]
@@ -74,7 +100,7 @@ def _frame(quantities: Quantities, observation: Observation, level: float) -> tu
         raise ValueError(_NO_AREA)
     directions = _directions(_even_angles(_RAYS))
     for _ in range(_ROUNDS):
-        rays = (Ray(observation, quantities, centre, axes @ one) for one in directions)
+        rays = (HalfLine(observation, quantities, centre, axes @ one) for one in directions)
         edge = directions * [[ray.end(1, llr, _SLACK).value] for ray in rays]
         least, most = np.linalg.eigvalsh(spread := 2 * np.cov(edge.T, bias=True))
         if not least > _FLAT**2:

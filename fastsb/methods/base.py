@@ -216,14 +216,19 @@ def check_linear(name: str, question: Question) -> None:
         )
 
 
+def wilks_quantile(level: float, side: int) -> float:
+    """That of the llr without inequalities."""
+    return chi2_quantile(1, (1 - level) * (2 if side else 1))
+
+
 def wilks_ends(observation: Observation, question: Question) -> list[list[End]]:
-    """The ends at the quantiles that the llr has without inequalities."""
+    """The ends at that quantile."""
     quantities, level, side = question
     if not side:
-        critical = chi2_quantile(1, 1 - level)
+        critical = wilks_quantile(level, side)
         return exact_ends(quantities.endpoints(observation, critical), critical)
     return [
-        ends_of(one, chi2_quantile(1, (1 - level) * (2 if one.valid_side(side) else 1)))
+        ends_of(one, wilks_quantile(level, one.valid_side(side)))
         for one in quantities.profiles(observation)
     ]
 

@@ -67,10 +67,6 @@ class Profile(Path):
         """The value at each `end`, for ascending values of a chi-square's llr."""
         return np.array([self.end(sign, llr).value for llr in llrs])
 
-    def is_void(self, value: float) -> bool:
-        """Whether some x meets the `equation` without having that value."""
-        return False
-
     def valid_side(self, side: int) -> int:
         """The side of a one-sided test, or zero if only the two-sided one keeps its level."""
         return side
@@ -109,6 +105,5 @@ def limits_of(model: Model, h: Floats, pool: Pool) -> Floats:
 def anywhere(model: Model, pool: Pool) -> Fit:
     """A fit to no data, whose moves only X can stop."""
     # HiGHS's absolute tolerance would overlook a small entry of h that has no limit.
-    return Solver.of(model.K[:0], model.feasible.region, model.feasible.start, pool).fit(
-        np.empty(0)
-    )
+    X, start = model.feasible.region, model.feasible.start
+    return Solver.of(model.K[:0], X, start, pool, model.pins).fit(np.empty(0))

@@ -90,7 +90,7 @@ class Quantities:
         return Slice(math.nan, increase, status, fit, h)
 
     def _implied(self, values: Floats) -> NDArray[np.bool_]:
-        return _implied_rows(self.weights, values)
+        return _implied_rows(_levelled(self.weights), values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,20 +137,21 @@ class Ratios(Quantities):
 
     def slice_at(self, observation: Observation, values: Floats) -> Slice:
         found = super().slice_at(observation, values)
-        pairs = zip(self.profiles(observation), values / self.units, strict=True)
-        # Only a numerator and a denominator of zero meet the row of a value that X rules out.
-        if any(vanishes(row, found.fit.x) for row in self.lower_rows) and any(
-            one.is_void(mu) for one, mu in pairs
-        ):
-            return found._replace(status=WALL)
+        # Sums that both vanish meet the row of any ratio, even of one that X rules out.
+        if doubtful := [row for row in self.lower_rows if vanishes(row, found.fit.x)]:
+            start = anywhere(observation.model, observation.pool)
+            within = start.hold(found.h, np.zeros(len(self))).fit
+            if not all(signs_on(within, row) for row in doubtful):
+                return found._replace(status=WALL)
         return found
 
     def _implied(self, values: Floats) -> NDArray[np.bool_]:
-        rows = self.weights - values[:, None] * self.denominators
+        above, below = np.split(_levelled(np.vstack([self.weights, self.denominators])), 2)
+        rows = above - values[:, None] * below
         is_implied = _implied_rows(rows, np.zeros(len(rows)))
         basis = np.linalg.qr(rows[~is_implied].T)[0]
-        outside = self.denominators - self.denominators @ basis @ basis.T
-        sizes = np.linalg.norm(self.denominators, axis=1)
+        outside = below - below @ basis @ basis.T
+        sizes = np.linalg.norm(below, axis=1)
         # The rounding error of the basis grows as the values come nearer to agreeing.
         if np.any(np.linalg.norm(outside, axis=1) <= 1e3 * _DEPENDENT * sizes):
             raise ValueError(
@@ -158,6 +159,12 @@ class Ratios(Quantities):
                 "fractions whose sum is not 1: give them in full precision, or leave one ratio out"
             )
         return is_implied
+
+
+def _levelled(rows: Floats) -> Floats:
+    """The rows for other units of x, in which no unknown is too light to tell them apart."""
+    shares = np.abs(rows) / np.abs(rows).max(axis=1, keepdims=True).clip(1e-300)
+    return rows / shares.max(axis=0).clip(1e-100)
 
 
 def _implied_rows(rows: Floats, targets: Floats) -> NDArray[np.bool_]:
@@ -169,7 +176,7 @@ def _implied_rows(rows: Floats, targets: Floats) -> NDArray[np.bool_]:
     kept, others = order[:rank], order[rank:]
     shares = np.linalg.solve(R[:rank, :rank], R[:rank, rank:]).T
     misses = np.abs(shares @ targets[kept] - targets[others])
-    if (wrong := misses > _DEPENDENT * (np.abs(shares) @ np.abs(targets[kept]))).any():
+    if (wrong := misses > _DEPENDENT * (np.abs(shares) + 1e-4) @ np.abs(targets[kept])).any():
         i = int(np.argmax(wrong))
         row, due = others[i], shares[i] @ targets[kept] * sizes[others[i]]
         raise ValueError(

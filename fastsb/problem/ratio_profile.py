@@ -106,10 +106,6 @@ class RatioProfile(Profile):
 
         return self._range(support)
 
-    def is_void(self, value: float) -> bool:
-        low, high = self.limits()
-        return not low - _VANISHING * abs(low) <= value <= high + _VANISHING * abs(high)
-
     def valid_side(self, side: int) -> int:
         """With the denominator's sign in doubt, so is the side on which a fit lies."""
         return side if self._pole > self.observation.model.largest_quantile(_NO_DOUBT) else 0

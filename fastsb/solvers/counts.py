@@ -51,6 +51,11 @@ class CountSolver:
         """
         for detour in _DETOURS:
             state, origin = self._new_state(), start + detour * (self.interior - start)
+            if detour and h is not None and len(earlier := np.atleast_2d(h)[:-1]):
+                back = self.fit(data, origin).hold(earlier, earlier @ start)
+                if back.status != DONE:
+                    continue
+                origin = back.fit.x
             deviances, _, _, (status,) = self._run(state, origin, h, target, data[None], 1)
             if status == DONE:
                 fit = CountFit(self, data, state, float(deviances[0, 0]), h)

@@ -59,5 +59,6 @@ class Lockstep:
         is_even = np.all(_SINGLE_REACH * least >= most)
         is_small = is_even and is_near[:, :p].all() and np.all(variances <= _SINGLE_REACH**2)
         ports = nodes.of_row, nodes.weights
-        precision = SINGLE if is_small and gap >= _SINGLE_GAP else DOUBLE
+        # Several functionals can be nearly dependent, which single precision does not resolve.
+        precision = SINGLE if is_small and gap >= _SINGLE_GAP and nodes.pins == 1 else DOUBLE
         return program.around(h, self._quadratic, unit, room, ports, precision)

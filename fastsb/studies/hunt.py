@@ -89,7 +89,9 @@ def _peaks(profile: Profile, z: Floats, question: Question, streams: Streams) ->
 
     def peak(side: str) -> Any:
         span = sorted([mu, SIDES[side] * np.inf])
-        setting = Setting(region, tail, question.side, effort, directions, streams[side])
+        setting = Setting(
+            region, tail, profile.valid_side(question.side), effort, directions, streams[side]
+        )
         return setting.run(lambda race: largest_quantile(profile, race, *span)).truth
 
     return {f"{side} peak": z for side, z in zip(SIDES, pool.branch(peak, SIDES), strict=True)}

@@ -8,9 +8,8 @@ from scipy.special import ndtri
 
 from ..calibration.quantile import check_reach, quantile_at
 from ..common import Floats, Pool, Streams
-from ..common.distributions import chi2_quantile
 from ..likelihoods import Likelihood, Model, Observation
-from ..methods.base import Method, Outcome, Question, ends_of, fits_poorly
+from ..methods.base import Method, Outcome, Question, ends_of, fits_poorly, wilks_quantile
 from ..problem import Profile
 
 _DRAWS = 40_000
@@ -44,14 +43,18 @@ def true_quantiles(
     draws: int = _DRAWS,
 ) -> tuple[float, ...]:
     """The llr's quantile at the truth z, for each functional."""
-    H, level, side = question.quantities.rows_at(z), question.level, question.side
+    (quantities, level, side), sides = question, [0] * len(question.quantities)
+    if side:
+        profiles = quantities.profiles(model.noiseless(model.to_x(z), pool))
+        sides = [profile.valid_side(side) for profile in profiles]
     if model.is_classical:
-        return (chi2_quantile(1, (1 - level) * (2 if side else 1)),) * len(H)
+        return tuple(wilks_quantile(level, side) for side in sides)
     check_reach(level, 1 - level)
     draws = max(draws, math.ceil(draws / 200 / level))
-    pool.begin("quantiles", draws * len(H))
+    pool.begin("quantiles", draws * len(quantities))
     return tuple(
-        quantile_at(model, z, h, 1 - level, draws, streams, pool, side=side).value for h in H
+        quantile_at(model, z, h, 1 - level, draws, streams, pool, side=side).value
+        for h, side in zip(quantities.rows_at(z), sides, strict=True)
     )
 
 

@@ -11,7 +11,7 @@ from fastsb.calibration.toys import Toys
 from fastsb.common import Pool
 from fastsb.methods import ALTERNATIVES
 from fastsb.problem import quantities_of
-from fastsb.problem.rays import Ray
+from fastsb.problem.half_line import HalfLine
 from tests.helpers import DATA_SETS, FALSE_ALARM, by_ranks, for_each, many_intervals
 from tests.inference.test_regions import area
 
@@ -112,7 +112,7 @@ def test_a_region_is_smaller_than_the_bonferroni_box_and_than_ssb(level, unfoldi
     )
     observation, shares = tester.observe(Pool(2)), []
     for direction in np.random.default_rng(0).normal(size=(15, 10)) * (box.high - box.low):
-        ray = Ray(observation, tester.quantities, centre, direction)
+        ray = HalfLine(observation, tester.quantities, centre, direction)
         ours, ssb = (
             m.reach(ray, level, tester.streams) for m in (tester.method, fastsb.methods.SSB())
         )

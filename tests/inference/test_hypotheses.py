@@ -11,6 +11,8 @@ from scipy.stats import binom, chi2, norm, poisson
 
 import fastsb
 from fastsb import hypothesis_test
+from fastsb.kernels.active_set.exits import FAILED
+from fastsb.solvers import CountSolver
 from tests.helpers import SIGMAS, counting, shared, unit_problem
 
 WITH_ETA = 32 / 31
@@ -161,6 +163,12 @@ def test_dependent_rows_add_nothing():
     assert test.pvalue == pytest.approx(chi2.sf(5, 2))
     with pytest.raises(ValueError, match="is a combination of the others"):
         hypothesis_test(problem, [1, 2, 3], rows, [2, 4, 6.1, 0])
+    empty = hypothesis_test(problem, [1, 2, 3], [[1, 1, 1], [1, 1, 0], *rows[:2]], [3, 0, 0, 0])
+    assert empty.pvalue == pytest.approx(chi2.sf(5, 3))
+    light = hypothesis_test(
+        unit_problem(np.diag([1, 1e-12]), None), [1, 2], [[1, 0], [1, 1e-12]], [1, 4]
+    )
+    assert light.pvalue == pytest.approx(chi2.sf(1, 2))
     twice = hypothesis_test(unit_problem(np.eye(3)), [2, 2, 3], [[1, 0, 0], [2, 0, 0]], 0, rng=0)
     assert_is(twice, norm.sf(2))
 
@@ -173,12 +181,31 @@ def test_dependent_rows_add_nothing():
         (unit_problem(np.eye(2), "decreasing"), np.eye(2), [1, 2]),
         (counting(np.eye(2)), [1, 0], 0),
         (unit_problem(np.eye(2)), fastsb.Ratio([1, 0], [1, 1]), 1.1),
+        (unit_problem(np.eye(2, 3) + 0.1), fastsb.Ratio(np.eye(2, 3), [1, 1, 1]), [0.7, 0.7]),
     ],
 )
 def test_an_impossible_value_has_a_pvalue_of_zero(problem, h, mu, method):
     test = hypothesis_test(problem, [1, 1], h, mu, method=method)
     assert (test.pvalue, test.llr, test.significance) == (0, np.inf, np.inf)
     assert "impossible" in str(test)
+
+
+def test_a_value_within_an_upper_limit_is_not_rejected_even_if_the_counts_rule_it_out():
+    given = counting([[1]]), [5], [1]
+    assert [hypothesis_test(*given, mu, alternative="less").pvalue for mu in (0, -1)] == [1, 0]
+
+
+def test_a_joint_fit_of_counts_that_has_to_start_again_keeps_its_rows(monkeypatch):
+    given = counting(K), np.arange(9), H, H @ np.ones(6)
+    expected, run, failures = fastsb.llr(*given), CountSolver._run, iter([True, True])
+
+    def failing(solver, state, start, h, *rest):
+        *found, statuses = run(solver, state, start, h, *rest)
+        return *found, [FAILED] if np.shape(h) == H.shape and next(failures, False) else statuses
+
+    monkeypatch.setattr(CountSolver, "_run", failing)
+    assert fastsb.llr(*given) == pytest.approx(expected)
+    assert next(failures, None) is None
 
 
 def test_a_poor_fit_is_flagged():

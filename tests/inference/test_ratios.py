@@ -80,6 +80,14 @@ def test_the_limit_of_a_ratio_is_two_sided_while_its_denominator_could_have_eith
     assert critical([10, 40]) == critical([10, -40]) == pytest.approx(chi2.ppf(0.9, 1))
 
 
+def test_so_is_the_oracles():
+    given = unit_problem(np.eye(2), None), [5, 0.3], QUOTIENT
+    study = fastsb.coverage(
+        *given, methods=["oracle", "adaosb"], alternative="less", trials=40, rng=0
+    )
+    assert study["oracle"].high == pytest.approx(study["adaosb"].high)
+
+
 def test_the_limit_of_a_negative_ratio_is_on_the_side_that_is_asked_for():
     given = unit_problem(np.eye(2)), [20, 40], Ratio([1, 0], [0, -1])
     limit = fastsb.interval(*given, alternative="less", rng=0)

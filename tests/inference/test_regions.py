@@ -52,7 +52,25 @@ def test_the_outline_follows_the_bound_of_an_empty_bin():
     """Towards that bound the llr falls."""
     outline = fastsb.region(counting(np.eye(2)), [0, 2], np.eye(2), level=0.68, rng=0).outline(8)
     on_bound = outline[outline[:, 0] < 1e-3, 1]
-    assert on_bound.min() < 2 < on_bound.max()
+    assert on_bound.min() < 2.001
+    assert on_bound.max() > 2.5
+
+
+@pytest.mark.parametrize(
+    ("problem", "y", "method"),
+    [
+        (counting(np.eye(2)), [0, 0], "adaosb"),
+        (unit_problem(np.eye(2)), [-1, -1], "adaosb"),
+        (unit_problem(np.eye(2)), [-2, -2], "adaosb"),
+        (unit_problem(np.eye(2)), [5, -1.45], "ssb"),
+    ],
+)
+def test_in_a_corner_the_outline_is_still_the_edge(problem, y, method):
+    found = fastsb.region(problem, y, np.eye(2), level=0.68, method=method, rng=0)
+    outline, best = found.outline(8), np.maximum(y, 0)
+    assert np.abs(outline - best).max(axis=1).min() < 1e-3 * np.ptp(outline)
+    farthest = outline[outline[:, 1].argmax()] - best
+    assert found.contains(best + np.outer([0.6, 1.6], farthest)).tolist() == [True, False]
 
 
 @pytest.mark.parametrize(

@@ -217,3 +217,16 @@ def test_the_search_goes_on_if_no_truth_can_be_placed_in_lockstep(monkeypatch):
     fallen_back = fastsb.interval(*given, level=0.68, rng=0)
     errors = np.hypot(usual.critical_error, fallen_back.critical_error)
     assert np.all(fallen_back.critical > usual.critical - norm.isf(FALSE_ALARM) * errors)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("side", [0, 1])
+def test_toys_of_several_functionals_or_of_one_side_are_within_their_gap(seed, side):
+    rng, edges = np.random.default_rng(seed), np.arange(81.0)
+    K = np.diff(ndtr((edges[::2, None] - edges[1:]) / rng.uniform(0.5, 2)), axis=0)
+    x, H = rng.exponential(30, 80) * (rng.random(80) < 0.5), rng.normal(size=(1 if side else 5, 80))
+    model = (counting(K, background=1) if seed % 2 else unit_problem(K))._model.with_pins(len(H))
+    toys = Toys(model, model.functionals(H).rows, Pool(1), GAP, side)
+    z, normals = model.feasible.locate(x), rng.normal(size=(64, model.normals_per_toy))
+    rough, exact = (one.llr(one.null(z), [normals]) for one in (toys, toys.exact()))
+    assert 0 < np.abs(rough - exact).max() <= GAP

@@ -15,7 +15,7 @@ _FARTHEST = 1e6
 
 
 @dataclass
-class Ray(Path):
+class HalfLine(Path):
     """Its value is the distance from `centre`, in units of `direction`. Only sign 1 has an end."""
 
     observation: Observation
