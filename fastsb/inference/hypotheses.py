@@ -62,11 +62,10 @@ class Tester:
         """The llr at the user's values, and its p-value."""
         here = self.quantities.slice_at(observation, values)
         if side:
-            (profile,), (mu,) = (
-                self.quantities.profiles(observation),
-                values / self.quantities.units,
-            )
+            (profile,) = self.quantities.profiles(observation)
+            mu = (values / self.quantities.units).item()
             side, (row, target) = profile.valid_side(side), profile.equation(mu)
+            # Counts can rule out a value that a limit still holds.
             low, high = profile.limits()
             is_allowed = here.llr < math.inf or low <= mu <= high
             if side * (row @ observation.fit.x - target) > 0 and is_allowed:

@@ -110,15 +110,14 @@ def solve(
     """`interval` without its check of y, and its warnings. y may be expected values."""
     model, quantities, levels = model_of(problem), quantities_of(problem, h), as_levels(level)
     side, chosen, streams = side_of(alternative, *levels.flat), as_method(method), Streams.of(rng)
-    questions = [Question(quantities, one, side) for one in np.unique(levels).tolist()]
+    distinct = np.unique(levels)
+    questions = [Question(quantities, one, side) for one in distinct.tolist()]
     for question in questions:
         chosen.check(model, question)
 
     def by_level(values: Any, dtype: Any = float) -> Any:
         """From those of each distinct level."""
-        array = np.asarray(
-            np.array(values, dtype)[np.searchsorted(np.unique(levels), levels)], dtype
-        )
+        array = np.asarray(np.array(values, dtype)[np.searchsorted(distinct, levels)], dtype)
         return read_only(array) if array.ndim else array.item()
 
     def field(values: Any, dtype: Any = float) -> Any:
@@ -146,7 +145,7 @@ def solve(
             critical_error=field(of_ends(lambda end: end.critical.error)),
             critical_margin=field(of_ends(lambda end: end.margin)),
             worst_x=field(model.to_x(truths)),
-            level=by_level([one.level for one in questions]),
+            level=by_level(distinct),
             method=chosen.name,
             s2=observation.s2,
             fit=fit,

@@ -57,11 +57,8 @@ def llr(
     >>> fastsb.llr(problem, y=[2], h=[1], mu=[-1, 0, 2, 5])
     array([inf,  4.,  0.,  9.])
     """
-    model, y, quantities = (
-        likelihood_of(problem),
-        problem._data(y, batch=True),
-        quantities_of(problem, h),
-    )
+    model, y = likelihood_of(problem), problem._data(y, batch=True)
+    quantities = quantities_of(problem, h)
     if quantities.is_batch:
         values = quantities.as_values("mu", mu, 0, 1, 2)
     else:

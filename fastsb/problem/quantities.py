@@ -112,6 +112,7 @@ class Ratios(Quantities):
         return self.weights @ x / denominators
 
     def sizes_at(self, x: Floats) -> Floats:
+        # The end of a ratio is found by iteration, to about 1e-10.
         return 1e3 * np.abs(self.weights) @ np.abs(x) / np.abs(self.denominators @ x) + self.units
 
     def rows_at(self, z: Floats) -> Floats:
