@@ -16,8 +16,9 @@ from .toys import rough_gap
 Value = TypeVar("Value")
 
 STARTS = 10
-# A search that inherits the winners of an earlier one adds only this share of its starts to them.
-_FURTHER_STARTS = 0.3
+# A search that inherits the winners of an earlier one adds this share of its starts to them, and
+# runs so many rounds.
+_FURTHER_STARTS, _FURTHER_ROUNDS = 0.3, 2
 # A race goes on beyond its rounds for as long as a jump gains this factor.
 ROUNDS, _MOST_ROUNDS, _GAIN = 4, 12, 1.01
 
@@ -48,6 +49,7 @@ class Race:
     def __init__(self, setting: Setting, evaluator: Evaluator) -> None:
         self.evaluator, self.effort, self.streams = evaluator, setting.effort, setting.streams
         self.ascent, directions = Ascent(evaluator, setting.effort), setting.directions
+        self._rounds = _FURTHER_ROUNDS if setting.inherited else ROUNDS
         if setting.inherited:
             directions = directions[: int(np.ceil(_FURTHER_STARTS * len(directions)))]
         self._starts = [*setting.inherited, *(Candidate(Aim(one)) for one in directions)]
@@ -61,7 +63,7 @@ class Race:
             if round_:  # a start's own quantile says little of where it leads
                 held = next((one.score for one in found if one.candidate is incumbent), np.inf)
                 found = found[: max((len(found) - 1) // 2, 2)]
-                if round_ + 1 < ROUNDS:
+                if round_ + 1 < self._rounds:
                     draws *= 2
                 elif found[0].score <= _GAIN * held:
                     break

@@ -15,20 +15,20 @@ from tests.helpers import DATA_SETS, FALSE_ALARM, by_ranks, many_intervals
 pytestmark = pytest.mark.filterwarnings("ignore::fastsb.PoorFitWarning")
 
 
-def coverage_by_ranks(case, level, intervals):
+def coverage_by_ranks(case, level, intervals, lower=()):
     rng, truth = np.random.default_rng(0), case.h @ case.x
     data = case.simulate(DATA_SETS, rng)
 
     def covers(chosen):
-        results = many_intervals(case.problem, chosen, case.h, level=level)
-        return [result.low <= truth <= result.high for result in results]
+        results = many_intervals(case.problem, chosen, case.h, level=[*lower, level])
+        return [result.low[-1] <= truth <= result.high[-1] for result in results]
 
     llr = fastsb.llr(case.problem, data, case.h, truth)
     return by_ranks(data, llr, covers, level, intervals, rng)
 
 
-def check(name, level, intervals):
-    coverage, error = coverage_by_ranks(HARD_TRUTHS[name](), level, intervals)
+def check(name, level, intervals, lower=()):
+    coverage, error = coverage_by_ranks(HARD_TRUTHS[name](), level, intervals, lower)
     print(f"{name}, level {level}: covers {coverage:.3f} +- {error:.3f}")
     assert coverage >= level - norm.isf(FALSE_ALARM) * error
 
@@ -42,6 +42,12 @@ def test_the_default_covers_a_truth_inside_a_face():
 @pytest.mark.parametrize("level", [0.68, 0.95])
 def test_the_default_covers_every_hard_truth(name, level):
     check(name, level, 50)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", HARD_TRUTHS)
+def test_so_does_a_level_that_inherits_the_search_of_a_lower_one(name):
+    check(name, 0.95, 30, lower=[0.68])
 
 
 # The edges of the strata of rare data sets, as multiples of the chance that the level leaves.
