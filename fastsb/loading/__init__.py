@@ -64,7 +64,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     stored = _parse(path := Path(path))
     is_versioned = isinstance(stored, dict) and stored.get("format") == FORMAT
-    if is_versioned and stored.get("version", VERSION) != VERSION:
+    if is_versioned and type(stored.get("version")) is int and stored["version"] > VERSION:
         raise ValueError(
             f"{path} has format version {stored['version']}: upgrade fastsb to read it"
         )
@@ -98,6 +98,8 @@ def _parse(path: Path) -> Any:
 
 
 def _read_versioned(stored: dict[str, Any]) -> Any:
+    if stored["version"] != VERSION:
+        raise ValueError(f"no format has the version {stored['version']!r}")
     if checksum(stored["content"]) != stored["sha256"]:
         raise ValueError("its content has changed since it was saved, to judge by the checksum")
     return decode(stored["content"], _class_named)

@@ -41,10 +41,10 @@ def _interval(plain: Plain) -> IntervalResult:
     status = as_stored_array(plain["status"], "status")[()]
     low, high, critical = (_numbers(plain[name]) for name in ("low", "high", "critical"))
     error, truths = _numbers(plain["critical_error"]), _numbers(plain["worst_x"])
-    paired = critical[..., 0], error[..., 1], truths[..., 1, 0]
-    _check_shapes(
-        low=low, high=high, status=status, critical=paired[0], error=paired[1], worst_x=paired[2]
-    )
+    of_one_end = {"critical": critical[..., 1], "error": error[..., 1], "x": truths[..., 1, 0]}
+    _check_shapes(low=low, high=high, status=status, **of_one_end)
+    if not np.all((low <= high) | (status == Status.EMPTY)):
+        raise ValueError("an end is missing, or lies beyond the other")
     return IntervalResult(
         low=low,
         high=high,

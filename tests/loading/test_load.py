@@ -160,6 +160,8 @@ def forged(text):
         (lambda text: text.replace("0.68", "0.69"), "has changed since it was saved"),
         (lambda text: text.replace('"version": 1', '"version": 2'), "upgrade fastsb"),
         (lambda text: text.replace("sha256", "sum"), "'sha256' is missing"),
+        (lambda text: text.replace('"version": 1', '"version": "1"'), "no format has"),
+        (lambda text: json.dumps(results()["interval"].to_dict() | {"low": None}), "is missing"),
         (forged, "names the class 'Popen'"),
         (lambda text: "", "is empty"),
         (lambda text: "1,2\n3,4\n", "not JSON"),
