@@ -175,8 +175,10 @@ class Checkpoint:
     def check_functions(self, plan: Plan, trials: dict[int, Trial], pool: Pool) -> None:
         """No digest can tell if a user's function has changed, so run some of its trials again."""
         for name, method in plan.methods.items():
+            if not method.is_users:
+                continue
             records = {number: trial[name] for number, trial in sorted(trials.items())}
-            for number in _telling(records) if method.is_users else []:
+            for number in _telling(records):
                 again = replace(plan, methods={name: method}).run([number], pool)[number][name]
                 if not np.allclose(again[:2], records[number][:2], 1e-6, 0, equal_nan=True):
                     raise ValueError(

@@ -157,10 +157,8 @@ def coverage(
     x, quantities = model.feasible.snap(model.truth("x", x)), quantities_of(problem, h)
     z, level = model.feasible.locate(x), as_probability("level", level)
     quantities.rows_at(z)  # refuses a ratio that has no true value
-    question, trials = (
-        Question(quantities, level, side_of(alternative, level)),
-        as_count("trials", trials),
-    )
+    question = Question(quantities, level, side_of(alternative, level))
+    trials = as_count("trials", trials)
     named = named_methods(methods, problem, h)
     check_size("the table of results", (len(named), trials, len(quantities)))
     for method in named.values():
