@@ -66,8 +66,9 @@ class Tester:
             mu = (values / self.quantities.units).item()
             side, (row, target) = profile.valid_side(side), profile.equation(mu)
             # Counts can rule out a value that a limit still holds.
-            low, high = profile.limits()
-            is_allowed = here.llr < math.inf or low <= mu <= high
+            if not (is_allowed := here.llr < math.inf):
+                low, high = profile.limits()
+                is_allowed = low <= mu <= high
             if side * (row @ observation.fit.x - target) > 0 and is_allowed:
                 here = Slice(mu, 0.0, DONE, observation.fit, here.h)
         if here.llr == math.inf:

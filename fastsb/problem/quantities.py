@@ -8,7 +8,7 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import ArrayLike, NDArray
 
-from ..common import Floats, as_floats, run
+from ..common import Floats, Pool, as_floats, run
 from ..likelihoods import BergerBoosSet, Model, Observation
 from ..solvers import WALL
 from .inverse_problem import Problem, model_of
@@ -205,7 +205,11 @@ def quantities_of(problem: Problem, h: Asked, *, batch: bool = True) -> Quantiti
 
 
 def _signs(model: Model, rows: Floats) -> list[list[int]]:
-    signs = run(lambda pool: [signs_on(anywhere(model, pool), row) for row in rows], workers=1)
+    def on_constraints(pool: Pool) -> list[list[int]]:
+        start = anywhere(model, pool)
+        return [signs_on(start, row) for row in rows]
+
+    signs = run(on_constraints, workers=1)
     if not all(signs):
         raise ValueError("the constraints make a denominator zero, so that ratio has no value")
     return signs
