@@ -15,6 +15,7 @@ from .common import SolverError
 from .common.errors import CheckpointWarning, PoorFitWarning, SamplingWarning, UnboundedWarning
 from .common.status import Status
 from .common.version import __version__
+from .constraints.smooth import Smooth
 from .inference import (
     ConfidenceCurve,
     HypothesisTest,
@@ -52,6 +53,7 @@ __all__ = [
     "Problem",
     "Ratio",
     "SamplingWarning",
+    "Smooth",
     "SolverError",
     "Status",
     "Symmetric",

@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 
@@ -84,10 +84,11 @@ def warn(message: str, category: type[Warning]) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
-def warn_of_poor_fit(statistic: str, s2: float, bins: int) -> None:
+def warn_of_poor_fit(statistic: str, s2: float, bins: int, assumed: Sequence[str] = ()) -> None:
+    doubt = f". It may be false that {', or that '.join(assumed)}" if assumed else ""
     warn(
         f"the data reject the model: the best fit has {statistic} {s2:.4g} for {bins} bins. "
-        "Check K, the noise, the constraints and any nuisance parameters",
+        f"Check K, the noise, the constraints and any nuisance parameters{doubt}",
         PoorFitWarning,
     )
 

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 _DIGITS = 5
+_NUMBERS = ("estimate", "low", "high")
 
 
 class Table(NamedTuple):
@@ -19,7 +20,7 @@ class Table(NamedTuple):
     def render(self, style: str = "simple") -> str:
         from tabulate import tabulate
 
-        alignment = ["right" if name in ("low", "high") else "left" for name in self.headers]
+        alignment = ["right" if name in _NUMBERS else "left" for name in self.headers]
         body = [[printable(cell) for cell in row] for row in self.body]
         headers = [printable(name) for name in self.headers]
         return tabulate(body, headers, style, disable_numparse=True, colalign=alignment)
@@ -30,11 +31,22 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
+def _digits(low: float, high: float) -> int:
+    """Enough to show the length."""
+    if not 0 < high - low < math.inf:
+        return _DIGITS
+    size = max(abs(low), abs(high))
+    return min(max(_DIGITS, 3 + math.ceil(math.log10(size / (high - low)))), 15)
+
+
+def format_inside(value: float, low: float, high: float) -> str:
+    """A value with the digits of the ends around it."""
+    return "-" if math.isnan(value) else f"{value:.{_digits(low, high)}g}"
+
+
 def format_ends(low: float, high: float) -> tuple[str, str]:
     """Both ends, rounded outward, with enough digits to show the length."""
-    digits, size = _DIGITS, max(abs(low), abs(high))
-    if 0 < high - low < math.inf:
-        digits = min(max(digits, 3 + math.ceil(math.log10(size / (high - low)))), 15)
+    digits = _digits(low, high)
 
     def rounded(value: float, rounding: str) -> str:
         if not math.isfinite(value):

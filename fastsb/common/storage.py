@@ -25,7 +25,7 @@ from .version import __version__
 if TYPE_CHECKING:  # pandas is optional
     from pandas import DataFrame
 
-FORMAT, VERSION = "fastsb result", 1
+FORMAT, VERSION = "fastsb result", 2
 _ENTRIES = {"f": "float", "i": "int", "u": "int", "b": "bool"}
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..common import Floats, as_choice, as_floats
+from .smooth import Smooth, in_words, placed, smooth_rows
 
 NAMES = ("nonnegative", "decreasing", "increasing", "convex")
 NO_X = "the constraints allow no x"
@@ -29,16 +30,25 @@ def _is_scipy(item: Any, kind: str) -> bool:
 
 def describe(constraints: Any) -> list[Any]:
     """Valid constraints as names and arrays, by which to recognise them again."""
-    return [
-        item
-        if isinstance(item, str)
-        else [
-            as_floats(name, getattr(item, name), 0, 1, 2, infinite=True)
-            for name in ("A", "lb", "ub")
-            if hasattr(item, name)
-        ]
+
+    def described(item: Any) -> Any:
+        if isinstance(item, str):
+            return item
+        if isinstance(item, Smooth):
+            return ["smooth", *vars(item).values()]
+        names = (name for name in ("A", "lb", "ub") if hasattr(item, name))
+        return [as_floats(name, getattr(item, name), 0, 1, 2, infinite=True) for name in names]
+
+    return [described(item) for item in flatten(constraints)]
+
+
+def assumed_shapes(constraints: Any) -> tuple[str, ...]:
+    """What valid constraints assume of the spectrum's shape, in words."""
+    return tuple(
+        in_words(item) if isinstance(item, Smooth) else f"the spectrum is {item}"
         for item in flatten(constraints)
-    ]
+        if isinstance(item, Smooth | str) and item != "nonnegative"
+    )
 
 
 def _limits(item: Any, name: str, count: int) -> Floats:
@@ -63,6 +73,11 @@ def as_rows(item: Any, name: str, p: int) -> tuple[Floats, Floats]:
         order = {"nonnegative": 0, "convex": 2}.get(item, 1)
         rows = np.diff(np.eye(p), order, axis=0) * (-1.0 if item == "decreasing" else 1.0)
         return rows, np.repeat([[0.0], [np.inf]], len(rows), axis=1)
+    if isinstance(item, Smooth):
+        rows, limits = smooth_rows(item, p)
+        signs = np.eye(p)[np.ravel(placed(item, p).unknowns)]
+        limits = np.hstack([np.repeat([[0.0], [np.inf]], len(signs), axis=1), limits])
+        return np.vstack([signs, rows]), limits
     if _is_scipy(item, "Bounds"):
         return np.eye(p), _limits(item, name, p)
     if _is_scipy(item, "LinearConstraint"):
@@ -71,8 +86,8 @@ def as_rows(item: Any, name: str, p: int) -> tuple[Floats, Floats]:
             raise ValueError(f"{name}.A has {rows.shape[1]} columns, but K has {p}")
         return rows, _limits(item, name, len(rows))
     raise ValueError(
-        f"{name} must be None, one of {', '.join(map(repr, NAMES))}, SciPy's Bounds or "
-        f"LinearConstraint, or a list of these, not {type(item).__name__}; "
+        f"{name} must be None, one of {', '.join(map(repr, NAMES))}, a Smooth, SciPy's Bounds "
+        f"or LinearConstraint, or a list of these, not {type(item).__name__}; "
         "write A x <= b as LinearConstraint(A, ub=b)"
     )
 
@@ -88,10 +103,12 @@ def with_more_unknowns(constraints: Any, p: int, lower: Floats, upper: Floats) -
     """Constraints on p unknowns, as bounds and rows on those and on more that have these bounds."""
     from scipy.optimize import Bounds, LinearConstraint
 
-    bounds, general = np.repeat([[-np.inf], [np.inf]], p, axis=1), []
+    bounds, general = np.repeat([[-np.inf], [np.inf]], p, axis=1), list[Any]()
     for item, (rows, limits) in zip(flatten(constraints), all_rows(constraints, p), strict=True):
         if item == "nonnegative" or _is_scipy(item, "Bounds"):
             bounds = np.array([np.maximum(bounds[0], limits[0]), np.minimum(bounds[1], limits[1])])
+        elif isinstance(item, Smooth):
+            general.append(placed(item, p))
         elif len(rows):
             general.append(LinearConstraint(np.pad(rows, ((0, 0), (0, len(lower)))), *limits))
     return [Bounds(np.append(bounds[0], lower), np.append(bounds[1], upper)), *general]

@@ -8,13 +8,17 @@ Examples
 ('poisson', (2,))
 """
 
+from .breakdown import Breakdown
+from .closure_result import Closure
 from .histograms import Histogram, Reading
 from .reading import read
-from .results import Closure, Source, Unfolding
+from .results import Unfolding
+from .sources import Source
 from .unfolding import closure, unfold
 from .writers import write
 
 __all__ = [
+    "Breakdown",
     "Closure",
     "Histogram",
     "Reading",

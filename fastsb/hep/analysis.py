@@ -1,10 +1,12 @@
 """From an analyst's histograms to a `Problem`.
 
 Its unknowns are the true bins in range, and then the true flow bins that matter. Each uncertain
-background and each shift is a nuisance parameter.
+background, each shift and the luminosity is a nuisance parameter.
 """
 
 import math
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,15 +14,23 @@ import numpy as np
 from ..common import Floats, Ints, Pool, as_choice, run
 from ..common.validation import check_unknowns
 from ..common.wide_bins import wide_bins
+from ..constraints.rows import flatten
+from ..constraints.smooth import Smooth
 from ..likelihoods import Noise, Poisson
 from ..problem import Nuisance, Problem
+from .assumptions import SIMULATION, on_true_bins, smooth_items
+from .fine_model import FineModel
 from .histograms import Binned, name_of_bin, unrolled
 from .inputs import Inputs, Measurement
 from .migration import fakes_in
-from .results import APPROXIMATE, EXACT, LEFT_OUT, Source
+from .observable import Observable, as_luminosity
+from .response_statistics import errors_of_truth
 from .shape import Shape, unexplained_misfit
-from .spectrum import constraints_on
+from .shifts import shift_of
+from .sources import APPROXIMATE, EXACT, LEFT_OUT, Source
+from .spectrum import assumed, constraints_on
 from .uncertainties import OFF, SHAPE, STATISTICS, Uncertainties, reweight_to_data
+from .units import unit_of_contents
 
 # To save fewer parameters than this, it is not worth trying a problem without them.
 _MANY = 12
@@ -29,6 +39,7 @@ _INDEPENDENT = (
     "The errors of the response's entries are taken as independent, which errs on the long side. "
     "Their correlations would need too many parameters, or gain too little."
 )
+_TRUSTED_FLOWS = "events from the true flow bins keep their simulated share"
 _UNEXPLAINED = (
     "The data reject the model, with a chi-square of {:.4g} that the shape within true bins does "
     "not explain. That shape's errors hide it from s2 and from the model check. Look for a faulty "
@@ -39,11 +50,9 @@ _UNEXPLAINED = (
 class UnfoldingProblem(NamedTuple):
     problem: Problem
     y: Floats
-    scale: float  # from the simulation to the data
+    model: FineModel
     sources: tuple[Source, ...]
     rows: Ints  # the measured bin of each of the first rows
-    notes: tuple[str, ...]
-    misfit: float | None  # a chi-square that rejects the model, but that the shape's errors hide
     # The same with far fewer parameters, and a noise that is no smaller.
     simpler: "UnfoldingProblem | None" = None
 
@@ -61,20 +70,27 @@ class Analysis:
         shape_error: bool = True,
         bins: Any = None,
         constraints: Any = "nonnegative",
+        normalise: bool = False,
+        per_width: bool = False,
+        luminosity: Any = None,
         **histograms: Any,
     ) -> None:
         self.inputs = Inputs(data, response, **histograms)
         migration, simulated = self.inputs.migration, self.inputs.measured
         self.migration = migration
         self.backgrounds, self.shifts = self.inputs.backgrounds, self.inputs.shifts
-        self.response_error, self.constraints = response_error, constraints
-        self.shape_error = shape_error
-        self.edges, H = wide_bins(migration.true_axes, bins)
+        self.response_error, self.shape_error, self.bins = response_error, shape_error, bins
+        unit = (data and unit_of_contents(data)) or "events"
+        flags = bool(normalise), bool(per_width)
+        self.observable = Observable(*flags, as_luminosity(luminosity), unit)
+        edges, H = wide_bins(migration.true_axes, bins)
+        self.observable.factors(migration.true_axes, edges)  # refuses before any work
 
         inside, K = migration.inside, migration.probabilities
         as_fakes = as_choice("true_flow", true_flow, ("unknown", "fakes")) == "fakes"
         flows = np.flatnonzero(~inside & (H.any(axis=0) | (K.any(axis=0) & (not as_fakes))))
-        if histograms.get("truth") is not None and np.any(H.any(axis=0) & ~migration.has_misses):
+        self.is_countable = migration.has_misses | (histograms.get("truth") is None)
+        if np.any(H.any(axis=0) & ~self.is_countable):
             raise ValueError(
                 "bins reaches into a true flow bin, but truth does not say how many events were "
                 "generated there: pass it with its flow bins"
@@ -99,7 +115,24 @@ class Analysis:
         empty = ~self.K[:, : len(self.cells) - self.flows].any(axis=0)
         # The indices (k, axes) of the true bins that no simulated event was measured from.
         self.empty_bins = np.argwhere(empty.reshape(self.true_shape, order="F"))
+        self._state(constraints, as_fakes and bool(K[:, ~inside].any()))
         self.notes = self._notes()
+
+    def _state(self, constraints: Any, has_trusted_flows: bool) -> None:
+        """Settle the constraints, and their words."""
+        axes, errors = self.migration.true_axes, errors_of_truth(self.migration)
+        self.simulated_errors = None if errors is None else errors[self.cells] * self.response_error
+        given = axes, self.simulated, self.simulated_errors
+        self.constraints = [
+            on_true_bins(item, *given) if isinstance(item, Smooth) else item
+            for item in flatten(constraints, check=False)
+        ]
+        self.reference_names = tuple(
+            SIMULATION if one.reference is None else "the reference"
+            for one in smooth_items(constraints)
+        )
+        trust = [_TRUSTED_FLOWS] if has_trusted_flows else []
+        self.assumptions = (*assumed(constraints, axes), *trust)
 
     def build(
         self, measurement: Measurement, *, correct_shape: bool = True, progress: bool | None = False
@@ -116,12 +149,13 @@ class Analysis:
     def _build(self, measurement: Measurement, correct_shape: bool) -> UnfoldingProblem:
         y, cov = measurement.values, measurement.cov
         # Where the signal is lost in the noise, the noise is its likely size.
-        noise = math.sqrt(y.sum() + 1 if cov is None else cov.sum())
-        scale = max(np.sum(y - self.background), noise) / np.sum(self.K @ self.simulated)
+        spread = math.sqrt(y.sum() + 1 if cov is None else cov.sum())
+        scale = max(np.sum(y - self.background), spread) / np.sum(self.K @ self.simulated)
         factors = np.full(len(self.migration.inside), scale)
         factors[self.cells] *= reweight_to_data(self.K, scale * self.simulated, y, self.background)
         pilot = factors[self.cells] * self.simulated
-        terms = self._uncertainties(scale, factors)
+        means = self.K @ pilot + self.background
+        terms = self._uncertainties(scale, factors, means)
         rows: Ints = np.arange(len(y))
         if cov is None:
             self._check_counts(y, terms.independent)
@@ -133,32 +167,51 @@ class Analysis:
         if misfit is not None:
             notes += (_UNEXPLAINED.format(misfit),)
 
+        errors = self.simulated_errors
+        model = FineModel(
+            axes=self.migration.true_axes,
+            cells=self.cells,
+            is_countable=self.is_countable[self.cells],
+            simulated=scale * self.simulated,
+            simulated_errors=None if errors is None else scale * errors,
+            nuisances=terms.nuisances if cov is None else terms.without_bounds(rows),
+            data_noise=cov if cov is None or cov.ndim == 2 else cov[rows],
+            has_simulation_errors=bool(
+                terms.independent.any() or any(map(np.any, terms.directions))
+            ),
+            assumptions=self.assumptions,
+            reference_names=self.reference_names,
+            notes=notes,
+            misfit=misfit,
+        )
+
         def stated(noise: Noise, nuisances: dict[str, Nuisance], *more: str) -> UnfoldingProblem:
             has_more = cov is None and not all(one.per_bin for one in nuisances.values())
-            axes = self.migration.true_axes
-            allowed = constraints_on(self.constraints, axes, self.flows, has_more)
             problem = Problem(
                 K[rows],
                 noise=noise,
-                constraints=allowed,
+                constraints=constraints_on(self.constraints, model.axes, self.flows, has_more),
                 background=self.background[rows],
                 nuisances=nuisances,
                 progress=False,
             )
-            return UnfoldingProblem(problem, y[rows], scale, sources, rows, notes + more, misfit)
+            return UnfoldingProblem(
+                problem, y[rows], replace(model, notes=notes + more), sources, rows
+            )
 
         if cov is not None:
-            return stated(*terms.with_gaussian(np.diag(cov) if cov.ndim == 1 else cov, rows))
-        means = self.K @ pilot + self.background
-        plain = terms.with_counts(means, correlated=False)
+            noise = terms.gaussian(np.diag(cov) if cov.ndim == 1 else cov, rows)
+            return stated(noise, model.nuisances)
+        # Without the simulation's errors the problem stays exact, as stored checkpoints digest it.
+        with_counts = partial(terms.with_counts, means, merged=self.response_error)
+        plain = with_counts(correlated=False)
         if terms.multinomial.is_too_large:
             return stated(Poisson(), plain, _INDEPENDENT)
-        full = terms.with_counts(means, correlated=True)
-        if len(full) - len(plain) < _MANY:
+        if len(full := with_counts(correlated=True)) - len(plain) < _MANY:
             return stated(Poisson(), full)
         return stated(Poisson(), full)._replace(simpler=stated(Poisson(), plain, _INDEPENDENT))
 
-    def _uncertainties(self, scale: float, factors: Floats) -> Uncertainties:
+    def _uncertainties(self, scale: float, factors: Floats, means: Floats) -> Uncertainties:
         terms = Uncertainties(self.migration, self.cells, factors)
         if self.response_error:
             terms.add_response_statistics(self.unmatched, scale)
@@ -166,8 +219,11 @@ class Analysis:
             terms.sources.append(Source(STATISTICS, LEFT_OUT, OFF))
         for name, (binned, error) in self.backgrounds.items():
             terms.add_background(name, binned, error, self.response_error)
-        for name, shifted in self.shifts.items():
-            terms.add_shift(name, shifted)
+        given = self.inputs.nominal, self.cells, factors, scale, self.response_error
+        shifts = {name: shift_of(templates, *given) for name, templates in self.shifts.items()}
+        terms.add_shifts(shifts, self.response_error)
+        if luminosity := self.observable.luminosity:
+            terms.add_luminosity(luminosity.error, means)
         return terms
 
     def _add_shape(
@@ -258,6 +314,10 @@ class Analysis:
         if self.fakes.any():
             share = 100 * self.fakes.sum() / self.signal
             notes.append(f"Fakes are fixed at {share:.3g}% of the measured signal, as simulated.")
+        if free := sum(int(np.sum(one.reference <= 0)) for one in smooth_items(self.constraints)):
+            notes.append(
+                f"Smooth leaves out {free} of the true bins, where its reference is not positive."
+            )
         if len(empty := self.empty_bins):
             first = np.ravel_multi_index(tuple(empty[:5].T), self.true_shape, order="F")
             names = [name_of_bin(migration.true_axes, i) for i in first]

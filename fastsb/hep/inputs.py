@@ -11,7 +11,8 @@ from ..common import Floats, as_floats
 from ..common.binning import common_axes
 from .covariance import covariance_of
 from .histograms import Binned, as_binned, name_of_bin, unrolled
-from .migration import Migration, read_migration
+from .migration import read_migration
+from .shifts import Nominal, read_shift
 from .units import as_contents, check_same_unit, unit_of_contents
 
 _LARGEST_ERROR = 3.0
@@ -40,23 +41,45 @@ class Inputs:
         for one in given[1:]:
             axes = common_axes(one.name, one.aligned(axes).axes, "the measured spectrum", axes)
         self.migration = replace(migration, measured_axes=axes)
-        self.shifts = read_shifts(shifts, self.migration, truth_axis, truth, first)
-        self.backgrounds: dict[str, tuple[Binned, float]] = {}
-        for name, (binned, error) in named.items():
-            if binned.origin.doubt:
-                raise ValueError(
-                    f"{binned.name}: {binned.origin.doubt}. Add error=NAME or error=none to its "
-                    "source, and give its normalisation error as such"
-                )
-            if data is not None:
-                check_same_unit(binned, data)
-            self.backgrounds[name] = as_contents(binned.aligned(axes), axes, data), error
         self.data_as_given = data  # before a density is turned into contents
+        self.backgrounds = {
+            name: (self._as_background(binned), error) for name, (binned, error) in named.items()
+        }
         self.data = data and as_contents(data, axes)
-        self.measured = simulated and as_contents(simulated.aligned(axes), axes)
-        readings = [line for one in given for line in one.readings]
-        readings += [line for one in (migration, *self.shifts.values()) for line in one.readings]
+        self.measured = simulated and as_contents(self._on_axes(simulated), axes)
+        self.nominal = Nominal(
+            self.migration,
+            self.measured,
+            {name: binned for name, (binned, _) in self.backgrounds.items()},
+            lambda name, response, own: read_migration(
+                name, response, truth_axis, truth if own is None else own, first, self.migration
+            ),
+            lambda name, given: as_contents(self._on_axes(as_binned(name, given)), axes),
+            lambda name, given: self._as_background(as_binned(name, given)),
+        )
+        self.shifts = {
+            str(name): read_shift(name, shift, self.nominal)
+            for name, shift in _named("shifts", shifts).items()
+        }
+        templates = [template for sides in self.shifts.values() for template in sides]
+        readings = [line for one in given for line in one.readings] + [*migration.readings]
+        readings += [line for template in templates for line in template.readings]
         self.readings = tuple(dict.fromkeys(readings))  # how each file was read
+
+    def _on_axes(self, binned: Binned) -> Binned:
+        axes = self.migration.measured_axes
+        common_axes(binned.name, binned.aligned(axes).axes, "the measured spectrum", axes)
+        return binned.aligned(axes)
+
+    def _as_background(self, binned: Binned) -> Binned:
+        if binned.origin.doubt:
+            raise ValueError(
+                f"{binned.name}: {binned.origin.doubt}. Add error=NAME or error=none to its "
+                "source, and give its normalisation error as such"
+            )
+        if (data := self.data_as_given) is not None:
+            check_same_unit(binned, data)
+        return as_contents(self._on_axes(binned), self.migration.measured_axes, data)
 
 
 @dataclass(frozen=True)
@@ -155,28 +178,4 @@ def read_backgrounds(backgrounds: Any, errors: Any) -> dict[str, tuple[Binned, f
                 f"{_LARGEST_ERROR:g}; for 10% write 0.1"
             )
         found[str(name)] = as_binned(f"backgrounds[{name!r}]", given), error
-    return found
-
-
-def read_shifts(
-    shifts: Any, nominal: Migration, truth_axis: int, truth: Any, data: Binned | None
-) -> dict[str, Migration]:
-    found = {}
-    for name, given in _named("shifts", shifts).items():
-        label = f"shifts[{name!r}]"
-        own = given if isinstance(given, Mapping) else {"response": given}
-        if (
-            isinstance(given, tuple)
-            and len(given) == 2
-            and np.ndim(given[1]) != 1
-            and not isinstance(given[1], list)
-        ):
-            raise ValueError(f"{label} must be one shifted response: of a pair, pass the larger")
-        if "response" not in own or not set(own) <= {"response", "truth"}:
-            raise ValueError(f'{label} must be a response, or a dict with "response" and "truth"')
-        its_truth = own.get("truth", truth)
-        shifted = read_migration(label, own["response"], truth_axis, its_truth, data, nominal)
-        common_axes(label, shifted.true_axes, "the response", nominal.true_axes)
-        common_axes(label, shifted.measured_axes, "the response", nominal.measured_axes)
-        found[str(name)] = shifted
     return found

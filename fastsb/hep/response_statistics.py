@@ -37,6 +37,19 @@ def variances_of(migration: Migration) -> Floats | None:
     return counts if are_counts(counts) else variances
 
 
+def errors_of_truth(migration: Migration) -> Floats | None:
+    """Those of the generated spectrum (cells,). None if the response does not show one."""
+    generated = migration.generated
+    if holds_probabilities(migration):
+        return None
+    if migration.generated_variances is not None:
+        return np.sqrt(migration.generated_variances)
+    if (variances := variances_of(migration)) is None:
+        return np.zeros(len(generated))
+    weights = variances.sum(axis=0) / np.abs(migration.counts).sum(axis=0).clip(1e-300)
+    return np.sqrt(weights * np.abs(generated))
+
+
 def error_of_means(
     migration: Migration, variances: Floats, factors: Floats, fitted: Ints
 ) -> tuple[Floats, Multinomial, Floats]:

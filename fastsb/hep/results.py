@@ -1,58 +1,42 @@
-"""What `unfold` and `closure` return."""
+"""What `unfold` returns."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import ndtri
 
-from ..common import Floats, Table
-from ..common.reporting import format_ends
+from ..common import Floats, Seed, Table, read_only
+from ..common.reporting import format_ends, format_inside
 from ..common.storage import Result
 from ..gof import Check
-from ..inference import IntervalResult
-from ..inference.results import KINDS, levels_in_words
-from ..problem import Problem
-from ..studies import Study
-from ..studies.results import clopper_pearson
+from ..inference import HypothesisTest, IntervalResult, hypothesis_test
+from ..inference.results import KINDS, levels_in_words, stated
+from ..methods import METHODS, Method
+from ..problem import Problem, Ratio
+from .answers import Request, answer
+from .assumptions import axis_names
+from .breakdown import Breakdown, Groups, parts_of
+from .fine_model import FineModel
+from .observable import Observable
+from .predictions import as_prediction, summing_to_one
+from .sources import Source
 
-# How a `Source` is treated.
-EXACT, APPROXIMATE, LEFT_OUT = "exact", "approximate", "left out"
+ESTIMATE = (
+    "An estimate is the middle of the range where the llr is at most c, extrapolated from c = 1 "
+    "and 1/4 to 0. Only the intervals have a confidence level."
+)
 
 
 def name_of_range(low: float, high: float) -> str:
     return f"[{low:.9g}, {high:.9g})"
 
 
-class Source(NamedTuple):
-    """One source of uncertainty of an unfolding, and how the intervals allow for it.
-
-    Attributes
-    ----------
-    name : str
-        What is uncertain, such as the data or a background.
-    treatment : {"exact", "approximate", "left out"}
-        Whether the model holds it as it is, holds an approximation to it, or ignores it.
-    detail : str
-        How it is modelled, or why it is left out.
-
-    Examples
-    --------
-    >>> import fastsb
-    >>> response = [[800, 100], [200, 400]]
-    >>> result = fastsb.hep.unfold([900, 350], response, truth_axis=1, method="osb")
-    >>> result.sources[0]
-    Source(name='data', treatment='exact', detail='Poisson counts')
-    """
-
-    name: str
-    treatment: str
-    detail: str
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Unfolding(Result):
-    """Intervals for the contents of wide true bins, as `unfold` returns them.
+    """Intervals for wide true bins, as `unfold` returns them.
 
     Printing it shows the intervals, the check of the model, and the sources of uncertainty. The
     shapes below are for k wide bins on one axis; with several true axes, (k,) becomes (k, l, ...).
@@ -64,10 +48,27 @@ class Unfolding(Result):
         The ends of each wide bin's interval.
     status : ndarray, shape (k,)
         The `Status` of each interval.
+    estimate : ndarray, shape (k,)
+        A central value, inside the intervals of all levels. It is the middle of the range where
+        the llr is at most c, extrapolated from c = 1 and 1/4 to 0. That is the maximum of a regular
+        likelihood, and stays stable where that is flat. It is NaN if the range is unbounded.
+    unit : str
+        That of the intervals, the estimate and the simulation, such as "events" or "fb/GeV".
+    observable : named tuple
+        What those are: `normalise`, `per_width` and `luminosity` as asked for, and a `name`.
+    assumptions : tuple of str
+        What the intervals assume of the true spectrum, in words.
+    pulls : dict from str to float
+        The best fit's value of each background's and each shift's parameter and of the luminosity,
+        in standard deviations from the nominal one.
+    errors : dict from str to ndarray, shape (k,)
+        How far one standard deviation of each source moves the ends. `breakdown` sums them up.
     edges : ndarray, shape (k + 1,), or tuple of ndarray
         The wide edges, or a tuple with those of each axis.
     labels : tuple of str
         The name of each true axis, which is empty if the histograms give none.
+    categories : tuple of tuple of str
+        For each true axis of categories, the names of its wide bins.
     level : float or ndarray
         The confidence level, or several.
     simultaneous : bool
@@ -99,9 +100,11 @@ class Unfolding(Result):
         as in an unrolled response, then any flow bins, and then any nuisance parameters.
     y : ndarray, shape (n,)
         The data of that problem.
-    H : ndarray, shape (k, p)
-        Its functionals, in the order of `low.ravel()`. `save` keeps `problem`, `y` and `H`, which
-        the plain JSON leaves out.
+    H : ndarray, shape (k, p), or Ratio
+        Its functionals, in the result's units and the order of `low.ravel()`.
+    model : object
+        What the problem's unknowns and its noise stand for. `save` keeps it with `problem`, `y`
+        and `H`, which the plain JSON leaves out.
 
     Examples
     --------
@@ -134,9 +137,22 @@ class Unfolding(Result):
     intervals: IntervalResult
     problem: Problem = field(repr=False)
     y: Floats = field(repr=False)
-    H: Floats = field(repr=False)
+    H: Any = field(repr=False)
+    # Files of earlier formats lack these.
+    estimate: Any = None
+    unit: str = ""
+    observable: Observable = Observable()  # noqa: RUF009
+    categories: tuple[tuple[str, ...], ...] = ()
+    assumptions: tuple[str, ...] = ()
+    pulls: dict[str, float] = field(default_factory=dict)
+    errors: dict[str, Floats] = field(default_factory=dict)
+    model: FineModel | None = field(repr=False, default=None)
 
     _separator = "\n\n"
+
+    def __post_init__(self) -> None:
+        if self.estimate is None:
+            vars(self)["estimate"] = read_only(np.full(self.simulation.shape, np.nan))
 
     @property
     def kind(self) -> str:
@@ -151,8 +167,157 @@ class Unfolding(Result):
 
     @property
     def axis_names(self) -> list[str]:
-        default = ["true bin"] if len(self.labels) == 1 else [f"axis {i}" for i in range(6)]
-        return [label or name for label, name in zip(self.labels, default, strict=False)]
+        return axis_names(self.labels)
+
+    @property
+    def quantity(self) -> str:
+        """What the numbers are, with their unit."""
+        return f"{self.observable.name} [{self.unit}]" if self.unit else self.observable.name
+
+    def test(
+        self,
+        prediction: Any,
+        *,
+        method: str | Method = "adaosb",
+        rng: Seed = None,
+        workers: int | None = None,
+        progress: bool | None = None,
+    ) -> HypothesisTest:
+        """Test a prediction of all the wide bins at once, with every correlation.
+
+        Parameters
+        ----------
+        prediction : array_like, shape (k,), or histogram
+            A value for each wide bin, in the result's own units. It is taken as exact. Fractions
+            that make up the whole must sum to one within 1%, and are scaled to do so exactly.
+        method : str or method object
+            As for `fastsb.hypothesis_test`.
+        rng : int, Generator or SeedSequence
+            The source of the random numbers. None stands for the result's seed.
+        workers : int
+            The number of threads. None stands for all cores.
+        progress : bool
+            Whether to show a progress bar.
+
+        Returns
+        -------
+        HypothesisTest
+            Its p-value is zero for a prediction that the assumptions rule out.
+        """
+        if self.problem is None:
+            raise ValueError("plain JSON does not hold the likelihood: write the result by `save`")
+        values = as_prediction("prediction", prediction, self.axis_edges).ravel()
+        if isinstance(self.H, Ratio):
+            values = summing_to_one(values, self.H)
+        options: dict[str, Any] = {"method": method, "workers": workers, "progress": progress}
+        options["rng"] = self.seed if rng is None else rng
+        found = hypothesis_test(self.problem, self.y, self.H, values, **options)
+        return replace(found, assumptions=self.assumptions)
+
+    def rebin(
+        self,
+        bins: Any,
+        *,
+        normalise: bool | None = None,
+        per_width: bool | None = None,
+        level: ArrayLike | None = None,
+        alternative: str | None = None,
+        method: str | Method | None = None,
+        rng: Seed = None,
+        workers: int | None = None,
+        progress: bool | None = None,
+    ) -> "Unfolding":
+        """Ask the same likelihood for other wide bins. It needs none of the histograms.
+
+        Parameters
+        ----------
+        bins : int or array_like
+            As for `unfold`. With the result's own `edges`, this gives its intervals again.
+        normalise, per_width : bool
+            As for `unfold`. None stands for the result's own choice, here and below.
+        level : float or array_like
+            The confidence level, or several.
+        alternative : {"two-sided", "less", "greater"}
+            Whether to give intervals or limits.
+        method : str or method object
+            The result keeps only its name, so pass a method with options again.
+        rng : int, Generator or SeedSequence
+            The source of the random numbers.
+        workers : int
+            The number of threads. None stands for all cores.
+        progress : bool
+            Whether to show a progress bar.
+
+        Returns
+        -------
+        Unfolding
+            The new result.
+        """
+        model, flags = self._whole_model(), {"normalise": normalise, "per_width": per_width}
+        chosen: Any = {name: bool(flag) for name, flag in flags.items() if flag is not None}
+        request = self._request(bins, level, method, rng, workers, progress)._replace(
+            observable=self.observable._replace(**chosen),
+            alternative=alternative or self.intervals.alternative,
+        )
+        return replace(self, **answer(model, self.problem, self.y, request))
+
+    def _whole_model(self) -> FineModel:
+        if self.model is None:
+            raise ValueError(
+                "this result does not hold the whole likelihood, since it was read from plain JSON "
+                "or from an earlier format: unfold again, and write the result by `save`"
+            )
+        return self.model
+
+    def _request(
+        self,
+        bins: Any,
+        level: ArrayLike | None,
+        method: str | Method | None,
+        rng: Seed,
+        workers: int | None,
+        progress: bool | None,
+    ) -> Request:
+        """With this result's own choices in place of None."""
+        if method is None and self.method not in METHODS:
+            raise ValueError(f"the result does not keep the options of {self.method}: pass method")
+        return Request(
+            bins,
+            self.observable,
+            self.level if level is None else level,
+            self.simultaneous,
+            self.intervals.alternative,
+            self.method if method is None else method,
+            self.seed if rng is None else rng,
+            workers,
+            progress,
+        )
+
+    def breakdown(self, groups: Groups = None) -> Breakdown:
+        """Split each interval's half length into the statistics and each group of sources.
+
+        With several levels this is for the lowest, and `by_level` gives the others.
+
+        Parameters
+        ----------
+        groups : dict from str to str or list of str
+            The sources of each group, by their names or by patterns such as "JES*". Any other
+            source is a group by itself, but shifts that differ only in a last number share one.
+
+        Returns
+        -------
+        Breakdown
+            A mapping from each group to its part. "unresolved shape" is due to structure that the
+            data cannot see, and "calibration" is what the method adds to `osb`, so as to cover.
+        """
+        if not self.errors or self.intervals.alternative != "two-sided":
+            cause = "limits have no half length" if self.errors else "its file did not hold one"
+            raise ValueError(f"this result has no breakdown, since {cause}")
+        one = min(self.by_level(), key=lambda one: one.level)
+        total, z = read_only((one.high - one.low) / 2), -ndtri((1 - one.intervals.level) / 2)
+        names = tuple(" x ".join(name_of_range(*x) for x in ranges) for _, ranges in self.cells())
+        parts = parts_of(total, self.errors, z, groups)
+        return Breakdown(parts, total, self.estimate, one.level, self.unit, names, self.assumptions)
 
     def by_level(self) -> list["Unfolding"]:
         """Take the result of several levels apart.
@@ -195,6 +360,7 @@ class Unfolding(Result):
     def caption(self) -> str:
         caption = f"{self.method} at {levels_in_words(self.level)}, {self.kind}"
         caption += f"; {self.noise.capitalize()} noise, s2 = {round(self.s2, 6):.4g}"
+        caption = f"{self.quantity[0].upper()}{self.quantity[1:]}: {caption}"
         return caption + (f", seed {self.seed}" if self.intervals.draws else "")
 
     def table(self, **columns: Any) -> Table:
@@ -214,106 +380,43 @@ class Unfolding(Result):
         body = [
             [f"{one.level:.10g}" for _ in levels]
             + [name_of_range(*pair) for pair in ranges]
+            + [format_inside(one.estimate[i], one.low[i], one.high[i])]
             + [*format_ends(one.low[i], one.high[i]), str(one.status[i])]
             + [column[i] for column in columns.values()]
             for one in self.by_level()
             for i, ranges in self.cells()
         ]
-        return Table(body, [*levels, *self.axis_names, "low", "high", "status", *columns])
+        headers = [*levels, *self.axis_names, "estimate", "low", "high", "status", *columns]
+        return Table(body, headers)
 
-    def _records(self) -> list[dict[str, Any]]:
+    @property
+    def edge_names(self) -> list[str]:
+        """The headers of the lower and the upper edge on each axis."""
         names = self.axis_names
         if len(set(names)) < len(names):
             names = [f"{name} {i}" for i, name in enumerate(names)]
-        edges = [f"{name} {side}" for name in names for side in ("from", "to")]
+        return [f"{name} {side}" for name in names for side in ("from", "to")]
+
+    def _records(self) -> list[dict[str, Any]]:
         return [
-            dict(zip(edges, np.ravel(ranges), strict=True))
+            dict(zip(self.edge_names, np.ravel(ranges), strict=True))
             | {"low": one.low[i], "high": one.high[i], "status": str(one.status[i])}
             | {"simulation": one.simulation[i], "level": one.level, "kind": one.kind}
-            | {"method": one.method}
+            | {"method": one.method, "estimate": one.estimate[i], "quantity": one.observable.name}
+            | {"unit": one.unit, "assumptions": "; ".join(one.assumptions)}
             for one in self.by_level()
             for i, ranges in self.cells()
         ]
 
     def _remarks(self) -> list[str | Table]:
-        sources = Table([list(one) for one in self.sources], ["source", "treatment", "detail"])
-        return [*([self.check.verdict] if self.check else []), sources, *self.notes]
+        pulls = [self.pulls.get(one.name) for one in self.sources]
+        body = [
+            [one.name, one.treatment, "" if pull is None else f"{pull:+.2f}", one.detail]
+            for one, pull in zip(self.sources, pulls, strict=True)
+        ]
+        sources = Table(body, ["source", "treatment", "pull", "detail"])
+        verdict = [self.check.verdict] if self.check else []
+        return [*stated(self.assumptions), *verdict, sources, *self.notes, ESTIMATE]
 
     def _parts(self) -> list[str | Table]:
         return [self.caption, self.table(), *self._remarks()]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Closure(Result):
-    """How an unfolding fares on data that come from its own simulation, as `closure` returns it.
-
-    The shapes below are for k wide bins on one axis; with several, (k,) becomes (k, l, ...).
-
-    Attributes
-    ----------
-    asimov : Unfolding
-        The unfolding of the expected data, which have no noise.
-    truth : ndarray, shape (k,)
-        The true contents of the wide bins.
-    coverage : ndarray, shape (k,)
-        The share of the toys, or simulated experiments, whose interval held each bin's truth. It is
-        NaN without toys.
-    coverage_ci : ndarray, shape (k, 2)
-        The 95% limits of those shares.
-    joint_coverage : float
-        The share of the toys in which all the intervals held their truths.
-    study : Study or None
-        The study of the toys, with the bins in the order of `truth.ravel()`; None without toys.
-
-    Examples
-    --------
-    >>> import fastsb
-    >>> test = fastsb.hep.closure([[800, 100], [200, 400]], truth_axis=1, method="osb", trials=0)
-    >>> test.truth
-    array([1000.,  500.])
-    >>> (test.asimov.low < test.truth) & (test.truth < test.asimov.high)
-    array([ True,  True])
-    """
-
-    asimov: Unfolding
-    truth: Floats
-    coverage: Floats
-    coverage_ci: Floats
-    joint_coverage: float
-    study: Study | None
-
-    _separator = "\n\n"
-
-    @classmethod
-    def _of(cls, asimov: Unfolding, truth: Floats, study: Study | None) -> "Closure":
-        """From the truth and the study of the bins in one row."""
-        shape = asimov.low.shape
-        truth = truth.reshape(shape)
-        if study is None:
-            coverage, limits = np.full(shape, np.nan), np.full((*shape, 2), np.nan)
-            return cls(asimov, truth, coverage, limits, np.nan, None)
-        covered = study[asimov.method].covered
-        hits = covered.sum(axis=0).reshape(shape)
-        limits, joint = clopper_pearson(hits, study.trials), float(covered.all(axis=1).mean())
-        return cls(asimov, truth, hits / study.trials, limits, joint, study)
-
-    def _records(self) -> list[dict[str, Any]]:
-        rows = zip(self.asimov._records(), self.truth.flat, self.coverage.flat, strict=True)
-        return [row | {"truth": truth, "coverage": share} for row, truth, share in rows]
-
-    def _parts(self) -> list[str | Table]:
-        columns = {"truth": np.char.mod("%.6g", self.truth)}
-        toys: list[str | Table] = []
-        if self.study is not None:
-            short = self.coverage_ci[..., 1] < self.asimov.intervals.level
-            shares = np.char.mod("%.3f", self.coverage)
-            columns["coverage"] = np.char.add(shares, np.where(short, " *", ""))
-            toys = [f"{self.study.trials:,} toys; all bins at once: {self.joint_coverage:.3f}"]
-            if short.any():
-                toys.append("* The upper 95% limit is below the level.")
-            if errors := self.study[self.asimov.method].errors:
-                first = min(errors.values())
-                toys.append(f"{len(errors)} toys failed, and count as misses: {first}")
-        asimov = self.asimov
-        caption = f"Asimov data: {asimov.caption}"
-        return [caption, asimov.table(**columns), *toys, *asimov._remarks()]

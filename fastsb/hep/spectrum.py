@@ -10,6 +10,10 @@ from ..common import Floats, as_choice
 from ..common.binning import Axis
 from ..common.wide_bins import along_each
 from ..constraints.rows import NAMES, as_rows, flatten, with_more_unknowns
+from ..constraints.smooth import Smooth
+from .assumptions import axis_names
+
+_NOT_NEGATIVE = "no true bin is negative"
 
 
 def _shape_rows(shape: str, axis: Axis) -> Floats:
@@ -35,6 +39,26 @@ def _named_shape(item: str, axes: tuple[Axis, ...]) -> tuple[str, int]:
     return shape, known[where] if where else 0
 
 
+def _as_general(item: Any, p: int) -> LinearConstraint:
+    rows, limits = as_rows(item, "constraints", p)
+    return LinearConstraint(rows, *limits)
+
+
+def assumed(constraints: Any, axes: tuple[Axis, ...]) -> list[str]:
+    """What they assume, in words, apart from smoothness."""
+    names, found = axis_names([axis.label for axis in axes]), []
+    for item in flatten(constraints, check=False):
+        if isinstance(item, str):
+            shape, i = _named_shape(item, axes)
+            along = f" along {names[i]}" if len(axes) > 1 else ""
+            is_sign = shape == "nonnegative"
+            found.append(_NOT_NEGATIVE if is_sign else f"the density is {shape}{along}")
+        else:
+            is_smooth = isinstance(item, Smooth)
+            found.append(_NOT_NEGATIVE if is_smooth else "the given linear constraints hold")
+    return list(dict.fromkeys(found))
+
+
 def constraints_on(
     constraints: Any, axes: tuple[Axis, ...], flows: int, with_nuisances: bool
 ) -> list[Any]:
@@ -52,8 +76,9 @@ def constraints_on(
         return [shape for shape, _ in shapes] + others  # which the solver has a fast path for
 
     # A user's Bounds become rows too, which is again what checkpoints digest.
-    blocks = (as_rows(item, "constraints", p) for item in others)
-    stated: list[Any] = [LinearConstraint(rows, *limits) for rows, limits in blocks]
+    stated: list[Any] = [
+        item if isinstance(item, Smooth) else _as_general(item, p) for item in others
+    ]
     for shape, i in shapes:
         if shape == "nonnegative":
             stated.append(shape)

@@ -7,13 +7,16 @@ import numpy as np
 from ..common import Floats, Ints
 from ..likelihoods import Gaussian
 from ..problem import Nuisance
+from .breakdown import ASYMMETRY
 from .histograms import Binned, unrolled
 from .migration import Migration
 from .multinomial import Multinomial
 from .response_statistics import error_of_means, variances_of
-from .results import APPROXIMATE, EXACT, LEFT_OUT, Source
+from .shifts import Shift, variances_of_background
+from .sources import APPROXIMATE, EXACT, LEFT_OUT, Source
 
 STATISTICS, SHAPE = "statistics of the response", "shape within true bins"
+_OF_SHIFTS = "statistics of the shifts"
 _BY_BIN = "a nuisance in each bin"
 _PILOT_STEPS = 20
 OFF = "response_error is off"
@@ -48,7 +51,7 @@ class Uncertainties:
         self.variance = np.zeros(n)  # of independent errors in the means
         self.multinomial = Multinomial.of(np.zeros((n, 0)), np.zeros(0))
         self.directions = [np.zeros((n, 0))]  # independent errors, which may be recombined
-        self.nuisances: dict[str, Nuisance] = {}  # those that the user named, which may not
+        self.nuisances: dict[str, Nuisance] = {}  # those that the user named
         self.sources: list[Source] = []
 
     @property
@@ -62,22 +65,32 @@ class Uncertainties:
         directions = np.column_stack([*self.directions, *effects])
         return np.diag(self.variance) + self.multinomial.cov + directions @ directions.T
 
-    def with_gaussian(self, cov: Floats, rows: Ints) -> tuple[Gaussian, dict[str, Nuisance]]:
-        """The noise and the nuisances of Gaussian data. Only the means of counts need bounds."""
-        noise = Gaussian(cov=(cov + self.covariance(named=False))[np.ix_(rows, rows)])
-        return noise, {name: standard(one.effect[rows]) for name, one in self.nuisances.items()}
+    def gaussian(self, cov: Floats, rows: Ints) -> Gaussian:
+        """The noise of Gaussian data, with the simulation's errors."""
+        return Gaussian(cov=(cov + self.covariance(named=False))[np.ix_(rows, rows)])
 
-    def with_counts(self, means: Floats, correlated: bool) -> dict[str, Nuisance]:
+    def without_bounds(self, rows: Ints) -> dict[str, Nuisance]:
+        """The nuisances of Gaussian data. Only the means of counts need bounds."""
+        return {name: standard(one.effect[rows]) for name, one in self.nuisances.items()}
+
+    def with_counts(self, means: Floats, correlated: bool, merged: bool) -> dict[str, Nuisance]:
         """The nuisances of counts. The simulation's errors get few, since each slows every fit.
 
-        Unless `correlated`, the multinomial part is overstated by independent variances alone.
+        Unless `correlated`, the multinomial part is overstated by independent variances alone. If
+        `merged`, the named parameters that have no bounds are recombined with those errors.
         """
-        variance, directions = self.independent, self.directions
+        variance, directions = self.independent, list(self.directions)
         if correlated:
             own, shared = self.multinomial.split(means + self.variance)
             variance, directions = self.variance + own, [*directions, shared]
+        found = {}
+        for name, one in self.nuisances.items():
+            if merged and np.isinf(one.bounds).all():
+                directions.append(one.effect[:, None])
+            else:
+                found[name] = one
         rest, effects = _principal(np.column_stack(directions), means + variance)
-        found = self.nuisances | {f"simulation {i}": standard(e) for i, e in enumerate(effects.T)}
+        found |= {f"simulation {i}": standard(effect) for i, effect in enumerate(effects.T)}
         return found | {"simulation": standard(np.sqrt(variance + rest), per_bin=True)}
 
     def add(self, variance: Floats | float, multinomial: Multinomial, directions: Floats) -> None:
@@ -92,11 +105,8 @@ class Uncertainties:
             self.nuisances[f"background {name}"] = size
         detail = f"normalisation +- {100 * error:g}%" if error else "normalisation fixed"
         self.sources.append(Source(f"background {name}", EXACT, detail))
-        # Fractions cannot be their own variances: such a histogram is a prediction. So are whole
-        # numbers without variances, since a background has been scaled to the data.
-        variances = None if binned.repeats_values and np.any(values % 1) else binned.variances
-        if statistics and variances is not None:
-            self.variance += unrolled(variances)
+        if statistics and (variances := variances_of_background(binned)) is not None:
+            self.variance += variances
             self.sources.append(Source(f"statistics of {name}", APPROXIMATE, _BY_BIN))
         else:
             detail = "without variances, it is taken as a prediction" if statistics else OFF
@@ -122,23 +132,42 @@ class Uncertainties:
         kind = "counts" if np.array_equal(variances, migration.counts) else "weighted events"
         self.sources.append(Source(STATISTICS, APPROXIMATE, f"its entries are {kind}"))
 
-    def add_shift(self, name: str, shifted: Migration) -> None:
-        nominal, inside = self.migration, self.migration.inside
-        counts = shifted.counts * nominal.generated[inside].sum() / shifted.generated[inside].sum()
-        moved = shifted.probabilities * nominal.generated
-        alike = np.where(shifted.generated > 0, moved, nominal.counts)
-        counts[:, self.fitted] = alike[:, self.fitted]
-        effect = (counts - nominal.counts) @ self.factors
-        if np.all(np.abs(effect) <= 1e-9 * (np.abs(nominal.counts) @ self.factors)):
+    def add_shifts(self, shifts: dict[str, Shift], statistics: bool) -> None:
+        for name, shift in shifts.items():
+            self._add_shift(name, shift)
+        if noises := [shift.noise for shift in shifts.values() if shift.noise is not None]:
+            self.variance += np.sum(noises, axis=0)
+            detail = f"the templates are smoothed, and their noise is {_BY_BIN}"
+            self.sources.append(Source(_OF_SHIFTS, APPROXIMATE, detail))
+        elif shifts:
+            detail = "they have no variances, and are not counts" if statistics else OFF
+            self.sources.append(Source(_OF_SHIFTS, LEFT_OUT, detail))
+
+    def _add_shift(self, name: str, shift: Shift) -> None:
+        parts = zip(("", ASYMMETRY), shift.changes, strict=False)
+        changes = {end: one for end, one in parts if np.any(np.abs(one) > 1e-9 * shift.size)}
+        if not changes:
             raise ValueError(
-                f"shifts[{name!r}] gives the same probabilities as the response. For a change of "
-                "efficiency to show, pass truth, or fill the misses into the flow bins"
+                f"shifts[{name!r}] gives the same probabilities as the response, and the same "
+                "backgrounds. For a change of efficiency to show, pass truth, or fill the misses "
+                "into the flow bins"
             )
         # A mean that x cannot raise would forbid the parameter one of its signs.
-        unreached = ~nominal.counts.any(axis=1)
-        self.variance += np.where(unreached, effect**2, 0.0)
-        self.nuisances[f"shift {name}"] = standard(np.where(unreached, 0.0, effect))
-        self.sources.append(Source(f"shift {name}", APPROXIMATE, "linear in its parameter"))
+        unreached = ~self.migration.counts.any(axis=1) & (shift.size == 0)
+        for suffix, change in changes.items():
+            self.variance += np.where(unreached, change**2, 0.0)
+            self.nuisances[f"shift {name}{suffix}"] = standard(np.where(unreached, 0.0, change))
+        detail = "linear in its parameter" if len(shift.changes) == 1 else "linear in its two sides"
+        self.sources.append(Source(f"shift {name}", APPROXIMATE, detail))
+
+    def add_luminosity(self, error: float, means: Floats) -> None:
+        """Simulated backgrounds scale with it too. For others, that errs on the long side."""
+        if error:
+            self.nuisances["luminosity"] = standard(error * means)
+            detail = f"+- {100 * error:g}% of the signal and the backgrounds"
+            self.sources.append(Source("luminosity", APPROXIMATE, detail))
+        else:
+            self.sources.append(Source("luminosity", LEFT_OUT, "its error is given as zero"))
 
 
 def _principal(directions: Floats, noise: Floats) -> tuple[Floats, Floats]:

@@ -8,19 +8,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..common import Floats, Seed, Streams, as_count, as_floats, as_probability, read_only
-from ..common.errors import warn_of_poor_fit
-from ..common.status import Status
 from ..common.validation import as_levels, as_positive
 from ..gof import check as check_model
-from ..inference import IntervalResult, interval
-from ..inference.intervals import solve, with_warnings
+from ..inference.intervals import solve
 from ..methods import Method, as_method, side_of
-from ..problem import model_of
+from ..problem import model_of, quantities_of
 from ..studies import coverage
 from .analysis import Analysis, UnfoldingProblem
+from .answers import Request, answer, level_of_each
+from .closure_result import Closure
 from .histograms import as_binned
 from .inputs import expected_measurement, read_measurement
-from .results import Closure, Unfolding
+from .results import Unfolding
 
 # The share by which an interval may lengthen, for the sake of speed.
 _SLACK = 0.03
@@ -41,6 +40,9 @@ def unfold(
     shape_error: bool = True,
     cov: Any = None,
     bins: Any = None,
+    normalise: bool = False,
+    per_width: bool = False,
+    luminosity: tuple[float, float] | tuple[float, float, str] | None = None,
     simultaneous: bool = False,
     constraints: Any = "nonnegative",
     level: ArrayLike = 0.95,
@@ -50,7 +52,7 @@ def unfold(
     workers: int | None = None,
     progress: bool | None = None,
 ) -> Unfolding:
-    """Intervals for the contents of wide true bins.
+    """Intervals for wide true bins: their contents, cross sections or fractions.
 
     Each histogram is a UHI object, a `Histogram`, NumPy's `(values, edges)`, a bare array, or
     what `read` returns.
@@ -76,9 +78,10 @@ def unfold(
         The expected backgrounds by name.
     background_errors : float, or dict from str to float
         The relative error of each background's normalisation.
-    shifts : dict from str to histogram
-        Responses by name, each with one cause shifted by a standard deviation. One that has a
-        generated spectrum of its own is a dict with "response" and "truth".
+    shifts : dict from str to histogram or dict
+        For each cause by name, `{"up": template, "down": template}`, or one template that is
+        mirrored. A template is the response with that cause shifted by a standard deviation, or a
+        dict with whichever of "response", "truth", "measured" and "backgrounds" change.
     response_error : bool
         Whether to allow for the simulation's errors: its statistics, for which whole numbers in
         the response are counts, and its shape within true bins. Without them it is taken as exact.
@@ -90,10 +93,19 @@ def unfold(
     bins : int or array_like
         The wide edges, each an edge of the true bins or infinite; or a number of equal groups.
         With several axes, one such entry for each. None keeps the true bins.
+    normalise : bool
+        Whether to give fractions of the total in range: that of all true bins, and of any flow bins
+        that `bins` includes.
+    per_width : bool
+        Whether to divide by each wide bin's width, or by its area or volume.
+    luminosity : tuple
+        Its value, its relative error and perhaps its unit, as in `(140, 0.02, "1/fb")`. The results
+        are then cross sections.
     simultaneous : bool
         Whether all the intervals must cover at once.
-    constraints : None, str, Bounds, LinearConstraint or list
-        As for `fastsb.Problem`, but shapes act on the density. "decreasing:1" names an axis.
+    constraints : None, str, Smooth, Bounds, LinearConstraint or list
+        As for `fastsb.Problem`, but shapes act on the density, and "decreasing:1" names an axis.
+        The reference of a `Smooth` is the simulation's truth, unless it has its own.
     level : float or array_like, shape (L,)
         The confidence level, between 0 and 1; or several, whose intervals are nested.
     alternative : {"two-sided", "less", "greater"}
@@ -157,15 +169,15 @@ def unfold(
         shape_error=shape_error,
         bins=bins,
         constraints=constraints,
+        normalise=normalise,
+        per_width=per_width,
+        luminosity=luminosity,
     )
     built = analysis.build(read_measurement(analysis.inputs, cov), progress=progress)
     built.problem._data(built.y)  # before any fit
     built = _simplest(built, analysis.H, workers)
-    each, method = _level_of_each(level, method, simultaneous, len(analysis.H))
-    options: dict[str, Any] = {"rng": rng, "workers": workers, "progress": progress}
-    options["alternative"] = alternative
-    found = interval(built.problem, built.y, analysis.H, level=each, method=method, **options)
-    result = _unfolding(analysis, built, found, level, simultaneous or method.is_simultaneous)
+    asked = level, simultaneous, alternative, method, rng, workers, progress
+    result = _unfolding(analysis, built, Request(bins, analysis.observable, *asked))
     check = check_model(built.problem, built.y, rng=result.seed, workers=workers)
     if window := check.window:  # bins that can hold nothing have no row
         first, last = built.rows[[window.first, window.last]].tolist()
@@ -265,31 +277,28 @@ def closure(
     if rng is None and checkpoint is not None:
         raise ValueError("a checkpoint needs an rng, so that the call can be repeated")
     seed, study, level = Streams.of(rng).seed, None, as_probability("level", level)
-    each, method = _level_of_each(level, method, simultaneous, len(analysis.H))
-    y, H = _extended(built, analysis.H)
-    found = solve(built.problem, y, analysis.H, each, method, seed, workers, progress)
-    found = with_warnings(built.problem, found)
-    asimov = _unfolding(analysis, built, found, level, simultaneous or method.is_simultaneous)
+    asked = level, simultaneous, "two-sided", method, seed, workers, progress
+    request = Request(analysis.bins, analysis.observable, *asked)
+    asimov = _unfolding(analysis, built, request)
     if trials:
         study = coverage(
             built.problem,
             x,
-            analysis.H,
-            methods=[method],
-            level=each,
+            built.model.wide_bins(analysis.bins, analysis.observable, len(analysis.cells)).H,
+            methods=[as_method(method)],
+            level=float(level_of_each(request, len(analysis.H))),
             trials=trials,
             rng=seed,
             workers=workers,
             progress=progress,
             checkpoint=checkpoint,
         )
-    return Closure._of(asimov, H @ x, study)
+    return Closure._of(asimov, quantities_of(asimov.problem, asimov.H).values_at(x), study)
 
 
-def _extended(built: UnfoldingProblem, H: Floats) -> tuple[Floats, Floats]:
-    """y and H for the problem with its nuisance parameters, each of which is measured as zero."""
-    n, p = built.problem.extended.K.shape
-    return np.pad(built.y, (0, n - len(built.y))), np.pad(H, ((0, 0), (0, p - H.shape[1])))
+def _extended(built: UnfoldingProblem) -> Floats:
+    """y for the problem with its nuisance parameters, each of which is measured as zero."""
+    return np.pad(built.y, (0, len(built.problem.extended.K) - len(built.y)))
 
 
 def _simplest(built: UnfoldingProblem, H: Floats, workers: int | None) -> UnfoldingProblem:
@@ -297,7 +306,7 @@ def _simplest(built: UnfoldingProblem, H: Floats, workers: int | None) -> Unfold
     if built.simpler is None:
         return built
     full, simpler = (
-        solve(one.problem, _extended(one, H)[0], H, 0.68, "osb", 0, workers, False)
+        solve(one.problem, _extended(one), H, 0.68, "osb", 0, workers, False)
         for one in (built, built.simpler)
     )
     longer = simpler.high - simpler.low > (1 + _SLACK) * (full.high - full.low)
@@ -317,51 +326,15 @@ def _weights(analysis: Analysis, reweight: Any) -> Floats:
     return np.append(weights.ravel(order="F"), np.ones(analysis.flows))
 
 
-def _level_of_each(
-    level: ArrayLike, method: str | Method, simultaneous: bool, bins: int
-) -> tuple[Any, Method]:
-    """With Bonferroni's correction, where the method needs one."""
-    level, method = as_levels(level), as_method(method)
-    return 1 - (1 - level) / bins if simultaneous and not method.is_simultaneous else level, method
-
-
-def _unfolding(
-    analysis: Analysis,
-    built: UnfoldingProblem,
-    found: IntervalResult,
-    level: ArrayLike,
-    simultaneous: bool,
-) -> Unfolding:
-    if built.misfit is not None and not found.poor_fit:
-        warn_of_poor_fit("chi-square", built.misfit, len(built.rows))
-        status = found.status.copy()
-        status[status != Status.EMPTY] = Status.POOR_FIT
-        found = replace(found, status=read_only(status), poor_fit=True)
-    edges, axes = [read_only(one) for one in analysis.edges], analysis.migration.true_axes
-    y, H = _extended(built, analysis.H)
-
-    def shaped(values: Any) -> Any:
-        return read_only(np.reshape(values, [*values.shape[:-1], *(len(one) - 1 for one in edges)]))
-
+def _unfolding(analysis: Analysis, built: UnfoldingProblem, request: Request) -> Unfolding:
+    problem, y, empty = built.problem.extended, read_only(_extended(built)), analysis.empty_bins
     return Unfolding(
-        low=shaped(found.low),
-        high=shaped(found.high),
-        status=shaped(found.status),
-        edges=edges[0] if len(edges) == 1 else tuple(edges),
-        labels=tuple(axis.label for axis in axes),
-        level=read_only(as_levels(level)) if np.ndim(level) else as_probability("level", level),
-        simultaneous=bool(simultaneous),
-        method=found.method,
-        noise=built.problem.noise.name,
-        s2=found.s2,
-        seed=found.seed,
-        simulation=shaped(built.scale * analysis.H @ analysis.simulated),
-        empty_bins=read_only(analysis.empty_bins[:, 0] if len(axes) == 1 else analysis.empty_bins),
+        **answer(built.model, problem, y, request),
+        noise=problem.noise.name,
+        empty_bins=read_only(empty[:, 0] if empty.shape[1] == 1 else empty),
         sources=built.sources,
-        notes=built.notes,
         check=None,
-        intervals=found,
-        problem=built.problem.extended,
-        y=read_only(y),
-        H=read_only(H),
+        problem=problem,
+        y=y,
+        model=built.model,
     )

@@ -14,6 +14,7 @@ from scipy.special import ndtri
 from ..common import Floats, Pool, Seed, Streams, as_count, check_size, read_only, run
 from ..common.errors import warn_of_poor_fit
 from ..common.validation import as_sample
+from ..constraints.rows import assumed_shapes
 from ..likelihoods import Likelihood, Observation
 from ..methods import Method, Question, as_method, side_of
 from ..methods.base import Significance, fits_poorly
@@ -38,6 +39,7 @@ class Tester:
     quantities: Quantities
     method: Method
     streams: Streams
+    assumptions: tuple[str, ...]
 
     @classmethod
     def of(
@@ -48,7 +50,8 @@ class Tester:
         model, data = model_of(problem).likelihood("a test"), problem._data(y)
         quantities = quantities_of(problem, h)
         check_size("the table of functionals", (len(quantities), len(quantities) + model.unknowns))
-        return cls(model.with_pins(len(quantities)), data, quantities, chosen, Streams.of(rng))
+        model, assumptions = model.with_pins(len(quantities)), assumed_shapes(problem.constraints)
+        return cls(model, data, quantities, chosen, Streams.of(rng), assumptions)
 
     def observe(self, pool: Pool) -> Observation:
         pool.expect("fitting", self.model.first_fit_cost)
@@ -97,11 +100,12 @@ class Tester:
             "fit": read_only(self.model.to_x(observation.fit.x)),
             "poor_fit": bool(fits_poorly(observation, _LEVEL_OF_FIT)),
             "seed": self.streams.seed,
+            "assumptions": self.assumptions,
         }
 
     def warn_of(self, result: Any) -> None:
         if result.poor_fit:
-            warn_of_poor_fit(self.model.statistic, result.s2, self.model.bins)
+            warn_of_poor_fit(self.model.statistic, result.s2, self.model.bins, self.assumptions)
 
 
 def hypothesis_test(

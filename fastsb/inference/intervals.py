@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from ..common import Floats, Pool, Seed, Streams, read_only, run
 from ..common.errors import UnboundedWarning, warn, warn_of_poor_fit
 from ..common.validation import as_levels
+from ..constraints.rows import assumed_shapes
 from ..methods import Method, Outcome, Question, as_method, side_of
 from ..problem import Asked, Problem, model_of, quantities_of
 from .results import IntervalResult
@@ -90,7 +91,7 @@ def with_warnings(problem: Problem, result: IntervalResult) -> IntervalResult:
     """The result, once the user has been told what is amiss with it."""
     if result.poor_fit:
         model = model_of(problem)
-        warn_of_poor_fit(model.statistic, result.s2, model.bins)
+        warn_of_poor_fit(model.statistic, result.s2, model.bins, result.assumptions)
     if result.message:
         warn(result.message, UnboundedWarning)
     return result
@@ -156,6 +157,7 @@ def solve(
             message=next((one.message for one in outcomes if one.message), None),
             poor_fit=any(one.poor_fit for one in outcomes),
             alternative=alternative.lower(),
+            assumptions=assumed_shapes(problem.constraints),
         )
 
     return run(job, workers, progress)

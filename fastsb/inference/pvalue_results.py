@@ -8,7 +8,7 @@ import numpy as np
 
 from ..common import Floats, Table
 from ..common.storage import Result
-from .results import caption_of
+from .results import caption_of, stated
 
 _ALTERNATIVES = {
     "two-sided": "any other value",
@@ -58,6 +58,8 @@ class HypothesisTest(Result):
         How many llr values were simulated.
     seed : int
         The `rng` that reproduces this result.
+    assumptions : tuple of str
+        What the constraints assume of the spectrum's shape, in words.
 
     Examples
     --------
@@ -84,6 +86,7 @@ class HypothesisTest(Result):
     poor_fit: bool
     draws: int
     seed: int
+    assumptions: tuple[str, ...] = ()
 
     def _parts(self) -> list[str | Table]:
         title = f"{self.method} joint test of {np.size(self.mu)} values"
@@ -101,13 +104,11 @@ class HypothesisTest(Result):
             parts.append(
                 "The hypothesis is impossible, given the constraints and any bins with counts."
             )
-        return parts + _remarks(self.poor_fit)
+        return [*parts, *_remarks(self)]
 
     def _records(self) -> list[dict[str, Any]]:
         names = ["mu", "pvalue", "pvalue_error", "is_upper_bound", "significance", "llr"]
-        return [
-            {name: getattr(self, name) for name in [*names, "alternative", "method", "poor_fit"]}
-        ]
+        return [{name: getattr(self, name) for name in names} | _settings(self)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -120,7 +121,7 @@ class ConfidenceCurve(Result):
         The values.
     pvalue, pvalue_error, is_upper_bound, llr : ndarray, shape (N,)
         For each, as in a `HypothesisTest`.
-    alternative, method, s2, fit, poor_fit, draws, seed
+    alternative, method, s2, fit, poor_fit, draws, seed, assumptions
         As there.
 
     Examples
@@ -147,6 +148,7 @@ class ConfidenceCurve(Result):
     poor_fit: bool
     draws: int
     seed: int
+    assumptions: tuple[str, ...] = ()
 
     def _parts(self) -> list[str | Table]:
         title = f"{self.method} p-values against {_ALTERNATIVES[self.alternative]}"
@@ -156,15 +158,21 @@ class ConfidenceCurve(Result):
         return [
             caption_of(title, self),
             Table(body, ["h'x", "p-value", "llr"]),
-            *_remarks(self.poor_fit),
+            *_remarks(self),
         ]
 
     def _records(self) -> list[dict[str, Any]]:
         names = ["mu", "pvalue", "pvalue_error", "is_upper_bound", "llr"]
-        shared = {name: getattr(self, name) for name in ("alternative", "method", "poor_fit")}
         rows = zip(*(getattr(self, name) for name in names), strict=True)
-        return [dict(zip(names, row, strict=True)) | shared for row in rows]
+        return [dict(zip(names, row, strict=True)) | _settings(self) for row in rows]
 
 
-def _remarks(poor_fit: bool) -> list[str | Table]:
-    return ["The data reject the model itself, so a p-value means little."] if poor_fit else []
+def _remarks(result: HypothesisTest | ConfidenceCurve) -> list[str]:
+    doubt = ["The data reject the model itself, so a p-value means little."]
+    return [*stated(result.assumptions), *(doubt if result.poor_fit else [])]
+
+
+def _settings(result: HypothesisTest | ConfidenceCurve) -> dict[str, Any]:
+    """What every row of a frame repeats."""
+    settings = {name: getattr(result, name) for name in ("alternative", "method", "poor_fit")}
+    return settings | {"assumptions": "; ".join(result.assumptions)}

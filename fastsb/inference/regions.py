@@ -14,6 +14,7 @@ from ..methods.base import fits_poorly
 from ..problem import Asked, Problem
 from .hypotheses import Tester
 from .outline import outline_of
+from .results import stated
 
 _MOST_POINTS = 1000
 
@@ -36,6 +37,8 @@ class JointRegion(Report):
         Whether the data reject the model.
     seed : int
         The `rng` that gives the same answers again.
+    assumptions : tuple of str
+        What the constraints assume of the spectrum's shape, in words.
 
     Examples
     --------
@@ -51,6 +54,7 @@ class JointRegion(Report):
     s2: float
     poor_fit: bool
     seed: int
+    assumptions: tuple[str, ...]
     _tester: Tester = field(repr=False)
     _workers: int | None = field(repr=False)
     _progress: bool | None = field(repr=False)
@@ -116,7 +120,8 @@ class JointRegion(Report):
         caption = (
             f"{title} at level {self.level:.10g}, s2 = {round(self.s2, 9):.4g}, seed {self.seed}"
         )
-        return [caption, "The data reject the model."] if self.poor_fit else [caption]
+        doubt = ["The data reject the model."] if self.poor_fit else []
+        return [caption, *stated(self.assumptions), *doubt]
 
 
 def region(
@@ -185,9 +190,8 @@ def region(
     def job(pool: Pool) -> JointRegion:
         observation = tester.observe(pool)
         fit = observation.s2, bool(fits_poorly(observation, level))
-        return JointRegion(
-            level, tester.method.name, *fit, tester.streams.seed, tester, workers, progress
-        )
+        shown = level, tester.method.name, *fit, tester.streams.seed, tester.assumptions
+        return JointRegion(*shown, tester, workers, progress)
 
     tester.warn_of(found := run(job, workers, progress))
     return found

@@ -1,7 +1,7 @@
 """What `interval` returns."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
@@ -74,6 +74,8 @@ class IntervalResult(Result):
         Whether the data reject the model. The status says so too, unless it is `empty`.
     alternative : str
         "two-sided"; or "less" for upper limits, or "greater" for lower ones.
+    assumptions : tuple of str
+        What the constraints assume of the spectrum's shape, in words.
 
     Examples
     --------
@@ -107,6 +109,7 @@ class IntervalResult(Result):
     message: str | None = None
     poor_fit: bool = False
     alternative: str = "two-sided"
+    assumptions: tuple[str, ...] = ()
 
     def by_level(self) -> list["IntervalResult"]:
         """Take the result of several levels apart.
@@ -134,6 +137,7 @@ class IntervalResult(Result):
             | {"critical_low": critical[0], "critical_high": critical[1]}
             | {"critical_error_low": error[0], "critical_error_high": error[1]}
             | {"alternative": self.alternative, "method": self.method}
+            | {"assumptions": "; ".join(self.assumptions)}
             for one in self.by_level()
             for i, (low, high, status, critical, error) in enumerate(_intervals(one))
         ]
@@ -156,7 +160,12 @@ class IntervalResult(Result):
                 f"The critical values include up to {margins.max():.2f} for what the search may "
                 "have left to gain."
             )
-        return [*parts, self.message] if self.message else parts
+        return [*parts, *stated(self.assumptions), *filter(None, [self.message])]
+
+
+def stated(assumptions: Sequence[str]) -> list[str]:
+    """The sentence that states them, if there are any."""
+    return [f"This assumes that {'; and that '.join(assumptions)}."] if assumptions else []
 
 
 def levels_in_words(level: Any) -> str:

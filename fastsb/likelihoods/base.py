@@ -325,6 +325,10 @@ class Observation(DataSet):
         """The llr of these data at several values of one functional."""
 
     @abstractmethod
+    def scores(self, fit: Any) -> Floats:
+        """The log likelihood's slope in each whitened mean, at one of its fits."""
+
+    @abstractmethod
     def least_squares(self) -> Fit:
         """The best fit of the chi-square that is nearest to the statistic around its minimum."""
 

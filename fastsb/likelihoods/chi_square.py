@@ -167,6 +167,9 @@ class ChiSquareObservation(AdditiveData, Observation):
 
         return self.pool.map_spans(task, len(targets), self.model.fits_per_task)
 
+    def scores(self, fit: Fit) -> Floats:
+        return self.unexplained + self.model.expand(fit.misfit)
+
     def least_squares(self) -> Fit:
         return self.fit
 
@@ -198,8 +201,7 @@ class ChiSquareObservation(AdditiveData, Observation):
             noise = model.white_noise(generator.standard_normal((count, model.rows)))
             return noise, np.sum(noise**2, axis=1)
 
-        values = self.unexplained + model.expand(self.fit.misfit)
-        informative = np.full(model.rows, True)
+        values, informative = self.scores(self.fit), np.full(model.rows, True)
         return FitResiduals(values, model.basis, informative, model.pull_whitener(), toys)
 
 

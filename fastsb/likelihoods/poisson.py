@@ -301,6 +301,9 @@ class PoissonObservation(Observation):
 
         return self.pool.map_spans(task, len(targets), 1)
 
+    def scores(self, fit: CountFit) -> Floats:
+        return fit.scores
+
     def least_squares(self) -> Fit:
         return self.fit.quadratic()[0]
 

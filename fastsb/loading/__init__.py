@@ -11,11 +11,15 @@ from .unversioned import reader_of
 
 # The classes that a file may name, with their modules. Those of companions load on first use.
 _MODULES = {
-    "fastsb.problem": ["Problem", "Nuisance"],
+    "fastsb.problem": ["Problem", "Nuisance", "Ratio"],
+    "fastsb.constraints.smooth": ["Smooth"],
     "fastsb.likelihoods": ["Gaussian", "Poisson", "Symmetric"],
     "fastsb.inference": ["IntervalResult", "HypothesisTest", "ConfidenceCurve"],
     "fastsb.studies": ["Study", "StudySet", "MethodCoverage"],
-    "fastsb.hep": ["Unfolding", "Closure", "Source"],
+    "fastsb.hep": ["Unfolding", "Closure", "Source", "Breakdown"],
+    "fastsb.hep.fine_model": ["FineModel"],
+    "fastsb.hep.observable": ["Observable", "Luminosity"],
+    "fastsb.common.binning": ["Axis"],
     "fastsb.gof.model_check": ["Check", "Test", "Window"],
     "scipy.optimize": ["Bounds", "LinearConstraint"],
 }
@@ -98,7 +102,8 @@ def _parse(path: Path) -> Any:
 
 
 def _read_versioned(stored: dict[str, Any]) -> Any:
-    if stored["version"] != VERSION:
+    # Version 2 only added fields, whose defaults are right for version 1.
+    if stored["version"] not in (1, VERSION):
         raise ValueError(f"no format has the version {stored['version']!r}")
     if checksum(stored["content"]) != stored["sha256"]:
         raise ValueError("its content has changed since it was saved, to judge by the checksum")

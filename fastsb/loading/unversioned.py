@@ -64,6 +64,7 @@ def _interval(plain: Plain) -> IntervalResult:
         message=plain["message"],
         poor_fit=bool(plain.get("poor_fit", np.any(status == Status.POOR_FIT))),
         alternative=plain.get("alternative", "two-sided"),
+        assumptions=tuple(plain.get("assumptions", ())),
     )
 
 
@@ -95,6 +96,7 @@ def _unfolding(plain: Plain) -> Any:
     """The plain JSON has neither the problem, nor the pulls of the check."""
     from ..gof.model_check import Check, Test, Window
     from ..hep import Source, Unfolding
+    from ..hep.observable import Luminosity, Observable
 
     check, nothing = plain["check"], as_stored_array([])
     if check is not None:
@@ -114,5 +116,16 @@ def _unfolding(plain: Plain) -> Any:
         "check": check,
         "intervals": _interval(plain["intervals"]),
     }
+    if "observable" in plain:  # 0.1.0 wrote none of these
+        luminosity = plain["observable"]["luminosity"]
+        converted |= {
+            "estimate": _numbers(plain["estimate"]),
+            "observable": Observable(
+                **plain["observable"] | {"luminosity": luminosity and Luminosity(**luminosity)}
+            ),
+            "categories": tuple(map(tuple, plain["categories"])),
+            "assumptions": tuple(plain["assumptions"]),
+            "errors": {name: _numbers(one) for name, one in plain["errors"].items()},
+        }
     missing: Plain = {"problem": None, "y": nothing, "H": nothing}
     return Unfolding(**plain | converted | missing)

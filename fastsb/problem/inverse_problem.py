@@ -34,13 +34,14 @@ class Problem(Storable):
         may be dense or sparse, and of any rank.
     noise : Gaussian, Poisson or Symmetric
         The noise model, such as `Gaussian(sigma=1.0)`.
-    constraints : None, str, Bounds, LinearConstraint or list
+    constraints : None, str, Smooth, Bounds, LinearConstraint or list
         What is known about x. A list imposes all of its items.
 
         - None: nothing.
         - "nonnegative": `x[i] >= 0`.
         - "decreasing" or "increasing": `x[i] >= x[i + 1]`, or the reverse.
         - "convex": `x[i - 1] - 2 x[i] + x[i + 1] >= 0`.
+        - A `Smooth`: x over a reference changes slowly from bin to bin.
         - SciPy's `Bounds`: limits on each unknown.
         - SciPy's `LinearConstraint`: limits on `A x`. Equal limits make an equality.
     background : float or array_like, shape (n,)

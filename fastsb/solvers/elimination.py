@@ -2,6 +2,7 @@
 
 Either the unknowns or the rows go first, whichever leaves less work. A few that touch nearly
 everything, such as nuisance parameters, may stay behind, where they do not widen the band.
+Where short rows tie neighbouring unknowns together, those rows and all other unknowns may go first.
 """
 
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from ..kernels.interior.elimination import GROUP, Graph
 
 # A node is dense if it has this many times the links of a typical one on its side, and a few more.
 _DENSE, _FEW = 3, 8
+_SHORT = 3  # the entries of a row that only ties neighbours
 _MOST_ENTRIES = 1 << 21  # of the envelope, which then takes 134 MB in each thread
 
 
@@ -56,13 +58,18 @@ def best_plan(
         is_dense[side] = degree[side] > _DENSE * np.quantile(degree[side], 0.25) + _FEW
     best = None
     choices = [goes for side in (is_unknown, ~is_unknown) for goes in (side, side & ~is_dense)]
-    for goes in np.unique(choices, axis=0):
+    orders = [(goes, is_dense) for goes in np.unique(choices, axis=0)]
+    is_short = ~is_unknown & (degree <= _SHORT)
+    if is_short.any():
+        is_tied = (abs(links[: p + n, : p + n]) @ is_short) > 0
+        orders.append((is_short | (is_unknown & ~is_tied), ~is_unknown))
+    for goes, is_last in orders:
         # No order takes fewer cycles than this.
         least = (
             np.sum(degree[goes & ~is_constant] ** 2.0) / 4 + degree[goes].max(initial=0) ** 3 / 6
         )
         if least < most_cycles:
-            found = _arrange(links, p, goes, is_dense, is_constant)
+            found = _arrange(links, p, goes, is_last, is_constant)
             if found.cycles < most_cycles and found.entries <= _MOST_ENTRIES:
                 best, most_cycles = found, found.cycles
     return best
