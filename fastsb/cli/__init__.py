@@ -14,7 +14,7 @@ from tqdm import tqdm
 from ..common import SolverError
 from ..common.reporting import printable
 from ..common.version import __version__
-from . import ahead, gof, hypotheses, intervals, saved, studies, unfold
+from . import ahead, gof, hypotheses, intervals, reuse, saved, studies, unfold
 
 
 @click.group(
@@ -28,6 +28,9 @@ from . import ahead, gof, hypotheses, intervals, saved, studies, unfold
         studies.coverage_of_files,
         studies.study,
         unfold.unfold_files,
+        reuse.reuse,
+        reuse.scan_bounds,
+        reuse.choose_bounds,
         gof.gof,
         ahead.compile_all,
     ],

@@ -14,7 +14,14 @@ from ..common.files.sources import find_member, members_of
 from ..constraints.rows import NAMES
 from ..likelihoods import Gaussian, Noise, Poisson, Symmetric
 from ..problem import Problem, Ratio
-from .options import Decorator, constraint_names, decimal_option, stack
+from .options import (
+    Decorator,
+    constraint_names,
+    decimal_option,
+    smooth_constraint,
+    smooth_options,
+    stack,
+)
 
 _SOURCES = {
     "K": "The response, one row for each bin of the data.",
@@ -48,6 +55,7 @@ def problem_options(*own: str) -> Decorator:
             metavar="NAMES",
             help=f"Any of {', '.join(NAMES)}, joined by commas; or none.",
         ),
+        smooth_options,
         click.option("--poisson", is_flag=True, help="The data are counts, in place of --sigma."),
         click.option(
             "--symmetric", is_flag=True, help="The noise is only known to be so; for sps."
@@ -168,9 +176,13 @@ def _gather(
 
 
 def _constraints(
-    reader: Reader, sources: dict[str, str], names: tuple[str, ...], p: int
+    reader: Reader, sources: dict[str, str], options: dict[str, Any], p: int
 ) -> list[Any]:
-    constraints: list[Any] = [*constraint_names(names, "A" in sources)]
+    names, reference, *bounds = map(options.pop, ("constraints", "reference", "step", "bend"))
+    if reference is not None:
+        reference = np.atleast_1d(np.squeeze(reader.array(reference, "reference")))
+    smooth = smooth_constraint(reference, *bounds)
+    constraints: list[Any] = [*constraint_names(names, "A" in sources or bool(smooth)), *smooth]
     if "A" in sources:
         from scipy.optimize import LinearConstraint
 
@@ -192,7 +204,7 @@ def load_inputs(options: dict[str, Any]) -> tuple[Problem, dict[str, Any], list[
     sources, reader = _gather(options.pop("bundle"), named, noises), Reader(options.pop("decimal"))
     K = reader.matrix(sources["K"], "K")
     n, p = K.shape
-    constraints = _constraints(reader, sources, options.pop("constraints"), p)
+    constraints = _constraints(reader, sources, options, p)
 
     def per_bin(role: str) -> Any:
         if role not in sources:

@@ -18,9 +18,11 @@ from ..inference.results import HEADERS, table_rows
 from ..problem import Problem, model_of
 from .companions import COMPANIONS, Demonstration
 from .inputs import load_inputs, problem_options
+from .jets import run_jets
 from .options import (
     alternative_option,
     example_name,
+    folder_option,
     method_option,
     named_method,
     plot_option,
@@ -31,21 +33,27 @@ from .output import check_figure, save_figure, show
 
 
 @click.command()
-@example_name(*COMPANIONS)
+@example_name("jets", *COMPANIONS)
 @plot_option("The figure of sps or toy-detector; by default NAME.png, or the next free name.")
+@folder_option("The folder for the files of jets; by default jets, or the next free name.")
 @run_options(level=None)
-def example(name: str, as_json: bool, plot: Path | None, **options: Any) -> None:
+def example(name: str, as_json: bool, plot: Path | None, out: Path | None, **options: Any) -> None:
     """Simulate one data set of an example, and compare the methods on it.
 
-    The level is 0.68 by default, and 0.8 for sps.
+    The level is 0.68 by default, and 0.8 for sps. jets is a whole analysis at 0.68 and 0.95, from
+    histograms to a figure and a HEPData submission.
     """
     seed = options["rng"] = Streams.of(options["rng"]).seed
+    if plot and name not in COMPANIONS:
+        raise click.UsageError(f"--plot is for {' and '.join(COMPANIONS)}; see `fastsb study`")
+    if name == "jets":
+        return run_jets(out, as_json, **options)
+    if out:
+        raise click.UsageError("--out is for jets")
     demonstrate, usual = COMPANIONS.get(name, (None, 0.68))
     options["level"] = usual if options["level"] is None else options["level"]
     if demonstrate:
         return _companion(name, partial(demonstrate, **options), seed, as_json, plot)
-    if plot:
-        raise click.UsageError(f"--plot is for {' and '.join(COMPANIONS)}; see `fastsb study`")
     chosen = load(name)
     y, truth = chosen.simulate(seed), chosen.truth
     find = partial(intervals.interval, chosen.problem, y, chosen.h, **options)

@@ -8,6 +8,7 @@ import click
 
 from ..common import Floats
 from ..common.files.writing import check_target
+from ..constraints.smooth import Smooth
 from ..examples import EXAMPLES
 from ..methods import ALTERNATIVES, METHODS, PO, AdaOSB, Affine, Method
 
@@ -58,6 +59,15 @@ def _levels(text: str) -> float | list[float]:
     return levels if len(levels) > 1 else levels[0]
 
 
+def _bound(text: str) -> Any:
+    """One number, or several joined by commas, of which any may be none."""
+    values = [None if word.strip().lower() == "none" else float(word) for word in text.split(",")]
+    return values if len(values) > 1 else values[0]
+
+
+BOUND = click.types.FuncParamType(_bound)
+
+
 def plot_option(text: str) -> Decorator:
     return click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help=text)
 
@@ -70,9 +80,9 @@ def example_name(*others: str) -> Decorator:
     return click.argument("name", type=click.Choice([*EXAMPLES, *others], case_sensitive=False))
 
 
-def method_option(linear: bool) -> Decorator:
+def method_option(linear: bool, default: str | None = "adaosb") -> Decorator:
     names = click.Choice(METHOD_NAMES if linear else list(_READY), case_sensitive=False)
-    return click.option("--method", type=names, default="adaosb")
+    return click.option("--method", type=names, default=default)
 
 
 def constraint_names(given: tuple[str, ...], others: bool = False) -> list[str]:
@@ -104,6 +114,34 @@ def stack(*decorators: Decorator) -> Decorator:
         return command
 
     return decorate
+
+
+smooth_options = stack(
+    click.option(
+        "--step",
+        type=BOUND,
+        metavar="FACTOR",
+        help="Assume that the spectrum over the reference changes by at most this from bin to bin.",
+    ),
+    click.option(
+        "--bend",
+        type=BOUND,
+        metavar="SHARE",
+        help="Assume that its second differences are at most this share of it.",
+    ),
+    click.option(
+        "--reference", metavar="SOURCE", help="The expected shape, for --step and --bend."
+    ),
+)
+
+
+def smooth_constraint(reference: Any, step: Any, bend: Any) -> list[Smooth]:
+    """That of the `smooth_options`, if they state one."""
+    if step is None and bend is None:
+        if reference is not None:
+            raise ValueError("--reference is for --step or --bend, and neither is given")
+        return []
+    return [Smooth(reference, step=step, bend=bend)]
 
 
 # These reach a command as `as_json`, and as the library's own keywords.

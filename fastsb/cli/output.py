@@ -32,8 +32,10 @@ def check_figure(path: Path) -> None:
 
 
 @contextmanager
-def save_figure(path: Path, panels: int = 1) -> Iterator[Any]:
+def save_figure(
+    path: Path, panels: int = 1, inches: tuple[float, float] | None = None
+) -> Iterator[Any]:
     """Yield the axes to draw on."""
-    with drawing(files := dict[str, bytes](), [path.name], panels) as axes:
+    with drawing(files := dict[str, bytes](), [path.name], panels, inches) as axes:
         yield axes
     write_files(path.parent, files)

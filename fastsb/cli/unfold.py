@@ -1,48 +1,37 @@
 """The command that unfolds histograms from files."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
-from ..common.files.arrays import read_array
 from ..common.files.sources import Source
 from .options import (
     alternative_option,
     constraint_names,
-    decimal_option,
     method_option,
     named_method,
     run_options,
-    save_option,
+    smooth_constraint,
+    smooth_options,
 )
+from .publishing import Outputs, bins_option, by_name, output_options, read_bins
+from .shifts import shift_options, shift_sources
 
 
-def _by_name(option: str, items: tuple[str, ...]) -> dict[str, str]:
-    named = {}
-    for item in items:
-        name, equals, value = item.partition("=")
-        if not (name and equals and value) or name in named:
-            raise click.BadParameter(
-                f"write NAME=VALUE with a new name, not {item!r}", param_hint=option
-            )
-        named[name] = value
-    return named
-
-
-def _fraction(text: str) -> float:
+def _fraction(option: str, text: str) -> float:
     try:
         return float(text[:-1]) / 100 if text.endswith("%") else float(text)
     except ValueError:
-        raise ValueError(
-            f"--background-error needs a number such as 0.1 or 10%, not {text!r}"
-        ) from None
+        raise ValueError(f"{option} needs a number such as 0.1 or 10%, not {text!r}") from None
 
 
-def _bins(source: str, decimal: str | None) -> Any:
-    if source.lower() == "all":
+def _luminosity(text: str | None) -> tuple[Any, ...] | None:
+    if text is None:
         return None
-    return int(source) if source.isdecimal() else read_array(source, "bins", decimal).values.ravel()
+    words = [word.strip() for word in text.split(",")]
+    if len(words) not in (2, 3) or words[0].endswith("%"):
+        raise ValueError(f"write --luminosity VALUE,ERROR[,UNIT], as in 140,2%,1/fb, not {text!r}")
+    return *(_fraction("--luminosity", word) for word in words[:2]), *words[2:]
 
 
 @click.command("unfold")
@@ -65,7 +54,7 @@ def _bins(source: str, decimal: str | None) -> Any:
 )
 @click.option("--background", multiple=True, metavar="NAME=SOURCE", help="Repeat for each.")
 @click.option("--background-error", multiple=True, metavar="NAME=0.1", help="A relative error.")
-@click.option("--shift", multiple=True, metavar="NAME=SOURCE", help="A shifted response.")
+@shift_options
 @click.option(
     "--response-error/--no-response-error",
     default=True,
@@ -83,11 +72,11 @@ def _bins(source: str, decimal: str | None) -> Any:
 )
 @click.option("--cov", metavar="SOURCE", help="The data's total covariance.")
 @click.option("--density", is_flag=True, help="The data, backgrounds and --cov are per unit width.")
+@bins_option
+@click.option("--normalise", is_flag=True, help="Give fractions of the total in range.")
+@click.option("--per-width", is_flag=True, help="Divide by each wide bin's width.")
 @click.option(
-    "--bins",
-    multiple=True,
-    metavar="EDGES",
-    help="Wide edges, a number of bins, or all. Repeat for each axis.",
+    "--luminosity", metavar="VALUE,ERROR[,UNIT]", help="For cross sections, as in 140,2%,1/fb."
 )
 @click.option("--simultaneous", is_flag=True, help="Make all the intervals cover at once.")
 @click.option(
@@ -97,21 +86,12 @@ def _bins(source: str, decimal: str | None) -> Any:
     metavar="NAMES",
     help="Shapes of the density, joined by commas; or none.",
 )
+@smooth_options
 @alternative_option
 @method_option(linear=False)
-@click.option(
-    "--out",
-    multiple=True,
-    type=click.Path(path_type=Path),
-    help="A .root, .csv, .json, .png, .pdf or .svg file, or .tar.gz for HEPData. Repeat for each.",
-)
-@click.option("--overwrite", is_flag=True, help="Replace output files that exist.")
-@save_option
-@decimal_option
+@output_options
 @run_options(level=0.95, several=True)
-def unfold_files(
-    out: tuple[Path, ...], overwrite: bool, save: Path | None, as_json: bool, **options: Any
-) -> None:
+def unfold_files(**options: Any) -> None:
     """Intervals for the true spectrum behind a measured histogram.
 
     A SOURCE is FILE.root:NAME, a HEPData table FILE.yaml[:NUMBER], FILE.npz:NAME, or a text table
@@ -128,36 +108,26 @@ def unfold_files(
     as=contents|density|correlation       what the values are
     missing=0                             HEPData's absent values are counts of 0
     """
-    from ..hep import unfold, write
-    from ..hep.writers import writer_for
+    from ..hep import unfold
 
-    roles = "data", "response", "truth", "measured", "cov", "response_variances"
-    sources = [options[role] for role in roles]
-    sources += [item.partition("=")[2] for item in options["background"] + options["shift"]]
+    named = by_name("--background", options.pop("background"))
+    shifts = shift_sources(options.pop("shift"), options.pop("shifts"), list(named))
+    roles = "data", "response", "truth", "measured", "cov", "response_variances", "reference"
+    sources = [*filter(None, map(options.get, roles)), *named.values(), *shifts.values()]
     sources += options["bins"]
-    inputs = {Source.of(source).path.resolve() for source in sources if source}
-    for path in out:
-        if path.resolve() in inputs:
-            raise ValueError(f"{path} is an input, and writing it would destroy what it holds")
-        if save and path.resolve() == save.resolve():
-            raise ValueError(f"--out and --save both name {path}")
-        writer_for(path, overwrite)
-    result = unfold(**_arguments([*filter(None, sources)], **options))
-    click.echo(result.to_json() if as_json else result)
-    if save:
-        result.save(save)
-    for path in dict.fromkeys(out):
-        write(result, path, overwrite=overwrite)
+    outputs = Outputs.taken_from(options, sources)
+    result = unfold(**_arguments(sources, named, shifts, **options))
+    outputs.deliver(result, options["workers"], options["progress"])
 
 
 def _arguments(
     sources: list[str],
+    backgrounds: dict[str, str],
+    shift_sources: dict[tuple[str, ...], str],
     decimal: str | None,
     density: bool,
     response_variances: str | None,
-    background: tuple[str, ...],
     background_error: tuple[str, ...],
-    shift: tuple[str, ...],
     **options: Any,
 ) -> dict[str, Any]:
     """The options as `hep.unfold` takes them, with their files read."""
@@ -175,16 +145,25 @@ def _arguments(
     options["data"] = read_as(options["data"], "data", density=density)
     response = options["response"]
     options["response"] = read_as(response, "response", True, variances=response_variances)
-    for role in ("truth", "measured", "cov"):
+    for role in ("truth", "measured", "cov", "reference"):
         options[role] = options[role] and read_as(options[role], role, matrix=role == "cov")
-    named, shifts = _by_name("--background", background), _by_name("--shift", shift)
-    errors = _by_name("--background-error", background_error)
-    bins = [_bins(source, decimal) for source in options["bins"]]
+    shifts: dict[str, Any] = {}
+    for (*keys, last), source in shift_sources.items():
+        inner = shifts
+        for key in keys:
+            inner = inner.setdefault(key, {})
+        is_matrix = last == "response" and keys[-1] != "backgrounds"
+        inner[last] = read_as(source, keys[0], matrix=is_matrix)
+    errors = by_name("--background-error", background_error)
+    smooth = smooth_constraint(*map(options.pop, ("reference", "step", "bend")))
     return options | {
-        "backgrounds": {name: read_as(source, name) for name, source in named.items()},
-        "background_errors": {name: _fraction(text) for name, text in errors.items()},
-        "shifts": {name: read_as(source, name, matrix=True) for name, source in shifts.items()},
-        "bins": bins if len(bins) > 1 else bins[0] if bins else None,
-        "constraints": constraint_names(options["constraints"]),
+        "backgrounds": {name: read_as(source, name) for name, source in backgrounds.items()},
+        "background_errors": {
+            name: _fraction("--background-error", text) for name, text in errors.items()
+        },
+        "shifts": shifts,
+        "bins": read_bins(options["bins"], decimal),
+        "luminosity": _luminosity(options["luminosity"]),
+        "constraints": [*constraint_names(options["constraints"], bool(smooth)), *smooth],
         "method": named_method(options["method"], None),
     }

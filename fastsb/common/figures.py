@@ -1,6 +1,7 @@
 """What all figures share. Matplotlib is optional, so it is imported only to draw."""
 
 import io
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -14,14 +15,36 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 FIGURE_SUFFIXES = (".png", ".pdf", ".svg")
+_ROOT_MARKUP = re.compile(r"#[A-Za-z]|[_^]\{")
+_LONGEST_FORMULA = 500
 
 
-def axes_or_new(ax: "Axes | None") -> "Axes":
+def axes_or_new(ax: "Axes | None", inches: tuple[float, float] | None = None) -> "Axes":
     if ax is not None:
         return ax
     from matplotlib import pyplot  # which picks a backend, so only when asked
 
-    return pyplot.subplots(layout="constrained")[1]
+    return pyplot.subplots(layout="constrained", figsize=inches)[1]
+
+
+def split_axes(
+    ax: "Axes", grid: tuple[int, int], count: int, heights: Sequence[float]
+) -> list[list["Axes"]]:
+    """Stacks of axes in the room of `ax`, which becomes the first. A stack shares its x axis."""
+    if count == len(heights) == 1:
+        return [[ax]]
+    figure, box = ax.figure, ax.get_position()
+    frame = {"left": box.x0, "right": box.x1, "bottom": box.y0, "top": box.y1}
+    room = ax.get_subplotspec() or figure.add_gridspec(1, 1, **frame)[0]
+    cells = room.subgridspec(grid[0] * len(heights), grid[1], height_ratios=[*heights] * grid[0])
+    stacks: list[list[Axes]] = []
+    for row, column in (divmod(i, grid[1]) for i in range(count)):
+        first, *others = (cells[row * len(heights) + j, column] for j in range(len(heights)))
+        top = figure.add_subplot(first) if stacks else ax
+        top.set_subplotspec(first)
+        top.tick_params(which="both", labelbottom=not others)
+        stacks.append([top, *(figure.add_subplot(cell, sharex=top) for cell in others)])
+    return stacks
 
 
 def labelled(ax: "Axes", *, legend_above: bool = False, **properties: Any) -> "Axes":
@@ -35,6 +58,24 @@ def labelled(ax: "Axes", *, legend_above: bool = False, **properties: Any) -> "A
 def literal(label: str) -> str:
     """A user's label that matplotlib shows as it is, neither as mathematics nor hidden."""
     text = printable(label).replace("$", r"\$")
+    return f"\N{ZERO WIDTH SPACE}{text}" if text.startswith("_") else text
+
+
+def typeset(label: str, or_else: str | None = None) -> str:
+    """A user's label with its mathematics, in TeX or as ROOT writes it. If that fails, as text."""
+    from matplotlib.mathtext import MathTextParser
+
+    def as_tex(found: re.Match[str]) -> str:
+        word = found[0]
+        return "$" + word.replace("#", "\\") + "$" if _ROOT_MARKUP.search(word) else word
+
+    text = re.sub(r"\$[^$]*\$|[^\s$]+", as_tex, printable(label))
+    if not text.count("$") or text.count("$") % 2 or len(text) > _LONGEST_FORMULA:
+        return literal(label)
+    try:
+        MathTextParser("path").parse(text)
+    except (ValueError, RecursionError):
+        return literal(label if or_else is None else or_else)
     return f"\N{ZERO WIDTH SPACE}{text}" if text.startswith("_") else text
 
 

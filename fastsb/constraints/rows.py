@@ -75,7 +75,7 @@ def as_rows(item: Any, name: str, p: int) -> tuple[Floats, Floats]:
         return rows, np.repeat([[0.0], [np.inf]], len(rows), axis=1)
     if isinstance(item, Smooth):
         rows, limits = smooth_rows(item, p)
-        signs = np.eye(p)[np.ravel(placed(item, p).unknowns)]
+        signs = np.eye(p)[placed(item, p).unknowns].reshape(-1, p)
         limits = np.hstack([np.repeat([[0.0], [np.inf]], len(signs), axis=1), limits])
         return np.vstack([signs, rows]), limits
     if _is_scipy(item, "Bounds"):

@@ -241,7 +241,8 @@ def _weights(name: str, bound: float, slack: Floats) -> list[tuple[Floats, Any]]
 
 def in_words(smooth: Smooth, reference: str = "", axis_names: Sequence[str] = ()) -> str:
     """What it assumes, given the names of the reference and of its axes."""
-    axes = len(axis_names) or max(np.ndim(smooth.reference), np.ndim(smooth.unknowns), 1)
+    shaped: Any = smooth.unknowns if smooth.reference is None else smooth.reference
+    axes = len(axis_names) or max(np.ndim(shaped), 1)
     names = axis_names or [f"axis {i}" for i in range(axes)]
     clauses = []
     for name, axis, bound in bounds_by_axis(smooth, axes):

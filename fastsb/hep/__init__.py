@@ -8,9 +8,12 @@ Examples
 ('poisson', (2,))
 """
 
+from .bound_scan import Sensitivity, sensitivity
 from .breakdown import Breakdown
 from .closure_result import Closure
+from .generators import Smoothness, smoothness
 from .histograms import Histogram, Reading
+from .jets import JetAnalysis, simulate_jets
 from .reading import read
 from .results import Unfolding
 from .sources import Source
@@ -21,11 +24,17 @@ __all__ = [
     "Breakdown",
     "Closure",
     "Histogram",
+    "JetAnalysis",
     "Reading",
+    "Sensitivity",
+    "Smoothness",
     "Source",
     "Unfolding",
     "closure",
     "read",
+    "sensitivity",
+    "simulate_jets",
+    "smoothness",
     "unfold",
     "write",
 ]

@@ -18,7 +18,7 @@ from ..constraints.rows import flatten
 from ..constraints.smooth import Smooth
 from ..likelihoods import Noise, Poisson
 from ..problem import Nuisance, Problem
-from .assumptions import SIMULATION, on_true_bins, smooth_items
+from .assumptions import on_true_bins, smooth_among
 from .fine_model import FineModel
 from .histograms import Binned, name_of_bin, unrolled
 from .inputs import Inputs, Measurement
@@ -127,10 +127,8 @@ class Analysis:
             on_true_bins(item, *given) if isinstance(item, Smooth) else item
             for item in flatten(constraints, check=False)
         ]
-        self.reference_names = tuple(
-            SIMULATION if one.reference is None else "the reference"
-            for one in smooth_items(constraints)
-        )
+        has_reference = (smooth := smooth_among(constraints)) and smooth.reference is not None
+        self.reference_name = "the reference" if has_reference else "the simulation"
         trust = [_TRUSTED_FLOWS] if has_trusted_flows else []
         self.assumptions = (*assumed(constraints, axes), *trust)
 
@@ -180,7 +178,7 @@ class Analysis:
                 terms.independent.any() or any(map(np.any, terms.directions))
             ),
             assumptions=self.assumptions,
-            reference_names=self.reference_names,
+            reference_name=self.reference_name,
             notes=notes,
             misfit=misfit,
         )
@@ -314,7 +312,7 @@ class Analysis:
         if self.fakes.any():
             share = 100 * self.fakes.sum() / self.signal
             notes.append(f"Fakes are fixed at {share:.3g}% of the measured signal, as simulated.")
-        if free := sum(int(np.sum(one.reference <= 0)) for one in smooth_items(self.constraints)):
+        if (smooth := smooth_among(self.constraints)) and (free := np.sum(smooth.reference <= 0)):
             notes.append(
                 f"Smooth leaves out {free} of the true bins, where its reference is not positive."
             )

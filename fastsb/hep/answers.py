@@ -18,18 +18,24 @@ from ..inference.intervals import solve, with_warnings
 from ..inference.propagation import propagate
 from ..methods import Method, as_method
 from ..problem import Problem, model_of
-from .assumptions import OtherBounds, smooth_items, smoothness_in_words
+from .assumptions import OtherBounds, smooth_among, smoothness_in_words
 from .breakdown import UNRESOLVED, errors_by_source, pulls_of
 from .fine_model import FineModel
 from .observable import Observable
 
+# With less than 0.71 of the half length, the errors are less than half of it in quadrature.
+_MOST = 1 - math.sqrt(0.5)
 _UNRESOLVED = (
     "In {} of the {} bins, most of the interval's length comes from structure that the detector "
-    "cannot resolve, and not from the errors of the data. More events would help little. {}"
+    "cannot resolve, and not from the errors of the data. More events would help only slowly. {}"
 )
 _STATE_A_SHAPE = (
     "To shorten them, use wider bins, or state how smooth the spectrum is, as with "
     "constraints=Smooth(step=1.1) or --step 1.1. hep.smoothness helps to choose that bound."
+)
+_REJECTED = (
+    "The data reject the assumed smoothness, so these intervals may miss the truth. They need a {} "
+    "of at least {:.4g}."
 )
 _TIGHTEN = "Wider bins would shorten them, as would a bend, or a smaller step if theory allows it."
 
@@ -65,9 +71,9 @@ def answer(model: FineModel, problem: Problem, y: Floats, request: Request) -> d
     """The fields of an `Unfolding` that depend on the request."""
     observable, level = request.observable, request.level
     wide = model.wide_bins(request.bins, observable, problem.K.shape[1])
-    assumptions = (*smoothness_in_words(model, problem), *model.assumptions)
+    assumptions = (*(smoothness := smoothness_in_words(model, problem)), *model.assumptions)
     found = replace(intervals_for(problem, y, wide.H, request), assumptions=assumptions)
-    with_warnings(problem, replace(found, assumptions=tuple(smoothness_in_words(model, problem))))
+    with_warnings(problem, replace(found, assumptions=smoothness))
     notes = [*model.notes, *(_rejected_bounds(model, problem, y, found) if found.poor_fit else [])]
     if model.misfit is not None and not found.poor_fit:
         warn_of_poor_fit("chi-square", model.misfit, model_of(problem).bins)
@@ -82,8 +88,8 @@ def answer(model: FineModel, problem: Problem, y: Floats, request: Request) -> d
     )
     lows, highs = np.atleast_2d(found.low, found.high)
     estimate = np.clip(profile.centres, np.fmax.reduce(lows), np.fmin.reduce(highs))
-    if unresolved := int(np.sum(errors[UNRESOLVED] > profile.half_lengths / 2)):
-        remedy = _TIGHTEN if smooth_items(problem.constraints) else _STATE_A_SHAPE
+    if unresolved := int(np.sum(errors[UNRESOLVED] > _MOST * profile.half_lengths)):
+        remedy = _TIGHTEN if smooth_among(problem.constraints) else _STATE_A_SHAPE
         notes.append(_UNRESOLVED.format(unresolved, len(estimate), remedy))
 
     def shaped(values: Any) -> Any:
@@ -128,13 +134,7 @@ def _rejected_bounds(
     model: FineModel, problem: Problem, y: Floats, found: IntervalResult
 ) -> list[str]:
     """A note for each bound of smoothness that is the cause of a poor fit."""
-    notes = []
-    for smooth in smooth_items(problem.constraints)[:1]:
-        for name in (name for name in ("step", "bend") if getattr(smooth, name) is not None):
-            least = OtherBounds(model, problem, name).least_allowed(y, float(np.min(found.level)))
-            if least < math.inf:
-                notes.append(
-                    f"The data reject the assumed smoothness, so these intervals may miss the "
-                    f"truth. They need a {name} of at least {least:.4g}."
-                )
-    return notes
+    smooth, level = smooth_among(problem.constraints), float(np.min(found.level))
+    names = [name for name in ("step", "bend") if getattr(smooth, name, None) is not None]
+    leasts = {name: OtherBounds(model, problem, name).least_allowed(y, level) for name in names}
+    return [_REJECTED.format(name, least) for name, least in leasts.items() if least < math.inf]

@@ -18,7 +18,6 @@ from .fine_model import FineModel
 from .histograms import Binned, as_binned, unrolled
 from .units import as_contents
 
-SIMULATION = "the simulation"
 _BISECTIONS = 12
 # The range in which the least bound is sought: the logarithm of a step, or a bend.
 _TIGHTEST, _LOOSEST = 1e-4, 5.0
@@ -68,7 +67,8 @@ def on_true_bins(
     indices = np.arange(math.prod(shape)).reshape(shape, order="F")
     reference, spread = simulated[indices], errors[indices]
     if smooth.errors is not None:
-        spread = replace(smooth, reference=reference).errors  # which checks their shape
+        if (spread := smooth.errors).shape != shape:
+            raise ValueError(f"the errors of Smooth have shape {spread.shape}, and not {shape}")
     return Smooth(
         reference,
         step=along_axes(smooth.step, axes),
@@ -78,22 +78,24 @@ def on_true_bins(
     )
 
 
-def smooth_items(constraints: Any) -> list[Smooth]:
-    return [item for item in flatten(constraints, check=False) if isinstance(item, Smooth)]
+def smooth_among(constraints: Any) -> Smooth | None:
+    items = [item for item in flatten(constraints, check=False) if isinstance(item, Smooth)]
+    if len(items) > 1:
+        raise ValueError("an unfolding takes one Smooth, which may have both a step and a bend")
+    return items[0] if items else None
 
 
-def smoothness_in_words(model: FineModel, problem: Problem) -> list[str]:
-    names = axis_names([axis.label for axis in model.axes])
-    pairs = zip(smooth_items(problem.constraints), model.reference_names, strict=True)
-    return [in_words(smooth, reference, names) for smooth, reference in pairs]
+def smoothness_in_words(model: FineModel, problem: Problem) -> tuple[str, ...]:
+    smooth, names = smooth_among(problem.constraints), [axis.label for axis in model.axes]
+    return (in_words(smooth, model.reference_name, axis_names(names)),) if smooth else ()
 
 
 class OtherBounds:
-    """The problems that differ from an unfolding's in one bound of its first `Smooth`."""
+    """The problems that differ from an unfolding's in one bound of its `Smooth`."""
 
     def __init__(self, model: FineModel, problem: Problem, name: str) -> None:
         self.model, self.problem, self.name = model, problem, name
-        self.own = next(iter(smooth_items(problem.constraints)), None)
+        self.own = smooth_among(problem.constraints)
 
     def smooth(self, value: float | None) -> Smooth | None:
         """None leaves the bound out."""
@@ -103,7 +105,7 @@ class OtherBounds:
             return None if value is None else on_true_bins(Smooth(**{self.name: bound}), *given)
         if value is not None and isinstance(known := getattr(own, self.name), tuple):
             bound = tuple(None if one is None else value for one in known)
-        bounds = {"step": own.step, "bend": own.bend} | {self.name: bound}
+        bounds: dict[str, Any] = {"step": own.step, "bend": own.bend} | {self.name: bound}
         return replace(own, **bounds) if any(one is not None for one in bounds.values()) else None
 
     def at(self, value: float | None) -> Problem:
@@ -116,7 +118,7 @@ class OtherBounds:
         elif self.own is not None:  # what it implied
             is_bin = np.arange(problem.K.shape[1]) < math.prod(self.model.shape)
             constraints.append(Bounds(np.where(is_bin, 0.0, -np.inf), np.inf))
-        stated = {"constraints": constraints, "background": problem.background}
+        stated: dict[str, Any] = {"constraints": constraints, "background": problem.background}
         return Problem(problem.K, noise=problem.noise, **stated, progress=False)
 
     def least_allowed(self, y: Floats, level: float) -> float:

@@ -56,7 +56,7 @@ def errors_by_source(
             own, others = _variances_of_counts(problem, y, best, end.fit)
         else:
             own = float(np.sum((root @ change) ** 2))
-            others = change @ change - own
+            others = float(change @ change) - own
         named = (effects @ change) ** 2
         rest = max(others - named.sum(), 0.0) if model.has_simulation_errors else 0.0
         return end.gain * np.sqrt([own, rest, *named])

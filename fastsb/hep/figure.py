@@ -1,36 +1,164 @@
-"""The figure of an unfolded spectrum."""
+"""The figure of an unfolded spectrum: bands, predictions and their ratios, for each slice."""
 
-from typing import TYPE_CHECKING
+import math
+import textwrap
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..common.figures import axes_or_new, draw_boxes, labelled, literal
+from ..common import Floats, Ints
+from ..common.figures import axes_or_new, split_axes, typeset, write_upright
+from ..inference.results import stated
+from .observable import name_and_unit
+from .predictions import as_prediction
 from .results import Unfolding
 
 if TYPE_CHECKING:  # matplotlib is optional
     from matplotlib.axes import Axes
 
+_MOST_SLICES, _MOST_COLUMNS, _MOST_TICKS = 24, 3, 30
+# An axis is logarithmic if this share of the bins would be lower than this share of the highest.
+_MANY, _LOW = 0.25, 0.02
+_UNEVEN = 3.0  # widths that differ by this factor may call for a logarithmic axis
+_HEIGHTS = [3.0, 1.15]  # of the spectrum and of the ratio
+_LINES = [("#d1495b", "-"), ("#e08e0b", "--"), ("#2a7f62", "-."), ("#7b4b94", ":")]
 
-def unfolded(result: Unfolding, *, ax: "Axes | None" = None) -> "Axes":
-    """Draw the intervals of an unfolding as boxes, over the simulation's spectrum.
 
-    Bins of unequal widths show as densities. Several axes, or a bin with an infinite edge, show as
-    one row of contents.
+class Layout(NamedTuple):
+    """The wide bins as panels that share a horizontal axis."""
+
+    panels: list[tuple[str, Ints]]  # the title of each, and its places in `low.ravel()`
+    edges: Floats  # finite ones
+    label: str
+    ticks: list[str]  # of bins that are only named
+    is_open: tuple[bool, bool] = (False, False)  # whether the outer edges stand for infinite ones
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        rows = math.ceil(len(self.panels) / _MOST_COLUMNS)
+        return rows, math.ceil(len(self.panels) / rows)
+
+    @property
+    def inches(self) -> tuple[float, float]:
+        rows, columns = self.grid
+        return (7.0, 6.6) if len(self.panels) == 1 else (1 + 4.2 * columns, 1 + 4.6 * rows)
+
+
+def layout_of(result: Unfolding) -> Layout:
+    edges, labels = result.axis_edges, result.axis_names
+    categories, names = result.categories, result._names_on_axes(4)
+    along = next((i for i, own in enumerate(categories) if not own and len(names[i]) > 1), 0)
+    places = np.arange(result.simulation.size).reshape(result.simulation.shape)
+    if places.size > _MOST_SLICES * places.shape[along]:
+        return Layout([("", places.ravel())], np.arange(places.size + 1.0), ", ".join(labels), [])
+    places, others = np.moveaxis(places, along, -1), [i for i in range(len(edges)) if i != along]
+    panels = []
+    for index in np.ndindex(places.shape[:-1]):
+        parts = (f"{labels[axis]}: {names[axis][i]}" for axis, i in zip(others, index, strict=True))
+        panels.append((",  ".join(parts), places[index]))
+    finite = edges[along][np.isfinite(edges[along])]
+    if categories[along] or len(finite) < 2:
+        return Layout(panels, np.arange(len(names[along]) + 1.0), labels[along], names[along])
+    first, last = np.isinf(edges[along][[0, -1]]).tolist()
+    # An endless bin is drawn as wide as its neighbour.
+    forth, back = (np.log, np.exp) if _is_geometric(finite) else (np.asarray, np.asarray)
+    shown = np.pad(forth(finite), (int(first), int(last)), "reflect", reflect_type="odd")
+    return Layout(panels, back(shown), labels[along], [], (first, last))
+
+
+def _is_geometric(edges: Floats) -> bool:
+    def unevenness(points: Floats) -> float:
+        return float(np.diff(points).max() / np.diff(points).min())
+
+    return edges[0] > 0 and unevenness(edges) > max(_UNEVEN, unevenness(np.log(edges)))
+
+
+class Curves(NamedTuple):
+    """What is drawn in the bins."""
+
+    bands: dict[str, Floats]  # (2, k) by label, the widest first
+    estimate: Floats
+    lines: dict[str, Floats]
+
+    def part(self, places: Ints, divisor: Any = 1.0) -> "Curves":
+        bands, lines = (
+            {name: values[..., places] / divisor for name, values in group.items()}
+            for group in (self.bands, self.lines)
+        )
+        return Curves(bands, self.estimate[places] / divisor, lines)
+
+    @property
+    def finite(self) -> Floats:
+        values = np.concatenate([*map(np.ravel, self.bands.values()), *self.lines.values()])
+        return values[np.isfinite(values)]
+
+
+def _curves(result: Unfolding, predictions: Any, layout: Layout) -> tuple[Curves, str]:
+    """With the label of their axis. Bins of unequal widths show as densities."""
+    if predictions is not None and not isinstance(predictions, Mapping):
+        raise ValueError("predictions must be a dict from a name to the values of the wide bins")
+    lines = {"simulation, scaled to the data": result.simulation.ravel()}
+    for name, given in (predictions or {}).items():
+        lines[str(name)] = as_prediction(f"predictions[{name!r}]", given, result.axis_edges).ravel()
+    levels = sorted(result.by_level(), key=lambda one: -one.level)
+    bands = {
+        f"{100 * one.level:.10g}% CL, {one.kind}": np.array([one.low.ravel(), one.high.ravel()])
+        for one in levels
+    }
+    curves, observable = Curves(bands, result.estimate.ravel(), lines), result.observable
+    names = [one for one, own in zip(result.axis_names, result.categories, strict=True) if not own]
+    unit, widths = result.unit, np.diff(layout.edges)
+    if not (observable.per_width or any(layout.is_open) or np.allclose(widths, widths[0], atol=0)):
+        divisors = np.ones(len(curves.estimate))
+        for _, places in layout.panels:
+            divisors[places] = widths
+        curves, names = curves.part(np.arange(len(divisors)), divisors), [layout.label]
+        below = name_and_unit(layout.label)[1]
+        observable = observable._replace(per_width=True)
+        unit = f"{unit or 1}/{below}" if below else unit
+    symbol = observable.symbol([name_and_unit(name)[0] for name in names])
+    label = f"{symbol}  [{unit}]" if unit else symbol
+    return curves, typeset(
+        label, or_else=f"{observable.name} [{unit}]" if unit else observable.name
+    )
+
+
+def unfolded(
+    result: Unfolding,
+    *,
+    predictions: Mapping[str, Any] | None = None,
+    ratio: bool = True,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw an unfolding for a paper: a band for each level, predictions, and their ratios.
+
+    Axes are logarithmic where the spectrum needs it, and bins of unequal widths show as densities.
+    An arrow marks an infinite end. Each slice of a second or third axis has a panel, up to 24; more
+    are drawn as one row of bins. Labels may hold TeX between dollars, or ROOT's `#eta` and `p_{T}`.
 
     Parameters
     ----------
     result : Unfolding
         What `fastsb.hep.unfold` returns.
+    predictions : dict from str to array_like
+        By name, a value for each wide bin in the result's own units. The simulation is always
+        drawn.
+    ratio : bool
+        Whether to add a panel with everything divided by the estimate.
     ax : matplotlib.axes.Axes, optional
-        The axes to draw on. Without them, pyplot opens a new figure.
+        The axes to draw on, whose room all the panels share. Without them, pyplot opens a new
+        figure.
 
     Returns
     -------
     matplotlib.axes.Axes
-        The axes that were drawn on.
+        Those of the first panel's spectrum. Their `figure` has the others.
 
     Raises
     ------
+    ValueError
+        If a prediction does not have the result's bins.
     AttributeError
         If `result` has no edges, as the result of `interval` has none. Draw that with `spectrum`.
 
@@ -38,25 +166,109 @@ def unfolded(result: Unfolding, *, ax: "Axes | None" = None) -> "Axes":
     --------
     >>> from matplotlib.figure import Figure
     >>> import fastsb
-    >>> edges = [0, 10, 30]
-    >>> response = fastsb.hep.Histogram([[800, 100], [200, 400]], [edges, edges])
+    >>> response = [[800, 100], [200, 400]]
     >>> result = fastsb.hep.unfold([900, 350], response, truth_axis=1, method="osb")
-    >>> fastsb.plot.unfolded(result, ax=Figure().subplots()).get_ylabel()
-    'content / width'
+    >>> ax = Figure().subplots()
+    >>> fastsb.plot.unfolded(result, predictions={"theory": [1100, 150]}, ax=ax).get_ylabel()
+    '$N$  [events]'
     """
-    edges, *others = result.axis_edges
-    in_a_row = bool(others) or not np.isfinite(edges).all()
-    uneven = not in_a_row and not np.allclose(np.diff(edges), edges[1] - edges[0], atol=0)
-    widths = np.diff(edges) if uneven else 1.0
-    levels, simulation = result.by_level(), result.simulation.ravel() / widths
-    ends = np.array([[one.low.ravel(), one.high.ravel()] for one in levels]) / widths
-    if in_a_row:
-        edges = np.arange(len(simulation) + 1, dtype=float) - 0.5
-    labels = [f"{one.method}, level {one.level:g}, {one.kind}" for one in levels]
-    draw_boxes(ax := axes_or_new(ax), edges, ends, labels)
-    ax.stairs(simulation, edges, baseline=None, color="0.15", label="simulation", zorder=3)
-    if in_a_row and len(simulation) <= 30:
-        ticks = [" ".join(f"[{a:g}, {b:g})" for a, b in ranges) for _, ranges in result.cells()]
-        ax.set_xticks(np.arange(len(simulation)), ticks, rotation=90, fontsize="x-small")
-    ax.set_xlabel(literal(", ".join(result.axis_names)))
-    return labelled(ax, ylabel="content / width" if uneven else "content")
+    layout = layout_of(result)
+    curves, label = _curves(result, predictions, layout)
+    ax = axes_or_new(ax, layout.inches)
+    is_alone, columns = len(ax.figure.axes) == 1, layout.grid[1]
+    heights = _HEIGHTS if ratio and np.any(curves.estimate > 0) else _HEIGHTS[:1]
+    stacks = split_axes(ax, layout.grid, len(layout.panels), heights)
+    for i, (stack, (title, places)) in enumerate(zip(stacks, layout.panels, strict=True)):
+        own = curves.part(places)
+        _draw(stack[0], layout, own, *_spectrum_limits(own, headroom=0.2 if i else 0.35))
+        if len(stack) > 1:
+            own = curves.part(places, np.where(own.estimate > 0, own.estimate, np.nan))
+            _draw(stack[1], layout, own, _ratio_limits(own), is_log=False, is_ratio=True)
+        if not i % columns:
+            for panel, text in zip(stack, (label, "ratio to\nestimate"), strict=False):
+                panel.set_ylabel(text, loc="center")
+        stack[0].set_title(typeset(title), fontsize="medium")
+        _label_bins(stack[-1], layout, has_label=i >= len(stacks) - columns)
+    ax.legend(fontsize="x-small", frameon=False, loc="best")
+    _state_assumptions(ax, result, round(15 * layout.inches[0]) if is_alone else 0)
+    return ax
+
+
+def _spectrum_limits(curves: Curves, headroom: float) -> tuple[Floats, bool]:
+    """Those of the vertical axis, and whether it is logarithmic."""
+    values, (lows, highs) = curves.finite, list(curves.bands.values())[-1]
+    tops = highs[np.isfinite(highs)]
+    is_low = tops < _LOW * tops.max(initial=0.0)
+    if len(tops) and is_low.mean() >= _MANY and tops.min() > 0 and not np.any(lows < 0):
+        least = max(values[values > 0].min(), tops.min() / 30)
+        low, high = np.log([least, values.max()])
+        return np.exp([low - 0.06 * (high - low), high + headroom / 3 * (high - low)]), True
+    low, high = values.min(initial=0.0), values.max(initial=0.0)
+    span = high - low or 1.0
+    return np.array([low - 0.06 * span * (low < 0), high + headroom * span]), False
+
+
+def _ratio_limits(curves: Curves) -> Floats:
+    reach = np.clip(1.15 * np.abs(curves.finite - 1).max(initial=0.0), 1e-6, 1.1)
+    return np.array([1 - reach, 1 + reach])
+
+
+def _draw(
+    ax: "Axes", layout: Layout, curves: Curves, limits: Floats, is_log: bool, is_ratio: bool = False
+) -> None:
+    from matplotlib import colormaps
+
+    edges, is_wide = layout.edges, not layout.ticks and _is_geometric(layout.edges)
+    centres = np.sqrt(edges[1:] * edges[:-1]) if is_wide else (edges[1:] + edges[:-1]) / 2
+    ax.set(xscale="log" if is_wide else "linear", yscale="log" if is_log else "linear")
+    ax.set(xlim=edges[[0, -1]], ylim=limits)
+    shades = colormaps["Blues"](np.linspace(0.5, 0.25, len(curves.bands))[::-1])
+    for (label, ends), shade in zip(curves.bands.items(), shades, strict=True):
+        low, high = np.clip(ends, *limits)
+        ax.stairs(high, edges, baseline=low, fill=True, color=shade, linewidth=0, label=label)
+    ends = next(iter(curves.bands.values()))
+    for end, height, arrow in zip(ends, (0.04, 0.96), "v^", strict=True):
+        at = centres[np.isinf(end)]
+        place: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "color": "#1f4e79"}
+        ax.plot(at, np.full(len(at), height), arrow, **place)
+    for centre in () if is_ratio else centres[np.isnan(ends[0])]:
+        write_upright(ax, centre, "empty")
+    for i, (name, values) in enumerate(curves.lines.items()):
+        colour, dashes = _LINES[(i - 1) % len(_LINES)] if i else ("0.35", (0, (2, 1)))
+        style: Any = {"color": colour, "linestyle": dashes, "linewidth": 1.5 if i else 1.1}
+        ax.stairs(values, edges, baseline=None, label=typeset(name), zorder=3, **style)
+    if np.isfinite(curves.estimate).any():
+        size = 4.0 if len(centres) <= _MOST_TICKS else 1.5
+        ax.plot(centres, curves.estimate, "ko", markersize=size, label="estimate", zorder=4)
+
+
+def _label_bins(ax: "Axes", layout: Layout, has_label: bool) -> None:
+    from matplotlib import ticker
+
+    edges = layout.edges
+    if 0 < len(layout.ticks) <= _MOST_TICKS:
+        upright = 90 if sum(map(len, layout.ticks)) > 50 else 0
+        ax.set_xticks(edges[:-1] + 0.5, map(typeset, layout.ticks), rotation=upright)
+        ax.xaxis.set_minor_locator(ticker.NullLocator())
+    elif ax.get_xscale() == "log" and edges[-1] < 300 * edges[0]:
+        ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.xaxis.set_minor_formatter(ticker.NullFormatter())
+    if any(layout.is_open):
+        low, high = edges[int(layout.is_open[0])], edges[-1 - layout.is_open[1]]
+        ticks = {tick: f"{tick:g}" for tick in ax.get_xticks() if low <= tick <= high}
+        sides = zip(edges[[0, -1]], (r"$-\infty$", r"$\infty$"), layout.is_open, strict=True)
+        ticks |= {edge: text for edge, text, is_open in sides if is_open}
+        ax.set_xticks(list(ticks), list(ticks.values()))
+    ax.set_xlabel(typeset(layout.label) if has_label else "")
+
+
+def _state_assumptions(ax: "Axes", result: Unfolding, width: int) -> None:
+    """Below the figure, in lines of this width; or with none, above the axes."""
+    doubt = ["The data reject the model."] if result.intervals.poor_fit else []
+    text = " ".join([f"Intervals by {result.method}.", *stated(result.assumptions), *doubt])
+    lines = "\n".join(map(typeset, textwrap.wrap(text, width or 70)))
+    if width:
+        ax.figure.supxlabel(lines, x=0.01, ha="left", fontsize=8.5, color="0.25")
+    else:
+        ax.set_title(f"{lines}\n{ax.get_title()}".strip(), fontsize="x-small")

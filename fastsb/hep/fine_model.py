@@ -36,7 +36,7 @@ class FineModel:
     data_noise: Floats | None  # the variances or the covariance of the data, unless they are counts
     has_simulation_errors: bool
     assumptions: tuple[str, ...]  # other than smoothness
-    reference_names: tuple[str, ...]  # of each `Smooth` among the constraints
+    reference_name: str  # what that compares the spectrum with
     notes: tuple[str, ...]
     misfit: float | None  # a chi-square that rejects the model, but that the shape's errors hide
 

@@ -2,6 +2,8 @@
 
 import os
 import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -143,7 +145,8 @@ def _from_numpy(source: Source, name: str, values: np.ndarray, member: str | Non
     return replace(as_binned(name, Histogram(values, edges, variances)), origin=origin)
 
 
-def _from_root(source: Source, name: str) -> Binned:
+@contextmanager
+def _root_file(source: Source) -> Iterator[Any]:
     with needs_extra("hep"):
         import uproot
 
@@ -151,12 +154,23 @@ def _from_root(source: Source, name: str) -> Binned:
     with source.path.open("rb") as stream:
         try:
             with uproot.open(stream) as file:
-                classes = file.classnames(cycle=False)
-                kind = classes.get(source.name.partition(";")[0], "")
-                found = file[source.name] if kind.startswith(("TH", "TMatrix")) else None
+                yield file
         except Exception as error:  # uproot reports damage in many ways
             cause = str(error).strip().splitlines()[0] if str(error) else type(error).__name__
             raise ValueError(f"uproot cannot read it: {cause}") from None
+
+
+def names_in_root_file(source: Source) -> dict[str, str]:
+    """With the class of each."""
+    with _root_file(source) as file:
+        return file.classnames(cycle=False)
+
+
+def _from_root(source: Source, name: str) -> Binned:
+    with _root_file(source) as file:
+        classes = file.classnames(cycle=False)
+        kind = classes.get(source.name.partition(";")[0], "")
+        found = file[source.name] if kind.startswith(("TH", "TMatrix")) else None
     if not kind:
         listed = textwrap.shorten(", ".join(classes) or "nothing", 600)
         missing = f"there is no histogram {source.name!r}" if source.name else "name a histogram"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -30,8 +31,10 @@ ESTIMATE = (
 )
 
 
-def name_of_range(low: float, high: float) -> str:
-    return f"[{low:.9g}, {high:.9g})"
+def name_of_range(low: float, high: float, digits: int = 9) -> str:
+    """With so many digits, or all that tell the edges apart."""
+    digits = digits if f"{low:.{digits}g}" != f"{high:.{digits}g}" else 15
+    return f"[{low:.{digits}g}, {high:.{digits}g})"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -153,6 +156,7 @@ class Unfolding(Result):
     def __post_init__(self) -> None:
         if self.estimate is None:
             vars(self)["estimate"] = read_only(np.full(self.simulation.shape, np.nan))
+            vars(self)["categories"] = ((),) * len(self.labels)
 
     @property
     def kind(self) -> str:
@@ -168,6 +172,17 @@ class Unfolding(Result):
     @property
     def axis_names(self) -> list[str]:
         return axis_names(self.labels)
+
+    @property
+    def bin_names(self) -> tuple[str, ...]:
+        """A short name for each wide bin, in the order of `low.ravel()`."""
+        return tuple(" x ".join(names) for names in product(*self._names_on_axes(5)))
+
+    def _names_on_axes(self, digits: int) -> list[list[str]]:
+        return [
+            list(own) or [name_of_range(low, high, digits) for low, high in pairwise(edges)]
+            for own, edges in zip(self.categories, self.axis_edges, strict=True)
+        ]
 
     @property
     def quantity(self) -> str:
@@ -315,8 +330,7 @@ class Unfolding(Result):
             raise ValueError(f"this result has no breakdown, since {cause}")
         one = min(self.by_level(), key=lambda one: one.level)
         total, z = read_only((one.high - one.low) / 2), -ndtri((1 - one.intervals.level) / 2)
-        names = tuple(" x ".join(name_of_range(*x) for x in ranges) for _, ranges in self.cells())
-        parts = parts_of(total, self.errors, z, groups)
+        parts, names = parts_of(total, self.errors, z, groups), self.bin_names
         return Breakdown(parts, total, self.estimate, one.level, self.unit, names, self.assumptions)
 
     def by_level(self) -> list["Unfolding"]:
@@ -376,15 +390,15 @@ class Unfolding(Result):
         Table
             The `headers`, and a `body` with a row of text for each bin. `render()` joins them.
         """
-        levels = ["level"] if np.ndim(self.level) else []
+        levels, names = ["level"] if np.ndim(self.level) else [], self._names_on_axes(9)
         body = [
             [f"{one.level:.10g}" for _ in levels]
-            + [name_of_range(*pair) for pair in ranges]
+            + [own[j] for own, j in zip(names, i, strict=True)]
             + [format_inside(one.estimate[i], one.low[i], one.high[i])]
             + [*format_ends(one.low[i], one.high[i]), str(one.status[i])]
             + [column[i] for column in columns.values()]
             for one in self.by_level()
-            for i, ranges in self.cells()
+            for i, _ in self.cells()
         ]
         headers = [*levels, *self.axis_names, "estimate", "low", "high", "status", *columns]
         return Table(body, headers)

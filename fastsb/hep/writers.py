@@ -2,59 +2,65 @@
 
 import csv
 import os
-import tarfile
-import warnings
-from collections.abc import Callable, Sequence
-from importlib import import_module
+from collections.abc import Callable, Mapping
 from itertools import pairwise, product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common.errors import needs_extra
 from ..common.figures import FIGURE_SUFFIXES, drawing
 from ..common.files.writing import check_target, drafts_for
-from ..common.reporting import format_ends
-from .figure import unfolded
+from ..common.reporting import format_ends, format_inside
+from ..inference.results import stated
+from .breakdown import Groups
+from .figure import layout_of, unfolded
 from .results import Unfolding, name_of_range
+from .submission import library, write_submission
+
+# ROOT's style is made for a far larger canvas.
+_SMALLER = {"font.size": 14, "axes.linewidth": 1.2} | {
+    f"{axis}tick.{kind}.size": size
+    for axis in "xy"
+    for kind, size in (("major", 7), ("minor", 3.5))
+}
 
 
-def _library(name: str) -> Any:
-    with needs_extra("hep"), warnings.catch_warnings():  # hepdata_lib sets a filter of its own
-        return import_module(name)
+class Extras(NamedTuple):
+    """What only some formats show."""
+
+    predictions: Mapping[str, Any] | None
+    groups: Groups
+    qualifiers: Mapping[str, Any]
 
 
-def _description(result: Unfolding) -> str:
-    sources = "; ".join(f"{one.name} ({one.treatment}: {one.detail})" for one in result.sources)
-    return " ".join(
-        [
-            f"Confidence intervals for the contents of true bins, from fastsb: {result.caption}.",
-            f"Uncertainties: {sources}.",
-            *([result.check.verdict] if result.check else []),
-            *result.notes,
-        ]
-    )
+Writer = Callable[[Unfolding, Path, Extras], None]
 
 
-def _write_json(result: Unfolding, path: Path) -> None:
+def _write_json(result: Unfolding, path: Path, _: Extras) -> None:
     path.write_text(result.to_json(), encoding="utf-8")
 
 
-def _write_csv(result: Unfolding, path: Path) -> None:
-    # A spreadsheet would run a label that starts like a formula.
-    names = [f"'{x}" if x.startswith(tuple("=+-@\t\r")) else x for x in result.axis_names]
-    header = [f"{name} {side}" for name in names for side in ("from", "to")]
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{cell}" if cell.startswith(tuple("=+-@\t\r")) else cell
+
+
+def _write_csv(result: Unfolding, path: Path, _: Extras) -> None:
+    columns = ["low", "high", "status", "level", "kind", "method", "estimate", "quantity", "unit"]
+    words = map(_as_text, [result.observable.name, result.unit, "; ".join(result.assumptions)])
     with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow([*header, "low", "high", "status", "level", "kind", "method"])
+        writer, shared = csv.writer(file), list(words)
+        writer.writerow([*map(_as_text, result.edge_names), *columns, "assumptions"])
         for one, (i, ranges) in product(result.by_level(), result.cells()):
-            ends, settings = format_ends(one.low[i], one.high[i]), (one.level, one.kind, one.method)
-            writer.writerow([*np.ravel(ranges).tolist(), *ends, one.status[i], *settings])
+            ends, settings = (one.low[i], one.high[i]), (one.level, one.kind, one.method)
+            estimate = "nan" if np.isnan(one.estimate[i]) else format_inside(one.estimate[i], *ends)
+            found = *format_ends(*ends), one.status[i], *settings, estimate
+            writer.writerow([*np.ravel(ranges).tolist(), *found, *shared])
 
 
-def _write_root(result: Unfolding, path: Path) -> None:
-    uproot, hist = _library("uproot"), _library("hist")
+def _write_root(result: Unfolding, path: Path, _: Extras) -> None:
+    uproot, hist = library("uproot"), library("hist")
     # ROOT cannot draw an axis with an infinite edge, so such an axis names its bins.
     axes = [
         hist.axis.Variable(edges, label=label)
@@ -66,65 +72,33 @@ def _write_root(result: Unfolding, path: Path) -> None:
         f"{name}_{i}" if np.ndim(result.level) else name: (getattr(one, name), one.caption)
         for i, one in enumerate(result.by_level())
         for name in ("low", "high")
-    } | {"simulation": (result.simulation, result.caption)}
+    } | {name: (getattr(result, name), result.caption) for name in ("simulation", "estimate")}
     # uproot takes moments of the contents, which may be infinite.
     with path.open("w+b") as stream, uproot.recreate(stream) as file, np.errstate(invalid="ignore"):
         for name, (values, caption) in contents.items():
-            histogram = hist.Hist(*axes, storage=hist.storage.Weight(), label=caption)
+            title = ". ".join([caption, *stated(result.assumptions)])
+            histogram = hist.Hist(*axes, storage=hist.storage.Weight(), label=title)
             histogram.view().value = values
             file[name] = histogram
         file["result"] = result.to_json()
 
 
-def _write_figure(result: Unfolding, path: Path) -> None:
-    mplhep, style = _library("mplhep"), _library("matplotlib.style")
+def _write_figure(result: Unfolding, path: Path, extras: Extras) -> None:
+    mplhep, style = library("mplhep"), library("matplotlib.style")
     with (
-        style.context([mplhep.style.ROOT, {"font.size": 14}]),
-        drawing(files := dict[str, bytes](), [path.name], inches=(8, 6)) as ax,
+        style.context([mplhep.style.ROOT, _SMALLER]),
+        drawing(files := dict[str, bytes](), [path.name], inches=layout_of(result).inches) as ax,
     ):
-        unfolded(result, ax=ax)
+        unfolded(result, predictions=extras.predictions, ax=ax)
     path.write_bytes(files[path.name])
 
 
-def _write_hepdata(result: Unfolding, path: Path) -> None:
-    hepdata, cells = _library("hepdata_lib"), list(result.cells())
-    table = hepdata.Table("Unfolded intervals")
-    table.description, table.location = _description(result), "Unfolded with fastsb"
-    table.keywords["observables"] = ["N"]
-
-    def add(name: str, values: Sequence[Any], level: float | None = None, **kind: bool) -> None:
-        variable = hepdata.Variable(name, values=values, **kind)
-        variable.digits = 15  # its own rounding is to the nearest
-        if not variable.is_independent:
-            variable.add_qualifier("Confidence level", level)
-            variable.add_qualifier("Coverage", result.kind)
-        table.add_variable(variable)
-
-    for axis, (name, edges) in enumerate(zip(result.axis_names, result.axis_edges, strict=True)):
-        bins = [ranges[axis] for _, ranges in cells]
-        # HEPData takes an infinite edge for a flow bin, which needs a finite bin beside it.
-        if np.count_nonzero(np.isfinite(edges)) > 1:
-            add(name, bins)
-        else:
-            add(name, [name_of_range(*pair) for pair in bins], is_binned=False)
-    words = {"nan": "-", "inf": "inf", "-inf": "-inf"}
-    for one in result.by_level():
-        ends = zip(*(format_ends(one.low[i], one.high[i]) for i, _ in cells), strict=True)
-        low, high = ([words.get(text) or float(text) for text in texts] for texts in ends)
-        statuses = [str(one.status[i]) for i, _ in cells]
-        for name, values in ("Lower limit", low), ("Upper limit", high), ("Status", statuses):
-            add(name, values, one.level, is_independent=False, is_binned=False)
-
-    # `Submission.create_files` would overwrite an archive in the working directory.
-    (folder := path.with_name("submission")).mkdir()
-    table.write_yaml(str(folder))
-    with tarfile.open(path, "w:gz") as archive:
-        for file in sorted(folder.iterdir()):
-            archive.add(file, file.name)
+def _write_hepdata(result: Unfolding, path: Path, extras: Extras) -> None:
+    write_submission(result, path, extras.groups, extras.qualifiers)
 
 
 # By suffix: the writer, and the libraries that it needs.
-_FORMATS: dict[str, tuple[Callable[[Unfolding, Path], None], list[str]]] = {
+_FORMATS: dict[str, tuple[Writer, list[str]]] = {
     ".csv": (_write_csv, []),
     ".json": (_write_json, []),
     ".root": (_write_root, ["uproot", "hist"]),
@@ -133,7 +107,7 @@ _FORMATS: dict[str, tuple[Callable[[Unfolding, Path], None], list[str]]] = {
 }
 
 
-def writer_for(path: Path, overwrite: bool) -> Callable[[Unfolding, Path], None]:
+def writer_for(path: Path, overwrite: bool) -> Writer:
     """The writer of a path's format. It refuses now whatever would stop it later."""
     suffix = next((suffix for suffix in _FORMATS if path.name.lower().endswith(suffix)), None)
     if suffix is None:
@@ -141,11 +115,19 @@ def writer_for(path: Path, overwrite: bool) -> Callable[[Unfolding, Path], None]
     check_target(path, overwrite, remedy="ask to overwrite it")
     writer, libraries = _FORMATS[suffix]
     for name in libraries:
-        _library(name)
+        library(name)
     return writer
 
 
-def write(result: Unfolding, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+def write(
+    result: Unfolding,
+    path: str | os.PathLike[str],
+    *,
+    predictions: Mapping[str, Any] | None = None,
+    groups: Groups = None,
+    qualifiers: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
+) -> None:
     """Save an unfolding, whole or not at all, in the format that the path's suffix names.
 
     Parameters
@@ -154,9 +136,15 @@ def write(result: Unfolding, path: str | os.PathLike[str], *, overwrite: bool = 
         What `unfold` returns.
     path : str or path
         The file to write. A .json file has the result at full precision, and a .csv file a row for
-        each bin, rounded outward. A .root file has the histograms `low`, `high` and `simulation`,
-        and a .tar.gz file is a table for HEPData. A .png, .pdf or .svg file has the figure of
-        `fastsb.plot.unfolded`.
+        each bin, rounded outward. A .root file has the histograms `low`, `high`, `estimate` and
+        `simulation`. A .tar.gz file is a submission to HEPData, with the values, their breakdown
+        and the likelihood. A .png, .pdf or .svg file has the figure of `fastsb.plot.unfolded`.
+    predictions : dict from str to array_like
+        For a figure, the values of the wide bins by each theory's name.
+    groups : dict
+        For HEPData, the groups of `Unfolding.breakdown`.
+    qualifiers : dict from str to str or float
+        For HEPData, what describes the measurement, such as `{"SQRT(S)": "13 TeV"}`.
     overwrite : bool
         Whether to replace a file that exists.
 
@@ -178,12 +166,14 @@ def write(result: Unfolding, path: str | os.PathLike[str], *, overwrite: bool = 
     >>> response = [[800, 100], [200, 400]]
     >>> result = fastsb.hep.unfold([900, 350], response, truth_axis=1, method="osb")
     >>> fastsb.hep.write(result, "result.csv")
-    >>> Path("result.csv").read_text().splitlines()[0]
-    'true bin from,true bin to,low,high,status,level,kind,method'
+    >>> Path("result.csv").read_text().split(",")[:5]
+    ['true bin from', 'true bin to', 'low', 'high', 'status']
     """
     if not isinstance(result, Unfolding):
         raise ValueError(f"result must be an Unfolding, not {type(result).__name__}")
+    if qualifiers is not None and not isinstance(qualifiers, Mapping):
+        raise ValueError('qualifiers must be a dict such as {"SQRT(S)": "13 TeV"}')
     path = Path(path)
     writer = writer_for(path, overwrite)
     with drafts_for(path.parent, [path.name], overwrite=overwrite) as drafts:
-        writer(result, drafts / path.name)
+        writer(result, drafts / path.name, Extras(predictions, groups, qualifiers or {}))

@@ -44,7 +44,8 @@ def _centre(inner: list[float], outer: list[float]) -> float:
     """
     if not math.isfinite(outer[1] - outer[0]):
         return math.nan
-    return float(np.clip((np.mean(inner) - _INNER * np.mean(outer)) / (1 - _INNER), *inner))
+    middle = (sum(inner) - _INNER * sum(outer)) / (1 - _INNER) / 2
+    return min(max(middle, inner[0]), inner[1])
 
 
 def propagate(

@@ -16,7 +16,7 @@ _MODULES = {
     "fastsb.likelihoods": ["Gaussian", "Poisson", "Symmetric"],
     "fastsb.inference": ["IntervalResult", "HypothesisTest", "ConfidenceCurve"],
     "fastsb.studies": ["Study", "StudySet", "MethodCoverage"],
-    "fastsb.hep": ["Unfolding", "Closure", "Source", "Breakdown"],
+    "fastsb.hep": ["Unfolding", "Closure", "Source", "Breakdown", "Sensitivity"],
     "fastsb.hep.fine_model": ["FineModel"],
     "fastsb.hep.observable": ["Observable", "Luminosity"],
     "fastsb.common.binning": ["Axis"],

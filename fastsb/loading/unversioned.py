@@ -128,4 +128,8 @@ def _unfolding(plain: Plain) -> Any:
             "errors": {name: _numbers(one) for name, one in plain["errors"].items()},
         }
     missing: Plain = {"problem": None, "y": nothing, "H": nothing}
-    return Unfolding(**plain | converted | missing)
+    # A command adds the breakdown, the tests and its readings, which are no part of the result.
+    own = {
+        name: one for name, one in plain.items() if name not in ("breakdown", "tests", "readings")
+    }
+    return Unfolding(**own | converted | missing)

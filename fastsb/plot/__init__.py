@@ -11,6 +11,7 @@ from .folding import corner, folded_band, predictive
 from .gof import comparison_density, dependence_graph, residuals
 from .hypotheses import confidence_curve, region
 from .intervals import berger_boos, llr_curve, spectrum
+from .smoothness import sensitivity
 from .sps import band, sps_region
 from .studies import coverage, lengths
 
@@ -29,6 +30,7 @@ __all__ = [
     "predictive",
     "region",
     "residuals",
+    "sensitivity",
     "spectrum",
     "sps_region",
     "traces",
