@@ -61,15 +61,21 @@ def literal(label: str) -> str:
     return f"\N{ZERO WIDTH SPACE}{text}" if text.startswith("_") else text
 
 
+def as_tex(label: str) -> str:
+    """Each word that has ROOT's markup, such as #eta or p_{T}, as a formula of TeX."""
+
+    def converted(found: re.Match[str]) -> str:
+        is_marked = not found[0].startswith("$") and _ROOT_MARKUP.search(found[0])
+        return "$" + found[0].replace("#", "\\") + "$" if is_marked else found[0]
+
+    return re.sub(r"\$[^$]*\$|[^\s$]+", converted, label)
+
+
 def typeset(label: str, or_else: str | None = None) -> str:
-    """A user's label with its mathematics, in TeX or as ROOT writes it. If that fails, as text."""
+    """A user's label with its mathematics. If that cannot be parsed, it stays text."""
     from matplotlib.mathtext import MathTextParser
 
-    def as_tex(found: re.Match[str]) -> str:
-        word = found[0]
-        return "$" + word.replace("#", "\\") + "$" if _ROOT_MARKUP.search(word) else word
-
-    text = re.sub(r"\$[^$]*\$|[^\s$]+", as_tex, printable(label))
+    text = as_tex(printable(label))
     if not text.count("$") or text.count("$") % 2 or len(text) > _LONGEST_FORMULA:
         return literal(label)
     try:

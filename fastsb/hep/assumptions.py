@@ -66,9 +66,8 @@ def on_true_bins(
         )
     indices = np.arange(math.prod(shape)).reshape(shape, order="F")
     reference, spread = simulated[indices], errors[indices]
-    if smooth.errors is not None:
-        if (spread := smooth.errors).shape != shape:
-            raise ValueError(f"the errors of Smooth have shape {spread.shape}, and not {shape}")
+    if smooth.errors is not None and (spread := smooth.errors).shape != shape:
+        raise ValueError(f"the errors of Smooth have shape {spread.shape}, and not {shape}")
     return Smooth(
         reference,
         step=along_axes(smooth.step, axes),

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..common import Floats, Ints
-from ..common.figures import axes_or_new, split_axes, typeset, write_upright
+from ..common.figures import as_tex, axes_or_new, split_axes, typeset, write_upright
 from ..inference.results import stated
 from .observable import name_and_unit
 from .predictions import as_prediction
@@ -19,9 +19,10 @@ if TYPE_CHECKING:  # matplotlib is optional
 
 _MOST_SLICES, _MOST_COLUMNS, _MOST_TICKS = 24, 3, 30
 # An axis is logarithmic if this share of the bins would be lower than this share of the highest.
-_MANY, _LOW = 0.25, 0.02
+_MANY, _LOW = 0.25, 0.05
 _UNEVEN = 3.0  # widths that differ by this factor may call for a logarithmic axis
 _HEIGHTS = [3.0, 1.15]  # of the spectrum and of the ratio
+_PALE, _DARK = "#a9cbe6", "#1f4e79"
 _LINES = [("#d1495b", "-"), ("#e08e0b", "--"), ("#2a7f62", "-."), ("#7b4b94", ":")]
 
 
@@ -102,8 +103,9 @@ def _curves(result: Unfolding, predictions: Any, layout: Layout) -> tuple[Curves
     for name, given in (predictions or {}).items():
         lines[str(name)] = as_prediction(f"predictions[{name!r}]", given, result.axis_edges).ravel()
     levels = sorted(result.by_level(), key=lambda one: -one.level)
+    kind = f", {result.kind}".replace(", one at a time", "")
     bands = {
-        f"{100 * one.level:.10g}% CL, {one.kind}": np.array([one.low.ravel(), one.high.ravel()])
+        f"{100 * one.level:.10g}% CL{kind}": np.array([one.low.ravel(), one.high.ravel()])
         for one in levels
     }
     curves, observable = Curves(bands, result.estimate.ravel(), lines), result.observable
@@ -117,7 +119,7 @@ def _curves(result: Unfolding, predictions: Any, layout: Layout) -> tuple[Curves
         below = name_and_unit(layout.label)[1]
         observable = observable._replace(per_width=True)
         unit = f"{unit or 1}/{below}" if below else unit
-    symbol = observable.symbol([name_and_unit(name)[0] for name in names])
+    symbol = observable.symbol([as_tex(name_and_unit(name)[0]) for name in names])
     label = f"{symbol}  [{unit}]" if unit else symbol
     return curves, typeset(
         label, or_else=f"{observable.name} [{unit}]" if unit else observable.name
@@ -134,7 +136,7 @@ def unfolded(
     """Draw an unfolding for a paper: a band for each level, predictions, and their ratios.
 
     Axes are logarithmic where the spectrum needs it, and bins of unequal widths show as densities.
-    An arrow marks an infinite end. Each slice of a second or third axis has a panel, up to 24; more
+    An unbounded bin is hatched. Each slice of a second or third axis has a panel, up to 24; more
     are drawn as one row of bins. Labels may hold TeX between dollars, or ROOT's `#eta` and `p_{T}`.
 
     Parameters
@@ -225,12 +227,11 @@ def _draw(
     shades = colormaps["Blues"](np.linspace(0.5, 0.25, len(curves.bands))[::-1])
     for (label, ends), shade in zip(curves.bands.items(), shades, strict=True):
         low, high = np.clip(ends, *limits)
+        high = np.where(np.isinf(ends).any(axis=0), low, high)
         ax.stairs(high, edges, baseline=low, fill=True, color=shade, linewidth=0, label=label)
     ends = next(iter(curves.bands.values()))
-    for end, height, arrow in zip(ends, (0.04, 0.96), "v^", strict=True):
-        at = centres[np.isinf(end)]
-        place: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "color": "#1f4e79"}
-        ax.plot(at, np.full(len(at), height), arrow, **place)
+    if not is_ratio:
+        _draw_unbounded(ax, edges, centres, curves, limits)
     for centre in () if is_ratio else centres[np.isnan(ends[0])]:
         write_upright(ax, centre, "empty")
     for i, (name, values) in enumerate(curves.lines.items()):
@@ -240,6 +241,24 @@ def _draw(
     if np.isfinite(curves.estimate).any():
         size = 4.0 if len(centres) <= _MOST_TICKS else 1.5
         ax.plot(centres, curves.estimate, "ko", markersize=size, label="estimate", zorder=4)
+
+
+def _draw_unbounded(
+    ax: "Axes", edges: Floats, centres: Floats, curves: Curves, limits: Floats
+) -> None:
+    """Hatched, with a line at a finite end and an arrow towards an infinite one."""
+    label: str | None = "unbounded"
+    for ends in curves.bands.values():
+        if not (is_open := np.isinf(ends).any(axis=0)).any():
+            continue
+        (low, high), widths = np.clip(ends, *limits)[:, is_open], np.diff(edges)[is_open]
+        style: Any = {"align": "edge", "fill": False, "hatch": "//", "linewidth": 0}
+        ax.bar(edges[:-1][is_open], high - low, widths, low, **style, ec=_PALE, label=label)
+        label = None
+        for end, height, arrow in zip(ends, (0.04, 0.96), "v^", strict=True):
+            at, is_limit = centres[np.isinf(end)], is_open & np.isfinite(end)
+            ax.plot(at, [height] * len(at), arrow, transform=ax.get_xaxis_transform(), color=_DARK)
+            ax.hlines(end[is_limit], edges[:-1][is_limit], edges[1:][is_limit], _DARK, linewidth=1)
 
 
 def _label_bins(ax: "Axes", layout: Layout, has_label: bool) -> None:
