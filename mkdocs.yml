@@ -14,6 +14,7 @@ nav:
   - Guides:
       - questions.md
       - unfolding.md
+      - uncertainties.md
       - files.md
       - goodness-of-fit.md
       - sign-perturbed-sums.md

@@ -1,6 +1,8 @@
 """Draw the figures of the README and the manual: `python docs/figures.py`."""
 
+import contextlib
 import doctest
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -91,6 +93,20 @@ def questions() -> Figure:
     return figure
 
 
+def unfolding() -> None:
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        page = names_in(DOCS / "unfolding.md")
+    result, generators = page["result"], page["generators"]
+    spectra = {"nature": page["jets"].cross_sections}
+    spectra |= {name: one.values() / 20 for name, one in generators.items()}
+    widths = np.diff(result.edges)
+    theories = {name: one.reshape(10, 3).sum(axis=1) / widths for name, one in spectra.items()}
+    fastsb.hep.write(result, DOCS / "jets.png", predictions=theories, overwrite=True)
+    scan = fastsb.hep.sensitivity(result, generators=generators)
+    fastsb.plot.sensitivity(scan).figure.savefig(DOCS / "sensitivity.png", dpi=110)
+
+
 if __name__ == "__main__":
+    unfolding()
     for draw in (spectrum, construction, questions):
         draw().savefig(DOCS / f"{draw.__name__}.png", dpi=110)

@@ -1,1 +1,1 @@
-"""The named shapes, rows and bounds, and the coordinates that they give."""
+"""The named shapes, smoothness, rows and bounds, and the coordinates that they give."""

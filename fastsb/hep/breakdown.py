@@ -190,8 +190,6 @@ def _grouped(names: list[str], groups: Groups) -> dict[str, str]:
     stems = {
         one: found[1] for one in sources.values() if (found := _NUMBERED.fullmatch(one)) is not None
     }
-    shared = list(stems.values())
-    group_of = {one: stem for one, stem in stems.items() if shared.count(stem) > 1}
     if groups is not None and not isinstance(groups, Mapping):
         raise ValueError('groups must be a dict such as {"jet scale": "JES*"}')
     taken: dict[str, str] = {}
@@ -205,6 +203,8 @@ def _grouped(names: list[str], groups: Groups) -> dict[str, str]:
                 raise ValueError(f"groups names {pattern!r}, but the sources are {known}")
             if twice := [one for one in members if taken.setdefault(one, str(group)) != str(group)]:
                 raise ValueError(f"groups has {twice[0]!r} in two groups")
+    shared = [stem for one, stem in stems.items() if one not in taken]
+    group_of = {one: stem for one, stem in stems.items() if shared.count(stem) > 1}
     return {name: (group_of | taken).get(one, one) for name, one in sources.items()}
 
 

@@ -26,8 +26,8 @@ from .predictions import as_prediction, summing_to_one
 from .sources import Source
 
 ESTIMATE = (
-    "An estimate is the middle of the range where the llr is at most c, extrapolated from c = 1 "
-    "and 1/4 to 0. Only the intervals have a confidence level."
+    "An estimate is the middle of the range in which the llr is at most 1. Only the intervals have "
+    "a confidence level."
 )
 
 
@@ -52,9 +52,8 @@ class Unfolding(Result):
     status : ndarray, shape (k,)
         The `Status` of each interval.
     estimate : ndarray, shape (k,)
-        A central value, inside the intervals of all levels. It is the middle of the range where
-        the llr is at most c, extrapolated from c = 1 and 1/4 to 0. That is the maximum of a regular
-        likelihood, and stays stable where that is flat. It is NaN if the range is unbounded.
+        A central value: the middle of the range in which the llr is at most 1, moved into the
+        narrowest interval if it lies outside. It is NaN if that range is unbounded.
     unit : str
         That of the intervals, the estimate and the simulation, such as "events" or "fb/GeV".
     observable : named tuple

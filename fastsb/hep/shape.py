@@ -26,7 +26,7 @@ from .response_statistics import holds_probabilities
 from .uncertainties import reweight_to_data
 from .within_bins import SLICES, Strip, interpolated, slopes_and_bends, strips_of
 
-# The sizes of the errors were chosen on simulated spectra; docs/unfolding.md says where they hold.
+# The sizes of the errors were chosen on simulated spectra; docs/uncertainties.md says where.
 # That of a tilt is these shares of the tilt, and of its largest change between bins nearby.
 _OF_TILT, _OF_BEND = 0.3, 0.7
 # The latter share in the outer half of an end bin, where the trend is extrapolated and may reverse.

@@ -77,7 +77,7 @@ def _write_root(result: Unfolding, path: Path, _: Extras) -> None:
     with path.open("w+b") as stream, uproot.recreate(stream) as file, np.errstate(invalid="ignore"):
         for name, (values, caption) in contents.items():
             title = ". ".join([caption, *stated(result.assumptions)])
-            histogram = hist.Hist(*axes, storage=hist.storage.Weight(), label=title)
+            histogram = hist.Hist(*axes, storage=hist.storage.Weight(), name=title)
             histogram.view().value = values
             file[name] = histogram
         file["result"] = result.to_json()

@@ -13,8 +13,7 @@ from ..common import Floats, Pool, run
 from ..problem import Asked, Problem, Profile, likelihood_of, quantities_of
 from ..solvers import BUDGET
 
-# The llr of the inner range behind a central value, and the step by which a slope is taken.
-_INNER, _STEP = 0.25, 0.02
+_STEP = 0.02  # of the llr, by which a slope is taken
 
 
 class FitPoint(NamedTuple):
@@ -31,21 +30,11 @@ class FreeEnd(NamedTuple):
 
 class Propagation(NamedTuple):
     best: FitPoint
-    centres: Floats  # (k,) NaN where the range is unbounded
-    half_lengths: Floats  # (k,) of the range where the llr is at most one
+    # The middle (k,) of the range where the llr is at most one, or NaN if that is unbounded. Where
+    # the likelihood is flat or ragged, its maximum is an accident of the noise, and this is not.
+    centres: Floats
+    half_lengths: Floats  # (k,) of that range
     ends: list[list[FreeEnd]]
-
-
-def _centre(inner: list[float], outer: list[float]) -> float:
-    """The middle of the range, extrapolated to an llr of zero.
-
-    Where the likelihood is regular that is its maximum. Where it is flat or ragged the maximum is
-    an accident of the noise, and this is not.
-    """
-    if not math.isfinite(outer[1] - outer[0]):
-        return math.nan
-    middle = (sum(inner) - _INNER * sum(outer)) / (1 - _INNER) / 2
-    return min(max(middle, inner[0]), inner[1])
 
 
 def propagate(
@@ -55,14 +44,14 @@ def propagate(
     model, quantities = likelihood_of(problem), quantities_of(problem, h)
 
     def job(pool: Pool) -> Propagation:
-        pool.expect("fitting", (1 + 0.6 * len(quantities)) * model.first_fit_cost)
+        pool.expect("fitting", (1 + 0.4 * len(quantities)) * model.first_fit_cost)
         observation = model.observe(y, pool)
         best = FitPoint(model.to_x(observation.fit.x), observation.scores(observation.fit))
 
         def follow(task: tuple[Profile, float]) -> tuple[float, float, list[FreeEnd]]:
             profile, unit = task
-            inner, before, outer = (
-                [profile.end(sign, llr) for sign in (-1, 1)] for llr in (_INNER, 1 - _STEP, 1.0)
+            before, outer = (
+                [profile.end(sign, llr) for sign in (-1, 1)] for llr in (1 - _STEP, 1.0)
             )
             ends = [
                 FreeEnd(
@@ -72,8 +61,12 @@ def propagate(
                 for near, end in zip(before, outer, strict=True)
                 if end.status == BUDGET and math.isfinite(end.value)
             ]
-            small, large = ([unit * end.value for end in pair] for pair in (inner, outer))
-            return _centre(small, large), (large[1] - large[0]) / 2, ends
+            low, high = (unit * end.value for end in outer)
+            return (
+                (low + high) / 2 if math.isfinite(high - low) else math.nan,
+                (high - low) / 2,
+                ends,
+            )
 
         tasks = zip(quantities.profiles(observation), quantities.units.tolist(), strict=True)
         centres, half_lengths, ends = zip(*pool.map(follow, list(tasks)), strict=True)

@@ -377,7 +377,8 @@ print(*sorted(fastsb.commands), (companions | {"scipy.stats", "matplotlib"}) & s
 import fastsb.hep
 print("matplotlib" in sys.modules)
 """
-    commands = "compile coverage curve example gof interval region show study test unfold"
+    commands = "compile coverage curve example gof interval region reuse sensitivity show "
+    commands += "smoothness study test unfold"
     assert run_python(code) == f"{commands} set()\nFalse\n"
 
 

@@ -2,6 +2,7 @@
 
 import hist
 import numpy as np
+from scipy.stats import norm
 
 import fastsb
 from tests.helpers import ends
@@ -36,3 +37,17 @@ def same(result, expected):
 
 def treatment(result, name="statistics of the response"):
     return {source.name: source.treatment for source in result.sources}[name]
+
+
+def falling(bins=24, events=1e5, simulated=1e7, width=1.5):
+    """A smeared spectrum as expected, without any noise: the arguments of `unfold`, and its K."""
+    edges, centres = np.arange(bins + 1.0), np.arange(bins) + 0.5
+    K = 0.8 * np.diff(norm.cdf(edges[:, None], centres, width), axis=0)
+    truth = np.exp(-centres / 6) * events / np.exp(-centres / 6).sum()
+    weight = events / simulated
+    arguments = {
+        "data": np.round(K @ truth),
+        "response": filled(K * truth, edges, edges, variances=weight * K * truth),
+        "truth": filled(truth, edges, variances=weight * truth),
+    }
+    return arguments | {"truth_axis": 1, "method": "osb", "level": 0.68, "rng": 0}, K

@@ -24,7 +24,7 @@ NATURES = {
     "harder by 0.5": lambda pt: (pt / 130) ** 0.5,
     "steeper by 1": lambda pt: 130 / pt,
     # It doubles the last fine bin of the third wide one, so it needs a step of 2.
-    "a narrow peak": lambda pt: 1.0 + ((10**2.26667 < pt) & (pt < 10**2.3)),
+    "a narrow peak": lambda pt: 1.0 + ((pt > 10**2.26667) & (pt < 10**2.3)),
 }
 
 

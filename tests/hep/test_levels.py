@@ -37,5 +37,5 @@ def test_every_file_has_every_level(limits, tmp_path):
     with tarfile.open(tmp_path / "out.tar.gz") as archive:
         table = yaml.safe_load(archive.extractfile("unfolded_intervals.yaml"))
     upper = table["dependent_variables"][4]
-    assert [one["value"] for one in upper["qualifiers"]] == [0.95, "simultaneous, upper limits"]
+    assert [one["value"] for one in upper["qualifiers"][:2]] == [0.95, "simultaneous, upper limits"]
     assert [one["value"] for one in upper["values"]] == pytest.approx(limits.high[1], rel=1e-4)

@@ -126,7 +126,7 @@ def test_a_covariance_and_no_constraints_match_matrix_inversion():
 
 
 def test_weighted_data_get_gaussian_noise_and_every_source_adds_variance():
-    background, shifted = np.array([30.0, 20, 10]), COUNTS * [[1.02], [1], [0.97]]
+    background, shifted = np.array([30.0, 20, 10]), COUNTS * [[1.02], [1], [0.98]]  # no zigzag
     y = (scale := 0.4) * COUNTS.sum(axis=1) + background
     result = unfold(
         filled(y, variances=2 * y),
@@ -148,6 +148,7 @@ def test_weighted_data_get_gaussian_noise_and_every_source_adds_variance():
     assert {source.name: source.treatment for source in result.sources} == {
         "data": "exact",
         "background cosmics": "exact",
+        "statistics of the shifts": "approximate",
         "statistics of cosmics": "approximate",
         "statistics of the response": "approximate",
         "shift scale": "approximate",
@@ -248,7 +249,9 @@ def test_only_the_sum_of_the_backgrounds_need_be_positive(parts):
 def test_readings_come_first_in_the_notes():
     analysis = Analysis(None, COUNTS, truth_axis=1)
     analysis.inputs.readings = ("response.csv: a matrix",)
-    notes = analysis.build(Measurement(Y, np.diag(Y), "Gaussian", ("cov.csv: a matrix",))).notes
+    notes = analysis.build(
+        Measurement(Y, np.diag(Y), "Gaussian", ("cov.csv: a matrix",))
+    ).model.notes
     assert notes[:2] == ("response.csv: a matrix", "cov.csv: a matrix")
     assert "efficiency is 1" in notes[2]
 
@@ -318,7 +321,7 @@ def weighted_without_variances(*axes):
         ({"backgrounds": {"a": Y}, "background_errors": 10}, "for 10% write 0.1"),
         ({"shifts": {"up": COUNTS[:, :2]}}, r"shifts\['up'\] has 2 bins"),
         ({"shifts": {"efficiency": 1.1 * COUNTS}}, "same probabilities as the response"),
-        ({"shifts": {"both": (COUNTS, COUNTS)}}, "one shifted response"),
+        ({"shifts": {"both": (COUNTS, COUNTS)}}, "is a pair: name its sides"),
         ({"response": K}, "If those are efficiencies"),
         (
             {

@@ -114,17 +114,23 @@ def test_a_frame_has_a_row_for_each_figure():
     assert lengths["ssb"].tolist() == study["ssb"].mean_length.tolist()
 
 
-@pytest.mark.parametrize("name", [*NAMES, "problem"])
-def test_a_file_of_format_version_1_opens_whole(name, path):
-    stored = STORED / f"v1-{name}.json"
-    fastsb.load(stored).save(path)
-    assert json.loads(path.read_text())["content"] == json.loads(stored.read_text())["content"]
-
-
 def holds(found, stored):
     if isinstance(stored, dict):
         return all(holds(found[key], value) for key, value in stored.items())
     return found == stored
+
+
+@pytest.mark.parametrize("stored", sorted(STORED.glob("v*.json")), ids=lambda path: path.stem)
+def test_a_file_of_any_format_version_opens_whole(stored, path):
+    fastsb.load(stored).save(path)
+    assert holds(*(json.loads(one.read_text())["content"] for one in (path, stored)))
+
+
+def test_an_unfolding_of_version_1_can_be_tested_drawn_and_submitted(tmp_path):
+    loaded = fastsb.load(STORED / "v1-unfolding.json")
+    assert loaded.test(loaded.intervals.fit[:2], method="osb").pvalue == 1
+    for name in ("out.tar.gz", "out.png", "out.csv"):
+        fastsb.hep.write(loaded, tmp_path / name)
 
 
 @pytest.mark.parametrize("stored", sorted(STORED.glob("0.1.0-*.json")), ids=lambda path: path.stem)
@@ -158,9 +164,9 @@ def forged(text):
     [
         (lambda text: text[: len(text) // 2], "cut short or damaged"),
         (lambda text: text.replace("0.68", "0.69"), "has changed since it was saved"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "upgrade fastsb"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "upgrade fastsb"),
         (lambda text: text.replace("sha256", "sum"), "'sha256' is missing"),
-        (lambda text: text.replace('"version": 1', '"version": "1"'), "no format has"),
+        (lambda text: text.replace('"version": 2', '"version": "2"'), "no format has"),
         (lambda text: json.dumps(results()["interval"].to_dict() | {"low": None}), "is missing"),
         (forged, "names the class 'Popen'"),
         (lambda text: "", "is empty"),
