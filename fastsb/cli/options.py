@@ -61,6 +61,8 @@ def _levels(text: str) -> float | list[float]:
 
 def _bound(text: str) -> Any:
     """One number, or several joined by commas, of which any may be none."""
+    if "%" in text:
+        raise ValueError(f"write a plain number, such as --step 1.1 or --bend 0.05, not {text}")
     values = [None if word.strip().lower() == "none" else float(word) for word in text.split(",")]
     return values if len(values) > 1 else values[0]
 

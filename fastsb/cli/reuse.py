@@ -54,7 +54,7 @@ def reuse(file: Path, bins: tuple[str, ...], **options: Any) -> None:
     """Test predictions against a saved unfolding, ask it for other bins, or write its files.
 
     FILE is what `fastsb unfold --save` wrote, or the likelihood.json of a HEPData submission. What
-    no option changes stays as it is there.
+    no option changes stays as it is there. Predictions are always tested by adaosb.
     """
     outputs = Outputs.taken_from(options, [str(file), *bins])
     result, decimal = _unfolding(file), options.pop("decimal")

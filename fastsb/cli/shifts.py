@@ -1,6 +1,5 @@
 """The command line's shifts: which histogram of which template each source is."""
 
-import re
 from fnmatch import fnmatchcase
 
 import click
@@ -11,7 +10,7 @@ from .publishing import by_name
 
 Keys = tuple[str, ...]
 
-_SIDE = re.compile(r"(.+?)(?:[_.-]+1?(up|down|Up|Down|UP|DOWN)|(Up|Down|UP|DOWN))")
+_OTHER_SIDE = {"up": "down", "down": "up"}
 
 shift_options = stack(
     click.option(
@@ -33,6 +32,8 @@ def shift_sources(
     singles: tuple[str, ...], patterns: tuple[str, ...], backgrounds: list[str]
 ) -> dict[Keys, str]:
     """Each source, by the keys that lead to its place in the `shifts` of `hep.unfold`."""
+    from ..hep.shifts import cause_and_side
+
     parts: dict[str, Keys] = {name: (name,) for name in ("response", "truth", "measured")}
     parts |= {name: ("backgrounds", name) for name in backgrounds}
     found: list[tuple[Keys, str]] = []
@@ -48,13 +49,18 @@ def shift_sources(
         first, _, rest = text.partition("=")
         part, text = (parts[first], rest) if rest and first in parts else (("response",), text)
         for name, source in _matches(text).items():
-            sided = _SIDE.fullmatch(name)
-            keys = (sided[1], (sided[2] or sided[3]).lower()) if sided else (name,)
-            found.append(((*keys, *part), source))
+            found.append(((*cause_and_side(name), *part), source))
     sources: dict[Keys, str] = {}
     for keys, source in found:
         if sources.setdefault(keys, source) != source:
             raise ValueError(f"{sources[keys]} and {source} are both the shift {':'.join(keys)}")
+    sides = {keys[:2]: source for keys, source in sources.items() if keys[1] in _OTHER_SIDE}
+    for (name, side), source in sides.items():
+        if (name, _OTHER_SIDE[side]) not in sides:
+            raise ValueError(
+                f"the shift {name} lacks its {_OTHER_SIDE[side]!r} side: add it, or to have the "
+                f"one side mirrored, give it only as --shift {name}={source}"
+            )
     return sources
 
 

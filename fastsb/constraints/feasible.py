@@ -9,7 +9,7 @@ from ..common import Floats, Ints, check_size
 from ..solvers import Polyhedron
 from ..solvers.linear_programs import feasible_point
 from .coordinates import Coordinates, MeanCoordinates
-from .rows import NO_X, all_rows, flatten
+from .rows import InfeasibleError, all_rows, flatten
 
 _BARELY_SEEN = 1e-6
 
@@ -56,7 +56,7 @@ def _simplify(rows: Floats, limits: Floats) -> tuple[Polyhedron, Ints]:
     """Turn rows with one entry into bounds, and drop those that bounds imply. Says which stay."""
     entries = np.count_nonzero(rows, axis=1)
     if np.any((entries == 0) & ((limits[0] > 0) | (limits[1] < 0))):
-        raise ValueError(f"{NO_X}: a row of zeros has limits that leave out zero")
+        raise InfeasibleError("a row of zeros has limits that leave out zero")
 
     single = np.flatnonzero(entries == 1)
     column = np.argmax(rows[single] != 0, axis=1)
@@ -65,7 +65,7 @@ def _simplify(rows: Floats, limits: Floats) -> tuple[Polyhedron, Ints]:
     np.maximum.at(lower, column, bounds[0])
     np.minimum.at(upper, column, bounds[1])
     if np.any(lower - upper > 1e-14 * np.abs(lower)):
-        raise ValueError(f"{NO_X}: they contradict each other")
+        raise InfeasibleError("they contradict each other")
     upper = np.maximum(lower, upper)
 
     rows, limits = rows[entries > 1], limits[:, entries > 1]
@@ -99,7 +99,7 @@ def feasible_set(
     check_size("the matrix of all constraints", region.rows.shape)
     coordinates = coordinates.scaled_for(K, region.rows)
     if (start := _start(region, np.asarray(coordinates.scale))) is None:
-        raise ValueError(f"{NO_X}: they contradict each other")
+        raise InfeasibleError("they contradict each other")
     stated = len(rows) - (len(floors[0]) if floors else 0)
     region = region.rescaled(coordinates.scale)
     return FeasibleSet(coordinates, region, start, kept[kept >= stated] - stated)

@@ -10,7 +10,11 @@ from ..common import Floats, as_choice, as_floats
 from .smooth import Smooth, in_words, placed, smooth_rows
 
 NAMES = ("nonnegative", "decreasing", "increasing", "convex")
-NO_X = "the constraints allow no x"
+
+
+class InfeasibleError(ValueError):
+    def __str__(self) -> str:
+        return f"the constraints allow no x: {super().__str__()}"
 
 
 def flatten(constraints: Any, check: bool = True) -> Iterator[Any]:
@@ -61,9 +65,7 @@ def _limits(item: Any, name: str, count: int) -> Floats:
     lower, upper = (np.broadcast_to(limit, count) for limit in limits)
     if (crossed := (lower > upper) | (lower == np.inf) | (upper == -np.inf)).any():
         i = int(np.argmax(crossed))
-        raise ValueError(
-            f"{NO_X}: {name} asks for {lower[i]:g} <= ... <= {upper[i]:g} at index {i}"
-        )
+        raise InfeasibleError(f"{name} asks for {lower[i]:g} <= ... <= {upper[i]:g} at index {i}")
     return np.array([lower, upper])
 
 

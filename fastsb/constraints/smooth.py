@@ -16,7 +16,7 @@ Bound: TypeAlias = float | tuple[float | None, ...] | None
 # A row is loosened by so many standard deviations of what the reference's errors do to it.
 _LOOSENING = 3.0
 # A row that is loosened by more than this logarithm says nothing, and is left out.
-_LOOSEST = 5.0
+_MOST_SLACK = 5.0
 _LEAST = {"step": 1.0, "bend": 0.0}
 _STENCILS = {"step": np.array([-1.0, 1.0]), "bend": np.array([1.0, -2.0, 1.0])}
 
@@ -82,7 +82,7 @@ class Smooth:
     ) -> None:
         bounds = {"step": _as_bound("step", step), "bend": _as_bound("bend", bend)}
         if all(one is None for bound in bounds.values() for one in np.ravel(np.array(bound))):
-            raise ValueError("Smooth needs a bound: give step, such as 1.1, or bend, or both")
+            raise ValueError("Smooth needs a bound by name, as in Smooth(step=1.1) or bend=0.05")
         if errors is not None:
             errors = read_only(as_floats("errors", errors, 1, 2, 3, infinite=True))
             check_elements("errors", errors, errors < 0, "an error cannot be negative")
@@ -190,23 +190,27 @@ def least_bound(rho: Floats, axis: int, name: str) -> float:
     return float(np.nanmax(needs, initial=_LEAST[name]))
 
 
+def _loosened(smooth: Smooth, name: str, axis: int, bound: float) -> Floats:
+    """The bound on each set of `neighbours`, given the errors. Infinite if it says nothing."""
+    reference, errors = smooth.reference, 0.0 if smooth.errors is None else smooth.errors
+    relative = np.divide(
+        errors, reference, out=np.full(reference.shape, np.inf), where=reference > 0
+    )
+    terms = neighbours(relative.clip(max=_MOST_SLACK), axis, name) * _STENCILS[name]
+    slack = _LOOSENING * np.linalg.norm(terms, axis=1)
+    loosened = bound * np.exp(slack) if name == "step" else bound + np.expm1(slack)
+    return np.where(slack <= _MOST_SLACK, loosened, np.inf)
+
+
 def smooth_rows(smooth: Smooth, p: int) -> tuple[Floats, Floats]:
     """Rows (m, p) over x, and their limits (2, m). They leave out that x is not negative."""
-    smooth = placed(smooth, p)
-    reference, is_known = smooth.reference, smooth.reference > 0
-    reference = np.where(is_known, reference, 1.0)
-    errors = np.where(is_known, (0.0 if smooth.errors is None else smooth.errors), np.inf)
-    relative = np.minimum(errors / reference, _LOOSEST)
-    blocks, is_equality = [], []
-    for name, axis, bound in bounds_by_axis(smooth, reference.ndim):
-        slack = _LOOSENING * np.linalg.norm(
-            neighbours(relative, axis, name) * _STENCILS[name], axis=1
-        )
-        is_kept = slack <= _LOOSEST
+    smooth, blocks, is_equality = placed(smooth, p), [], []
+    for name, axis, bound in bounds_by_axis(smooth, smooth.reference.ndim):
+        is_kept = np.isfinite(bounds := _loosened(smooth, name, axis, bound))
         sizes, columns = (
-            neighbours(one, axis, name)[is_kept] for one in (reference, smooth.unknowns)
+            neighbours(one, axis, name)[is_kept] for one in (smooth.reference, smooth.unknowns)
         )
-        for weights, is_exact in _weights(name, bound, slack[is_kept]):
+        for weights, is_exact in _weights(name, bounds[is_kept] - _LEAST[name]):
             is_used = np.abs(weights).sum(axis=1) > 0
             entries = (weights * sizes.min(axis=1, keepdims=True) / sizes)[is_used]
             starts = np.arange(len(entries) + 1) * entries.shape[1]
@@ -224,17 +228,15 @@ def smooth_rows(smooth: Smooth, p: int) -> tuple[Floats, Floats]:
     return rows.toarray(), np.array([np.zeros(len(upper)), upper])
 
 
-def _weights(name: str, bound: float, slack: Floats) -> list[tuple[Floats, Any]]:
+def _weights(name: str, room: Floats) -> list[tuple[Floats, Any]]:
     """For each side of a bound, the weights of rho whose sums are not negative, and which are zero.
 
     Two sides that leave no room between them become one equality.
     """
     stencil = _STENCILS[name]
     if name == "step":
-        room = bound * np.exp(slack) - 1
         sides = [np.outer(room, [0, 1]) + stencil, np.outer(room, [1, 0]) - stencil]
     else:
-        room = bound + np.expm1(slack)
         sides = [np.outer(room, [0, 1, 0]) + sign * stencil for sign in (1, -1)]
     return [(sides[0], room == 0), (sides[1] * (room > 0)[:, None], room == 0)]
 
@@ -244,15 +246,19 @@ def in_words(smooth: Smooth, reference: str = "", axis_names: Sequence[str] = ()
     shaped: Any = smooth.unknowns if smooth.reference is None else smooth.reference
     axes = len(axis_names) or max(np.ndim(shaped), 1)
     names = axis_names or [f"axis {i}" for i in range(axes)]
-    clauses = []
-    for name, axis, bound in bounds_by_axis(smooth, axes):
-        change = f"changes by at most a factor of {bound:.6g} from bin to bin"
-        if name == "bend":
-            change = f"has second differences of at most {bound:.6g} of itself"
-        clauses.append(f"{change} along {names[axis]}" if axes > 1 else change)
     if not reference and smooth.reference is not None and np.ptp(smooth.reference) > 0:
         reference = "the reference"
+    clauses = []
+    for name, axis, bound in bounds_by_axis(smooth, axes):
+        clause = f"changes by at most a factor of {bound:.6g} from bin to bin"
+        if name == "bend":
+            clause = f"has second differences of at most {bound:.6g} of itself"
+        clause += f" along {names[axis]}" if axes > 1 else ""
+        if smooth.errors is not None and smooth.reference is not None:
+            loosened = _loosened(smooth, name, axis, bound)
+            if np.any((loosened := loosened[np.isfinite(loosened)]) > bound):
+                ends = dict.fromkeys(f"{one:.4g}" for one in (loosened.min(), loosened.max()))
+                clause += f" ({' to '.join(ends)} with the errors of {reference or 'its shape'})"
+        clauses.append(clause)
     subject = f"the spectrum's ratio to {reference}" if reference else "the spectrum"
-    is_loosened = smooth.errors is not None and np.nan_to_num(smooth.errors, posinf=0.0).any()
-    beyond = f", beyond {_LOOSENING:g} times the statistical errors of {reference or 'its bins'}"
-    return f"{subject} {' and '.join(clauses)}{beyond if is_loosened else ''}"
+    return f"{subject} {' and '.join(clauses)}"

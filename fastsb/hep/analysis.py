@@ -5,6 +5,7 @@ background, each shift and the luminosity is a nuisance parameter.
 """
 
 import math
+from collections import Counter
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -26,10 +27,10 @@ from .migration import fakes_in
 from .observable import Observable, as_luminosity
 from .response_statistics import errors_of_truth
 from .shape import Shape, unexplained_misfit
-from .shifts import shift_of
+from .shifts import cause_and_side, shift_of
 from .sources import APPROXIMATE, EXACT, LEFT_OUT, Source
 from .spectrum import assumed, constraints_on
-from .uncertainties import OFF, SHAPE, STATISTICS, Uncertainties, reweight_to_data
+from .uncertainties import OF_RESPONSE, OFF, SHAPE, Uncertainties, reweight_to_data
 from .units import unit_of_contents
 
 # To save fewer parameters than this, it is not worth trying a problem without them.
@@ -153,7 +154,7 @@ class Analysis:
         factors[self.cells] *= reweight_to_data(self.K, scale * self.simulated, y, self.background)
         pilot = factors[self.cells] * self.simulated
         means = self.K @ pilot + self.background
-        terms = self._uncertainties(scale, factors, means)
+        terms = self._uncertainties(scale, factors, self.K @ pilot)
         rows: Ints = np.arange(len(y))
         if cov is None:
             self._check_counts(y, terms.independent)
@@ -209,19 +210,19 @@ class Analysis:
             return stated(Poisson(), full)
         return stated(Poisson(), full)._replace(simpler=stated(Poisson(), plain, _INDEPENDENT))
 
-    def _uncertainties(self, scale: float, factors: Floats, means: Floats) -> Uncertainties:
+    def _uncertainties(self, scale: float, factors: Floats, signal: Floats) -> Uncertainties:
         terms = Uncertainties(self.migration, self.cells, factors)
         if self.response_error:
             terms.add_response_statistics(self.unmatched, scale)
         else:
-            terms.sources.append(Source(STATISTICS, LEFT_OUT, OFF))
+            terms.sources.append(Source(OF_RESPONSE, LEFT_OUT, OFF))
         for name, (binned, error) in self.backgrounds.items():
             terms.add_background(name, binned, error, self.response_error)
         given = self.inputs.nominal, self.cells, factors, scale, self.response_error
         shifts = {name: shift_of(templates, *given) for name, templates in self.shifts.items()}
         terms.add_shifts(shifts, self.response_error)
         if luminosity := self.observable.luminosity:
-            terms.add_luminosity(luminosity.error, means)
+            terms.add_luminosity(luminosity.error, signal)
         return terms
 
     def _add_shape(
@@ -312,6 +313,12 @@ class Analysis:
         if self.fakes.any():
             share = 100 * self.fakes.sum() / self.signal
             notes.append(f"Fakes are fixed at {share:.3g}% of the measured signal, as simulated.")
+        sided = Counter(found[0] for found in map(cause_and_side, self.shifts) if len(found) > 1)
+        if twice := [cause for cause, count in sided.items() if count > 1]:
+            notes.append(
+                f"The sides of {', '.join(twice)} are given as separate shifts, so that error is "
+                'counted twice. To pair them, write {"up": ..., "down": ...}, or NAME:up=SOURCE.'
+            )
         if (smooth := smooth_among(self.constraints)) and (free := np.sum(smooth.reference <= 0)):
             notes.append(
                 f"Smooth leaves out {free} of the true bins, where its reference is not positive."

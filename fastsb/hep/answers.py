@@ -18,10 +18,11 @@ from ..inference.intervals import solve, with_warnings
 from ..inference.propagation import propagate
 from ..methods import Method, as_method
 from ..problem import Problem, model_of
-from .assumptions import OtherBounds, smooth_among, smoothness_in_words
-from .breakdown import UNRESOLVED, errors_by_source, pulls_of
+from .assumptions import smooth_among, smoothness_in_words
+from .attribution import UNRESOLVED, errors_by_source, pulls_of
 from .fine_model import FineModel
 from .observable import Observable
+from .other_bounds import OtherBounds
 
 # With less than 0.71 of the half length, the errors are less than half of it in quadrature.
 _MOST = 1 - math.sqrt(0.5)

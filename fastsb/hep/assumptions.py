@@ -1,26 +1,20 @@
-"""Smoothness on the true bins of an unfolding: its reference, its words, and other bounds."""
+"""Smoothness on the true bins of an unfolding: its reference, and its words."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..common import Floats, Pool, run
+from ..common import Floats
 from ..common.binning import Axis, common_axes
 from ..common.validation import are_counts
-from ..constraints.rows import NO_X, flatten
+from ..constraints.rows import flatten
 from ..constraints.smooth import Smooth, in_words
-from ..methods.base import fits_poorly
-from ..problem import Problem, likelihood_of
+from ..problem import Problem
 from .fine_model import FineModel
-from .histograms import Binned, as_binned, unrolled
+from .histograms import as_binned, unrolled
 from .units import as_contents
-
-_BISECTIONS = 12
-# The range in which the least bound is sought: the logarithm of a step, or a bend.
-_TIGHTEST, _LOOSEST = 1e-4, 5.0
 
 
 def axis_names(labels: Sequence[str]) -> list[str]:
@@ -29,17 +23,15 @@ def axis_names(labels: Sequence[str]) -> list[str]:
 
 
 def spectrum_on(name: str, given: Any, axes: tuple[Axis, ...]) -> tuple[Floats, Floats]:
-    """The unrolled contents and errors of a histogram of the true bins."""
+    """The unrolled contents and errors of a true spectrum. Whole numbers are counts."""
     binned = as_binned(name, given).aligned(axes)
     common_axes(name, binned.axes, "the truth", axes)
     binned = as_contents(binned, axes)
-    return unrolled(binned.values), _errors(binned)
-
-
-def _errors(binned: Binned) -> Floats:
-    if binned.variances is None or (binned.repeats_values and not are_counts(binned.values)):
-        return np.zeros(math.prod(binned.shape))
-    return np.sqrt(unrolled(binned.variances))
+    values = unrolled(binned.values)
+    if binned.variances is not None and not binned.repeats_values:
+        return values, np.sqrt(unrolled(binned.variances))
+    is_counted = are_counts(values) and values.max() > 1
+    return values, np.sqrt(values) if is_counted else np.zeros(len(values))
 
 
 def along_axes(bound: Any, axes: Sequence[Axis]) -> Any:
@@ -59,6 +51,8 @@ def on_true_bins(
         raise ValueError("in an unfolding, Smooth is for all the true bins, on up to three axes")
     if smooth.reference is not None:
         simulated, errors = spectrum_on("the reference of Smooth", smooth.reference, axes)
+        if isinstance(smooth.reference, np.ndarray):  # as in a `Problem`
+            errors = np.zeros(len(simulated))
     elif errors is None:
         raise ValueError(
             "Smooth compares with the simulation's truth, which a response of probabilities does "
@@ -87,67 +81,3 @@ def smooth_among(constraints: Any) -> Smooth | None:
 def smoothness_in_words(model: FineModel, problem: Problem) -> tuple[str, ...]:
     smooth, names = smooth_among(problem.constraints), [axis.label for axis in model.axes]
     return (in_words(smooth, model.reference_name, axis_names(names)),) if smooth else ()
-
-
-class OtherBounds:
-    """The problems that differ from an unfolding's in one bound of its `Smooth`."""
-
-    def __init__(self, model: FineModel, problem: Problem, name: str) -> None:
-        self.model, self.problem, self.name = model, problem, name
-        self.own = smooth_among(problem.constraints)
-
-    def smooth(self, value: float | None) -> Smooth | None:
-        """None leaves the bound out."""
-        model, own, bound = self.model, self.own, along_axes(value, self.model.axes)
-        if own is None:
-            given = model.axes, model.simulated, model.simulated_errors
-            return None if value is None else on_true_bins(Smooth(**{self.name: bound}), *given)
-        if value is not None and isinstance(known := getattr(own, self.name), tuple):
-            bound = tuple(None if one is None else value for one in known)
-        bounds: dict[str, Any] = {"step": own.step, "bend": own.bend} | {self.name: bound}
-        return replace(own, **bounds) if any(one is not None for one in bounds.values()) else None
-
-    def at(self, value: float | None) -> Problem:
-        from scipy.optimize import Bounds
-
-        problem, smooth = self.problem, self.smooth(value)
-        constraints = [item for item in flatten(problem.constraints) if item is not self.own]
-        if smooth is not None:
-            constraints.append(smooth)
-        elif self.own is not None:  # what it implied
-            is_bin = np.arange(problem.K.shape[1]) < math.prod(self.model.shape)
-            constraints.append(Bounds(np.where(is_bin, 0.0, -np.inf), np.inf))
-        stated: dict[str, Any] = {"constraints": constraints, "background": problem.background}
-        return Problem(problem.K, noise=problem.noise, **stated, progress=False)
-
-    def least_allowed(self, y: Floats, level: float) -> float:
-        """The tightest bound without the status `poor_fit`. Infinite if no bound is the cause."""
-
-        def value_of(size: float) -> float:
-            return math.exp(size) if self.name == "step" else size
-
-        def is_rejected(value: float) -> bool:
-            try:
-                model = likelihood_of(self.at(value))
-            except ValueError as error:
-                if NO_X in str(error):
-                    return True
-                raise
-
-            def judge(pool: Pool) -> bool:
-                return fits_poorly(model.observe(y, pool), level)
-
-            return run(judge, workers=1)
-
-        rejected, allowed = _TIGHTEST, _LOOSEST
-        if is_rejected(value_of(allowed)):
-            return math.inf
-        if not is_rejected(value_of(rejected)):
-            return value_of(0.0)
-        for _ in range(_BISECTIONS):
-            middle = math.sqrt(rejected * allowed)
-            if is_rejected(value_of(middle)):
-                rejected = middle
-            else:
-                allowed = middle
-        return value_of(allowed)

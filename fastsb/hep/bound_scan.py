@@ -15,8 +15,9 @@ from ..constraints.smooth import bounds_by_axis, least_bound
 from ..inference.results import stated
 from ..methods import Method
 from .answers import intervals_for
-from .assumptions import OtherBounds, smoothness_in_words
+from .assumptions import smoothness_in_words
 from .generators import ratios_to
+from .other_bounds import OtherBounds
 from .results import Unfolding
 
 _USUAL = {"step": 1.1, "bend": 0.05}
@@ -98,9 +99,9 @@ class Sensitivity(Result):
     def verdict(self) -> str:
         """What the data say of the bound."""
         if self.least_allowed == math.inf:
-            return f"The data reject the model at any {self.name}."
+            return f"The data reject the model at any finite {self.name}."
         if self.least_allowed == float(self.name == "step"):
-            return f"The data allow any {self.name}, so they cannot vouch for the one assumed."
+            return f"The data allow even the tightest {self.name}, so they cannot vouch for any."
         return f"The least {self.name} that the data allow is {self.least_allowed:.4g}."
 
     def _parts(self) -> list[str | Table]:

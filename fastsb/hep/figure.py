@@ -1,6 +1,5 @@
 """The figure of an unfolded spectrum: bands, predictions and their ratios, for each slice."""
 
-import math
 import textwrap
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,6 +9,8 @@ import numpy as np
 from ..common import Floats, Ints
 from ..common.figures import as_tex, axes_or_new, split_axes, typeset, write_upright
 from ..inference.results import stated
+from ..methods import ALTERNATIVES
+from .figure_layout import Layout, label_bins, layout_of
 from .observable import name_and_unit
 from .predictions import as_prediction
 from .results import Unfolding
@@ -17,62 +18,12 @@ from .results import Unfolding
 if TYPE_CHECKING:  # matplotlib is optional
     from matplotlib.axes import Axes
 
-_MOST_SLICES, _MOST_COLUMNS, _MOST_TICKS = 24, 3, 30
 # An axis is logarithmic if this share of the bins would be lower than this share of the highest.
 _MANY, _LOW = 0.25, 0.05
-_UNEVEN = 3.0  # widths that differ by this factor may call for a logarithmic axis
+_ALIKE = 10.0  # panels whose highest bins differ by less than this factor share their scale
 _HEIGHTS = [3.0, 1.15]  # of the spectrum and of the ratio
 _PALE, _DARK = "#a9cbe6", "#1f4e79"
 _LINES = [("#d1495b", "-"), ("#e08e0b", "--"), ("#2a7f62", "-."), ("#7b4b94", ":")]
-
-
-class Layout(NamedTuple):
-    """The wide bins as panels that share a horizontal axis."""
-
-    panels: list[tuple[str, Ints]]  # the title of each, and its places in `low.ravel()`
-    edges: Floats  # finite ones
-    label: str
-    ticks: list[str]  # of bins that are only named
-    is_open: tuple[bool, bool] = (False, False)  # whether the outer edges stand for infinite ones
-
-    @property
-    def grid(self) -> tuple[int, int]:
-        rows = math.ceil(len(self.panels) / _MOST_COLUMNS)
-        return rows, math.ceil(len(self.panels) / rows)
-
-    @property
-    def inches(self) -> tuple[float, float]:
-        rows, columns = self.grid
-        return (7.0, 6.6) if len(self.panels) == 1 else (1 + 4.2 * columns, 1 + 4.6 * rows)
-
-
-def layout_of(result: Unfolding) -> Layout:
-    edges, labels = result.axis_edges, result.axis_names
-    categories, names = result.categories, result._names_on_axes(4)
-    along = next((i for i, own in enumerate(categories) if not own and len(names[i]) > 1), 0)
-    places = np.arange(result.simulation.size).reshape(result.simulation.shape)
-    if places.size > _MOST_SLICES * places.shape[along]:
-        return Layout([("", places.ravel())], np.arange(places.size + 1.0), ", ".join(labels), [])
-    places, others = np.moveaxis(places, along, -1), [i for i in range(len(edges)) if i != along]
-    panels = []
-    for index in np.ndindex(places.shape[:-1]):
-        parts = (f"{labels[axis]}: {names[axis][i]}" for axis, i in zip(others, index, strict=True))
-        panels.append((",  ".join(parts), places[index]))
-    finite = edges[along][np.isfinite(edges[along])]
-    if categories[along] or len(finite) < 2:
-        return Layout(panels, np.arange(len(names[along]) + 1.0), labels[along], names[along])
-    first, last = np.isinf(edges[along][[0, -1]]).tolist()
-    # An endless bin is drawn as wide as its neighbour.
-    forth, back = (np.log, np.exp) if _is_geometric(finite) else (np.asarray, np.asarray)
-    shown = np.pad(forth(finite), (int(first), int(last)), "reflect", reflect_type="odd")
-    return Layout(panels, back(shown), labels[along], [], (first, last))
-
-
-def _is_geometric(edges: Floats) -> bool:
-    def unevenness(points: Floats) -> float:
-        return float(np.diff(points).max() / np.diff(points).min())
-
-    return edges[0] > 0 and unevenness(edges) > max(_UNEVEN, unevenness(np.log(edges)))
 
 
 class Curves(NamedTuple):
@@ -81,13 +32,14 @@ class Curves(NamedTuple):
     bands: dict[str, Floats]  # (2, k) by label, the widest first
     estimate: Floats
     lines: dict[str, Floats]
+    side: int  # 1 for upper limits, -1 for lower ones, and else 0
 
     def part(self, places: Ints, divisor: Any = 1.0) -> "Curves":
         bands, lines = (
             {name: values[..., places] / divisor for name, values in group.items()}
             for group in (self.bands, self.lines)
         )
-        return Curves(bands, self.estimate[places] / divisor, lines)
+        return Curves(bands, self.estimate[places] / divisor, lines, self.side)
 
     @property
     def finite(self) -> Floats:
@@ -101,14 +53,17 @@ def _curves(result: Unfolding, predictions: Any, layout: Layout) -> tuple[Curves
         raise ValueError("predictions must be a dict from a name to the values of the wide bins")
     lines = {"simulation, scaled to the data": result.simulation.ravel()}
     for name, given in (predictions or {}).items():
-        lines[str(name)] = as_prediction(f"predictions[{name!r}]", given, result.axis_edges).ravel()
+        lines[str(name)] = as_prediction(
+            f"predictions[{name!r}]", given, result.axis_edges, result.unit
+        ).ravel()
     levels = sorted(result.by_level(), key=lambda one: -one.level)
     kind = f", {result.kind}".replace(", one at a time", "")
     bands = {
         f"{100 * one.level:.10g}% CL{kind}": np.array([one.low.ravel(), one.high.ravel()])
         for one in levels
     }
-    curves, observable = Curves(bands, result.estimate.ravel(), lines), result.observable
+    side, observable = ALTERNATIVES[result.intervals.alternative], result.observable
+    curves = Curves(bands, result.estimate.ravel() * (np.nan if side else 1), lines, side)
     names = [one for one, own in zip(result.axis_names, result.categories, strict=True) if not own]
     unit, widths = result.unit, np.diff(layout.edges)
     if not (observable.per_width or any(layout.is_open) or np.allclose(widths, widths[0], atol=0)):
@@ -120,7 +75,7 @@ def _curves(result: Unfolding, predictions: Any, layout: Layout) -> tuple[Curves
         observable = observable._replace(per_width=True)
         unit = f"{unit or 1}/{below}" if below else unit
     symbol = observable.symbol([as_tex(name_and_unit(name)[0]) for name in names])
-    label = f"{symbol}  [{unit}]" if unit else symbol
+    label = f"{symbol}  [{unit.replace('^2', '²').replace('^3', '³')}]" if unit else symbol
     return curves, typeset(
         label, or_else=f"{observable.name} [{unit}]" if unit else observable.name
     )
@@ -136,8 +91,9 @@ def unfolded(
     """Draw an unfolding for a paper: a band for each level, predictions, and their ratios.
 
     Axes are logarithmic where the spectrum needs it, and bins of unequal widths show as densities.
-    An unbounded bin is hatched. Each slice of a second or third axis has a panel, up to 24; more
-    are drawn as one row of bins. Labels may hold TeX between dollars, or ROOT's `#eta` and `p_{T}`.
+    An unbounded bin is hatched, and limits are lines with arrows. Each slice of a second or third
+    axis has a panel, up to 24; more are drawn as one row of bins. Labels may hold TeX between
+    dollars, or ROOT's `#eta` and `p_{T}`.
 
     Parameters
     ----------
@@ -180,17 +136,19 @@ def unfolded(
     is_alone, columns = len(ax.figure.axes) == 1, layout.grid[1]
     heights = _HEIGHTS if ratio and np.any(curves.estimate > 0) else _HEIGHTS[:1]
     stacks = split_axes(ax, layout.grid, len(layout.panels), heights)
+    peaks = [curves.part(places).finite.max(initial=0.0) for _, places in layout.panels]
+    shared = _spectrum_limits(curves, headroom=0.35) if max(peaks) < _ALIKE * min(peaks) else None
     for i, (stack, (title, places)) in enumerate(zip(stacks, layout.panels, strict=True)):
         own = curves.part(places)
-        _draw(stack[0], layout, own, *_spectrum_limits(own, headroom=0.2 if i else 0.35))
+        _draw(stack[0], layout, own, *shared or _spectrum_limits(own, headroom=0.35))
         if len(stack) > 1:
             own = curves.part(places, np.where(own.estimate > 0, own.estimate, np.nan))
             _draw(stack[1], layout, own, _ratio_limits(own), is_log=False, is_ratio=True)
         if not i % columns:
             for panel, text in zip(stack, (label, "ratio to\nestimate"), strict=False):
                 panel.set_ylabel(text, loc="center")
-        stack[0].set_title(typeset(title), fontsize="medium")
-        _label_bins(stack[-1], layout, has_label=i >= len(stacks) - columns)
+        stack[0].set_title(typeset(title), fontsize="small", pad=4)
+        label_bins(stack[-1], layout, has_label=i >= len(stacks) - columns)
     ax.legend(fontsize="x-small", frameon=False, loc="best")
     _state_assumptions(ax, result, round(15 * layout.inches[0]) if is_alone else 0)
     return ax
@@ -199,10 +157,10 @@ def unfolded(
 def _spectrum_limits(curves: Curves, headroom: float) -> tuple[Floats, bool]:
     """Those of the vertical axis, and whether it is logarithmic."""
     values, (lows, highs) = curves.finite, list(curves.bands.values())[-1]
-    tops = highs[np.isfinite(highs)]
+    tops = lows[lows > 0] if curves.side < 0 else highs[np.isfinite(highs)]
     is_low = tops < _LOW * tops.max(initial=0.0)
     if len(tops) and is_low.mean() >= _MANY and tops.min() > 0 and not np.any(lows < 0):
-        least = max(values[values > 0].min(), tops.min() / 30)
+        least = max(values[values > 0].min(), tops.min() / 30) / (3 if curves.side else 1)
         low, high = np.log([least, values.max()])
         return np.exp([low - 0.06 * (high - low), high + headroom / 3 * (high - low)]), True
     low, high = values.min(initial=0.0), values.max(initial=0.0)
@@ -218,29 +176,56 @@ def _ratio_limits(curves: Curves) -> Floats:
 def _draw(
     ax: "Axes", layout: Layout, curves: Curves, limits: Floats, is_log: bool, is_ratio: bool = False
 ) -> None:
-    from matplotlib import colormaps
-
-    edges, is_wide = layout.edges, not layout.ticks and _is_geometric(layout.edges)
-    centres = np.sqrt(edges[1:] * edges[:-1]) if is_wide else (edges[1:] + edges[:-1]) / 2
-    ax.set(xscale="log" if is_wide else "linear", yscale="log" if is_log else "linear")
+    edges, centres = layout.edges, layout.centres
+    ax.set(xscale="log" if layout.is_log else "linear", yscale="log" if is_log else "linear")
     ax.set(xlim=edges[[0, -1]], ylim=limits)
-    shades = colormaps["Blues"](np.linspace(0.5, 0.25, len(curves.bands))[::-1])
-    for (label, ends), shade in zip(curves.bands.items(), shades, strict=True):
-        low, high = np.clip(ends, *limits)
-        high = np.where(np.isinf(ends).any(axis=0), low, high)
-        ax.stairs(high, edges, baseline=low, fill=True, color=shade, linewidth=0, label=label)
-    ends = next(iter(curves.bands.values()))
+    (_draw_limits if curves.side else _draw_bands)(ax, layout, curves, limits)
     if not is_ratio:
-        _draw_unbounded(ax, edges, centres, curves, limits)
-    for centre in () if is_ratio else centres[np.isnan(ends[0])]:
-        write_upright(ax, centre, "empty")
+        if not curves.side:
+            _draw_unbounded(ax, edges, centres, curves, limits)
+        for centre in centres[np.isnan(next(iter(curves.bands.values()))[0])]:
+            write_upright(ax, centre, "empty")
     for i, (name, values) in enumerate(curves.lines.items()):
         colour, dashes = _LINES[(i - 1) % len(_LINES)] if i else ("0.35", (0, (2, 1)))
         style: Any = {"color": colour, "linestyle": dashes, "linewidth": 1.5 if i else 1.1}
         ax.stairs(values, edges, baseline=None, label=typeset(name), zorder=3, **style)
+        _mark_edge(ax, centres[values < limits[0]], -1, colour)
+        _mark_edge(ax, centres[values > limits[1]], 1, colour)
     if np.isfinite(curves.estimate).any():
-        size = 4.0 if len(centres) <= _MOST_TICKS else 1.5
+        size = 4.0 if len(centres) <= 30 else 1.5
         ax.plot(centres, curves.estimate, "ko", markersize=size, label="estimate", zorder=4)
+
+
+def _mark_edge(ax: "Axes", places: Floats, side: int, colour: Any) -> None:
+    """Arrows for what lies above (1) or below (-1) the axes."""
+    heights, arrow = np.full(len(places), 0.5 + 0.46 * side), "^" if side > 0 else "v"
+    ax.plot(places, heights, arrow, transform=ax.get_xaxis_transform(), color=colour, markersize=5)
+
+
+def _shades(count: int, darkest: float) -> Any:
+    from matplotlib import colormaps
+
+    return colormaps["Blues"](np.linspace(darkest, darkest / 2, count)[::-1])
+
+
+def _draw_bands(ax: "Axes", layout: Layout, curves: Curves, limits: Floats) -> None:
+    shades, style = _shades(len(curves.bands), 0.5), dict[str, Any](fill=True, linewidth=0)
+    for (label, ends), shade in zip(curves.bands.items(), shades, strict=True):
+        low, high = np.clip(ends, *limits)
+        high = np.where(np.isinf(ends).any(axis=0), low, high)
+        ax.stairs(high, layout.edges, baseline=low, color=shade, label=label, **style)
+
+
+def _draw_limits(ax: "Axes", layout: Layout, curves: Curves, limits: Floats) -> None:
+    """A line for each, with an arrow into what it allows."""
+    from matplotlib import markers
+
+    edges, arrow = layout.edges, markers.CARETDOWNBASE if curves.side > 0 else markers.CARETUPBASE
+    shades = _shades(len(curves.bands), 0.95)
+    for (label, ends), shade in zip(curves.bands.items(), shades, strict=True):
+        values = ends[int(curves.side > 0)].clip(*limits)
+        ax.hlines(values, edges[:-1], edges[1:], color=shade, linewidth=2, label=label)
+        ax.plot(layout.centres, values, linestyle="", marker=arrow, color=shade, markersize=8)
 
 
 def _draw_unbounded(
@@ -255,31 +240,10 @@ def _draw_unbounded(
         style: Any = {"align": "edge", "fill": False, "hatch": "//", "linewidth": 0}
         ax.bar(edges[:-1][is_open], high - low, widths, low, **style, ec=_PALE, label=label)
         label = None
-        for end, height, arrow in zip(ends, (0.04, 0.96), "v^", strict=True):
-            at, is_limit = centres[np.isinf(end)], is_open & np.isfinite(end)
-            ax.plot(at, [height] * len(at), arrow, transform=ax.get_xaxis_transform(), color=_DARK)
+        for end, side in zip(ends, (-1, 1), strict=True):
+            _mark_edge(ax, centres[np.isinf(end)], side, _DARK)
+            is_limit = is_open & np.isfinite(end)
             ax.hlines(end[is_limit], edges[:-1][is_limit], edges[1:][is_limit], _DARK, linewidth=1)
-
-
-def _label_bins(ax: "Axes", layout: Layout, has_label: bool) -> None:
-    from matplotlib import ticker
-
-    edges = layout.edges
-    if 0 < len(layout.ticks) <= _MOST_TICKS:
-        upright = 90 if sum(map(len, layout.ticks)) > 50 else 0
-        ax.set_xticks(edges[:-1] + 0.5, map(typeset, layout.ticks), rotation=upright)
-        ax.xaxis.set_minor_locator(ticker.NullLocator())
-    elif ax.get_xscale() == "log" and edges[-1] < 300 * edges[0]:
-        ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
-        ax.xaxis.set_major_formatter("{x:g}")
-        ax.xaxis.set_minor_formatter(ticker.NullFormatter())
-    if any(layout.is_open):
-        low, high = edges[int(layout.is_open[0])], edges[-1 - layout.is_open[1]]
-        ticks = {tick: f"{tick:g}" for tick in ax.get_xticks() if low <= tick <= high}
-        sides = zip(edges[[0, -1]], (r"$-\infty$", r"$\infty$"), layout.is_open, strict=True)
-        ticks |= {edge: text for edge, text, is_open in sides if is_open}
-        ax.set_xticks(list(ticks), list(ticks.values()))
-    ax.set_xlabel(typeset(layout.label) if has_label else "")
 
 
 def _state_assumptions(ax: "Axes", result: Unfolding, width: int) -> None:

@@ -1,6 +1,5 @@
 """How smooth the ratios of other generators to the simulation are, as a guide to the bounds."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,8 +10,11 @@ from ..common import Floats, Report, Table, as_floats
 from ..common.binning import Axis
 from ..constraints.smooth import least_bound
 from .assumptions import along_axes, axis_names, spectrum_on
-from .histograms import as_binned
+from .histograms import as_binned, name_of_bin
+from .other_bounds import rounded_up
 from .smoothing import smoothed
+
+_MANY_EVENTS = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,7 +37,7 @@ class Smoothness(Report):
     Examples
     --------
     >>> import fastsb
-    >>> fastsb.hep.smoothness([100, 50, 25], {"harder": [100, 55, 30]}).steps
+    >>> fastsb.hep.smoothness([0.5, 0.3, 0.2], {"harder": [0.5, 0.33, 0.23]}).steps
     {'harder': 1.1}
     """
 
@@ -73,6 +75,7 @@ def ratios_to(
         values, own = spectrum_on(f"generators[{name!r}]", given, axes)
         if np.count_nonzero(both := (values > 0) & (reference > 0)) < 2:
             raise ValueError(f"generators[{name!r}] shares no two filled bins with the reference")
+        _check_holes(name, values, own, reference, axes)
         logs, variances = np.zeros(len(values)), np.full(len(values), np.inf)
         logs[both] = np.log(values[both] / reference[both])
         variances[both] = (own[both] / values[both]) ** 2 + (errors[both] / reference[both]) ** 2
@@ -81,17 +84,23 @@ def ratios_to(
     return ratios
 
 
-def _tidied(value: float, upward: bool = False) -> float:
-    """To four significant digits."""
-    scale = 10.0 ** (3 - math.floor(math.log10(value))) if value > 1e-9 else 1.0
-    return float(f"{(math.ceil if upward else round)(round(value * scale, 6)) / scale:.4g}")
+def _check_holes(name: str, values: Floats, errors: Floats, reference: Floats, axes: Any) -> None:
+    """Refuse an empty bin where the generator would have had many events."""
+    weight = np.sum(errors**2) / np.abs(values).sum()
+    expected = reference * np.abs(values).sum() / np.abs(reference).sum()
+    if (holes := (values <= 0) & (expected > _MANY_EVENTS * weight)).any():
+        raise ValueError(
+            f"generators[{name!r}] has nothing in true {name_of_bin(axes, int(np.argmax(holes)))}, "
+            "unlike the reference, and no bound allows that: use a range that both fill"
+        )
 
 
 def smoothness(truth: Any, generators: Mapping[str, Any], *, margin: float = 2.0) -> Smoothness:
     """Choose the bounds of `Smooth` from how other generators differ from the simulation.
 
     It does not look at the data, so a bound that is chosen in this way keeps the intervals valid,
-    if nature is no rougher. The statistical noise of the histograms is smoothed away first.
+    if nature is no rougher. The statistical noise of the histograms is smoothed away first, for
+    which whole numbers are counts.
 
     Parameters
     ----------
@@ -115,7 +124,7 @@ def smoothness(truth: Any, generators: Mapping[str, Any], *, margin: float = 2.0
     Examples
     --------
     >>> import fastsb
-    >>> found = fastsb.hep.smoothness([100, 50, 25], {"harder": [100, 55, 30]})
+    >>> found = fastsb.hep.smoothness([0.5, 0.3, 0.2], {"harder": [0.5, 0.33, 0.23]})
     >>> fastsb.Smooth(step=found.step)
     Smooth(step=1.21)
     """
@@ -125,9 +134,9 @@ def smoothness(truth: Any, generators: Mapping[str, Any], *, margin: float = 2.0
     ratios = ratios_to(*spectrum_on("truth", truth, axes), generators, axes)
     is_bounded = np.broadcast_to(np.array(along_axes(1.0, axes), float) == 1, len(axes))
 
-    def shown(values: Floats, upward: bool = False) -> Any:
+    def shown(values: Floats) -> Any:
         pairs = zip(values.tolist(), is_bounded, strict=True)
-        each = tuple(_tidied(value, upward) if kept else None for value, kept in pairs)
+        each = tuple(rounded_up(value) if kept else None for value, kept in pairs)
         return each if len(axes) > 1 else each[0]
 
     steps, bends = (
@@ -135,8 +144,8 @@ def smoothness(truth: Any, generators: Mapping[str, Any], *, margin: float = 2.0
         for name in ("step", "bend")
     )
     return Smoothness(
-        step=shown(steps.max(axis=0) ** margin, upward=True),
-        bend=shown(bends.max(axis=0) * margin, upward=True),
+        step=shown(steps.max(axis=0) ** margin),
+        bend=shown(bends.max(axis=0) * margin),
         steps=dict(zip(ratios, map(shown, steps), strict=True)),
         bends=dict(zip(ratios, map(shown, bends), strict=True)),
         margin=margin,

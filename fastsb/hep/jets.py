@@ -184,11 +184,12 @@ def _experiment(pt: Floats, cross_sections: Floats, generator: np.random.Generat
     detector = _Detector(generator.standard_normal(len(_CAUSES)))
     mean, spread, efficiency = detector.at(pt)
     landing = np.diff(ndtr((_EDGES[:, None] - mean) / spread), axis=0)
-    jets = landing @ (_LUMINOSITY * efficiency * cross_sections)
+    luminosity = _LUMINOSITY * generator.normal(1, _LUMINOSITY_ERROR)
+    jets = landing @ (luminosity * efficiency * cross_sections)
     means = jets + jets.sum() * _fake_shares()
     for name, (_, _, error) in _BACKGROUNDS.items():
         means += max(generator.normal(1, error), 0.0) * detector.background(name)
-    return generator.poisson(generator.normal(1, _LUMINOSITY_ERROR) * means)
+    return generator.poisson(means)
 
 
 def _simulation(

@@ -1,6 +1,7 @@
 """What is reported for each wide bin: its content, a density, a cross section or a fraction."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any, NamedTuple
@@ -14,7 +15,8 @@ from ..common.validation import as_positive
 _LARGEST_ERROR = 0.3
 _INVERSE = re.compile(r"(?:1?\s*/\s*(.+?)|(.+?)\s*\$?(?:\^|\*\*)?\{?(?:-1|\u207b\u00b9)\}?\$?)")
 # The brackets of eta(jet) hold no unit.
-_UNIT = re.compile(r"\s*(?:\[([^\[\]]+)\]|\(([kmgt]?ev[^()]*)\))\s*$", re.I)
+_PHYSICAL = r"(?:[kmgt]?ev|[cm\u03bcn]m|[mn\u03bcp]s|m?rad|deg)\b[^()]*"
+_UNIT = re.compile(rf"\s*(?:\[([^\[\]]+)\]|\(({_PHYSICAL})\)|/\s*({_PHYSICAL}))\s*$", re.I)
 
 
 class Luminosity(NamedTuple):
@@ -47,7 +49,7 @@ def as_luminosity(given: Any) -> Luminosity | None:
 def name_and_unit(label: str) -> tuple[str, str]:
     """Those of an axis."""
     found = _UNIT.search(label)
-    return (label[: found.start()], found[1] or found[2]) if found else (label, "")
+    return (label[: found.start()], found[found.lastindex or 0]) if found else (label, "")
 
 
 def widths_of(axis: Axis, edges: Floats) -> Floats:
@@ -84,7 +86,10 @@ class Observable(NamedTuple):
         if self.luminosity and not self.normalise:
             top = self.luminosity.area or f"{top}/luminosity"
         units = [name_and_unit(axis.label)[1] for axis in axes if not axis.discrete]
-        below = [f"({one})" if "/" in one else one for one in units if one and self.per_width]
+        powers = Counter(
+            f"({one})" if "/" in one else one for one in units if one and self.per_width
+        )
+        below = [f"{one}^{power}" if power > 1 else one for one, power in powers.items()]
         return "/".join([top or "1", *below]) if below else top
 
     def symbol(self, names: Sequence[str]) -> str:
@@ -98,6 +103,5 @@ class Observable(NamedTuple):
 
 
 def _differential(name: str) -> str:
-    """Of "jet $p_T$" the symbol is enough."""
-    symbols = re.findall(r"\$[^$]+\$", name)
-    return f"d{symbols[0]}" if len(symbols) == 1 else f"d({name})"
+    is_one_symbol = re.fullmatch(r"\$[^$+-]+\$|\w|\|\w\|", name)
+    return f"d{name}" if is_one_symbol else f"d({name})"

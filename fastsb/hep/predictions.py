@@ -1,5 +1,6 @@
 """A theory's values for the wide bins of a result."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,12 +10,13 @@ from ..common import Floats
 from ..common.binning import Axis
 from ..problem import Ratio
 from .histograms import as_binned
+from .observable import name_and_unit
 
 _ROUNDED = 0.01  # by how much printed fractions may miss a sum of one
 _PRINTED = 1e-3  # and printed edges, in widths of their bin
 
 
-def as_prediction(name: str, given: Any, edges: Sequence[Floats]) -> Floats:
+def as_prediction(name: str, given: Any, edges: Sequence[Floats], unit: str) -> Floats:
     """In the shape of the wide bins. One row of values has the last axis fastest."""
     binned, shape = as_binned(name, given), tuple(len(one) - 1 for one in edges)
     values = binned.values[(slice(1, -1),) * len(binned.axes)]
@@ -22,10 +24,21 @@ def as_prediction(name: str, given: Any, edges: Sequence[Floats]) -> Floats:
         raise ValueError(
             f"{name} has shape {binned.shape}, but needs a value for each wide bin, {shape}"
         )
+    own = name_and_unit(binned.origin.header)[1]
+    if own and unit and not binned.origin.kind and _letters(own) != _letters(unit):
+        raise ValueError(
+            f"{name} is in {own}, but the result in {unit}: convert it, or if they are the same, "
+            "add as=contents to its source"
+        )
     if binned.shape == shape:
-        for axis, own in zip(binned.axes, edges, strict=True):
-            _check_edges(name, axis, own)
+        for axis, wide in zip(binned.axes, edges, strict=True):
+            _check_edges(name, axis, wide)
     return values.reshape(shape)
+
+
+def _letters(unit: str) -> str:
+    """The same for fb/GeV and fb GeV^-1."""
+    return re.sub(r"\\[a-z]+|[^a-z\u03bc]", "", unit.lower())
 
 
 def _check_edges(name: str, axis: Axis, edges: Floats) -> None:

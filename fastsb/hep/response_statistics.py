@@ -45,8 +45,10 @@ def errors_of_truth(migration: Migration) -> Floats | None:
     if migration.generated_variances is not None:
         return np.sqrt(migration.generated_variances)
     if (variances := variances_of(migration)) is None:
-        return np.zeros(len(generated))
-    weights = variances.sum(axis=0) / np.abs(migration.counts).sum(axis=0).clip(1e-300)
+        return np.sqrt(generated) if are_counts(generated) else np.zeros(len(generated))
+    sizes = np.abs(migration.counts).sum(axis=0)
+    weights = np.full(len(sizes), variances.sum() / sizes.sum())  # where no event was measured
+    np.divide(variances.sum(axis=0), sizes, out=weights, where=sizes > 0)
     return np.sqrt(weights * np.abs(generated))
 
 

@@ -220,7 +220,7 @@ class Unfolding(Result):
         """
         if self.problem is None:
             raise ValueError("plain JSON does not hold the likelihood: write the result by `save`")
-        values = as_prediction("prediction", prediction, self.axis_edges).ravel()
+        values = as_prediction("prediction", prediction, self.axis_edges, self.unit).ravel()
         if isinstance(self.H, Ratio):
             values = summing_to_one(values, self.H)
         options: dict[str, Any] = {"method": method, "workers": workers, "progress": progress}
@@ -374,7 +374,8 @@ class Unfolding(Result):
         caption = f"{self.method} at {levels_in_words(self.level)}, {self.kind}"
         caption += f"; {self.noise.capitalize()} noise, s2 = {round(self.s2, 6):.4g}"
         caption = f"{self.quantity[0].upper()}{self.quantity[1:]}: {caption}"
-        return caption + (f", seed {self.seed}" if self.intervals.draws else "")
+        caption += f", seed {self.seed}" if self.intervals.draws else ""
+        return f"{caption}; the data reject the model" if self.intervals.poor_fit else caption
 
     def table(self, **columns: Any) -> Table:
         """Lay the intervals out as a table, with their ends rounded outward.

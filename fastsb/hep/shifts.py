@@ -1,5 +1,6 @@
 """Systematic shifts as analysts give them, and what each does to the expected data."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -12,6 +13,8 @@ from .migration import Migration, fakes_in
 from .response_statistics import variances_of
 from .smoothing import smoothed
 
+ASYMMETRY = " (asymmetry)"  # ends the name of a pair's second parameter
+_SIDED = re.compile(r"(.+?)(?:[_.-]+1?((?i:up|down|dn|dw))|(Up|Down|UP|DOWN))")
 _SIDES = ("up", "down")
 _PARTS = ("response", "truth", "measured", "backgrounds")
 
@@ -40,11 +43,18 @@ class Nominal(NamedTuple):
     read_background: Callable[[str, Any], Binned]
 
 
+def cause_and_side(name: str) -> tuple[str, ...]:
+    """Those of a name such as JES_up or JESDown; or else the name alone."""
+    if not (found := _SIDED.fullmatch(name)):
+        return (name,)
+    return found[1], "up" if (found[2] or found[3]).lower() == "up" else "down"
+
+
 def read_shift(name: str, given: Any, nominal: Nominal) -> list[Template]:
     """One template, or those of both sides."""
     label = f"shifts[{name!r}]"
     is_pair = isinstance(given, tuple) and len(given) == 2
-    if is_pair and np.ndim(given[1]) != 1 and not isinstance(given[1], list):
+    if is_pair and not isinstance(given[1], list) and np.ndim(given[1]) != 1:
         raise ValueError(f'{label} is a pair: name its sides, as in {{"up": ..., "down": ...}}')
     keys = {str(key).lower(): key for key in given} if isinstance(given, Mapping) else {}
     if keys.keys().isdisjoint(_SIDES):
@@ -149,7 +159,10 @@ def _of_background(shifted: Binned, nominal: Binned) -> Effect:
 
 
 def _halves(effects: list[Effect]) -> list[tuple[Floats, Floats]]:
-    """The change of each parameter, and its variance if all samples are independent."""
+    """The change of each parameter, and its variance if all samples are independent.
+
+    A pair has two: half the difference of its sides, and half their sum.
+    """
     if len(effects) == 1:
         return [(effects[0].change, effects[0].variance + effects[0].nominal_variance)]
     up, down = effects
@@ -164,7 +177,7 @@ def _halves(effects: list[Effect]) -> list[tuple[Floats, Floats]]:
 class Shift(NamedTuple):
     """What one cause does to the n means."""
 
-    changes: list[Floats]  # of a pair, half the difference of its sides and half their sum
+    changes: dict[str, Floats]  # by the ending of each parameter's name
     size: Floats  # of the nominal histograms that it replaces
     noise: Floats | None  # the variances that its templates leave, if they are allowed for
 
@@ -187,16 +200,16 @@ def shift_of(
         effects = [_effect(one, nominal, fitted, weights, scale) for one in templates]
         return _halves(effects), np.max([one.size for one in effects], axis=0)
 
-    halves, size = at(factors)
-    changes = [change for change, _ in halves]
-    if not (statistics and any(variance.any() for _, variance in halves)):
-        return Shift(changes, size, None)
-    # The pilot has wiggles of its own, so the noise is judged at the simulation's spectrum.
-    (plain, plain_size), noise = at(np.full(len(factors), scale)), np.zeros(len(size))
-    divisor = np.where(plain_size > 0, plain_size, np.inf)
-    for change, (own, variance) in zip(changes, plain, strict=True):
-        relative, variance = own / divisor, variance / divisor**2
-        smooth, share = smoothed(relative, variance, nominal.migration.measured_axes)
-        change += (smooth - relative) * size
-        noise += share * variance * size**2
-    return Shift(changes, size, noise)
+    # The pilot has wiggles and may have zeros, so judge a template at the simulation's spectrum.
+    (halves, size), (plain, plain_size) = at(factors), at(np.full(len(factors), scale))
+    divisor, changes, noises = np.where(plain_size > 0, plain_size, np.inf), {}, []
+    for ending, (change, _), (own, variance) in zip(("", ASYMMETRY), halves, plain, strict=False):
+        if np.all(np.abs(own) <= 1e-9 * plain_size):
+            continue
+        changes[ending], relative, variance = change, own / divisor, variance / divisor**2
+        smooth, share = smoothed(relative, variance * statistics, nominal.migration.measured_axes)
+        if share is not None:
+            changes[ending] = change + (smooth - relative) * size
+            # What was taken out may be real, so no bin's error is less than that.
+            noises.append(np.maximum(share * variance, (smooth - relative) ** 2) * size**2)
+    return Shift(changes, size, np.sum(noises, axis=0) if noises else None)

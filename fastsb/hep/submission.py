@@ -40,6 +40,8 @@ class _Tables:
         if luminosity := result.observable.luminosity:
             unit = f" 1/{luminosity.area}" if luminosity.area else ""
             self.qualifiers.setdefault("Luminosity", f"{luminosity.value:g}{unit}")
+        if result.intervals.poor_fit:
+            self.qualifiers["Warning"] = "the data reject the model"
         if result.assumptions:
             self.qualifiers["Assumptions"] = "; ".join(result.assumptions)
 

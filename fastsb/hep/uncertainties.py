@@ -7,7 +7,6 @@ import numpy as np
 from ..common import Floats, Ints
 from ..likelihoods import Gaussian
 from ..problem import Nuisance
-from .breakdown import ASYMMETRY
 from .histograms import Binned, unrolled
 from .migration import Migration
 from .multinomial import Multinomial
@@ -15,7 +14,7 @@ from .response_statistics import error_of_means, variances_of
 from .shifts import Shift, variances_of_background
 from .sources import APPROXIMATE, EXACT, LEFT_OUT, Source
 
-STATISTICS, SHAPE = "statistics of the response", "shape within true bins"
+OF_RESPONSE, SHAPE = "statistics of the response", "shape within true bins"
 _OF_SHIFTS = "statistics of the shifts"
 _BY_BIN = "a nuisance in each bin"
 _PILOT_STEPS = 20
@@ -122,7 +121,7 @@ class Uncertainties:
             )
         if (variances := variances_of(migration)) is None:
             detail = "it has no variances, and is not counts"
-            self.sources.append(Source(STATISTICS, LEFT_OUT, detail))
+            self.sources.append(Source(OF_RESPONSE, LEFT_OUT, detail))
             return
         weight = variances.sum() / np.abs(migration.counts).sum()
         # A bin that no simulated event reached is uncertain by about one of them.
@@ -130,7 +129,7 @@ class Uncertainties:
         own, multinomial, uneven = error_of_means(migration, variances, self.factors, self.fitted)
         self.add(own, multinomial, uneven)
         kind = "counts" if np.array_equal(variances, migration.counts) else "weighted events"
-        self.sources.append(Source(STATISTICS, APPROXIMATE, f"its entries are {kind}"))
+        self.sources.append(Source(OF_RESPONSE, APPROXIMATE, f"its entries are {kind}"))
 
     def add_shifts(self, shifts: dict[str, Shift], statistics: bool) -> None:
         for name, shift in shifts.items():
@@ -140,13 +139,11 @@ class Uncertainties:
             detail = f"the templates are smoothed, and their noise is {_BY_BIN}"
             self.sources.append(Source(_OF_SHIFTS, APPROXIMATE, detail))
         elif shifts:
-            detail = "they have no variances, and are not counts" if statistics else OFF
+            detail = "they have no variances, or too few bins to show noise" if statistics else OFF
             self.sources.append(Source(_OF_SHIFTS, LEFT_OUT, detail))
 
     def _add_shift(self, name: str, shift: Shift) -> None:
-        parts = zip(("", ASYMMETRY), shift.changes, strict=False)
-        changes = {end: one for end, one in parts if np.any(np.abs(one) > 1e-9 * shift.size)}
-        if not changes:
+        if not shift.changes:
             raise ValueError(
                 f"shifts[{name!r}] gives the same probabilities as the response, and the same "
                 "backgrounds. For a change of efficiency to show, pass truth, or fill the misses "
@@ -154,17 +151,19 @@ class Uncertainties:
             )
         # A mean that x cannot raise would forbid the parameter one of its signs.
         unreached = ~self.migration.counts.any(axis=1) & (shift.size == 0)
-        for suffix, change in changes.items():
+        for suffix, change in shift.changes.items():
             self.variance += np.where(unreached, change**2, 0.0)
             self.nuisances[f"shift {name}{suffix}"] = standard(np.where(unreached, 0.0, change))
-        detail = "linear in its parameter" if len(shift.changes) == 1 else "linear in its two sides"
+        detail = (
+            "linear in its parameter" if len(shift.changes) == 1 else "linear in two parameters"
+        )
         self.sources.append(Source(f"shift {name}", APPROXIMATE, detail))
 
-    def add_luminosity(self, error: float, means: Floats) -> None:
-        """Simulated backgrounds scale with it too. For others, that errs on the long side."""
+    def add_luminosity(self, error: float, signal: Floats) -> None:
+        """If it scaled a background from the data too, a sideband would seem to measure it."""
         if error:
-            self.nuisances["luminosity"] = standard(error * means)
-            detail = f"+- {100 * error:g}% of the signal and the backgrounds"
+            self.nuisances["luminosity"] = standard(error * signal)
+            detail = f"+- {100 * error:g}% of the signal"
             self.sources.append(Source("luminosity", APPROXIMATE, detail))
         else:
             self.sources.append(Source("luminosity", LEFT_OUT, "its error is given as zero"))

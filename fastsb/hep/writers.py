@@ -14,7 +14,8 @@ from ..common.files.writing import check_target, drafts_for
 from ..common.reporting import format_ends, format_inside
 from ..inference.results import stated
 from .breakdown import Groups
-from .figure import layout_of, unfolded
+from .figure import unfolded
+from .figure_layout import layout_of
 from .results import Unfolding, name_of_range
 from .submission import library, write_submission
 

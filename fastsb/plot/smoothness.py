@@ -63,7 +63,7 @@ def sensitivity(result: Sensitivity, *, ax: Axes | None = None) -> Axes:
     divisors = np.where(np.isfinite(divisors) & (divisors > 0), divisors, np.nan)
     colours = colormaps["viridis"](np.linspace(0, 0.9, len(divisors)))
     for j, (name, colour) in enumerate(zip(result.bins, colours, strict=True)):
-        label = name if len(colours) <= _MOST_NAMED or j in (0, len(colours) - 1) else None
+        label = typeset(name) if len(colours) <= _MOST_NAMED or j in (0, len(colours) - 1) else None
         for ends, own in (result.low, label), (result.high, None):
             ratios = ends[:, j] / divisors[j]
             ax.plot(places[:-1], ratios[:-1], ".-", color=colour, linewidth=1.2, label=own)

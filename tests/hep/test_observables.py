@@ -42,6 +42,8 @@ def test_widths_and_an_exact_luminosity_only_divide():
     ("label", "options", "unit"),
     [
         ("p (GeV/c)", {"per_width": True}, "events/(GeV/c)"),
+        ("p_{T} / GeV", {"per_width": True}, "events/GeV"),
+        ("m/m_{Z}", {"per_width": True}, "events"),
         ("eta(jet)", {"per_width": True}, "events"),
         ("m [GeV]", {"per_width": True, "normalise": True, "luminosity": (1, 0, "/pb")}, "1/GeV"),
         ("m [GeV]", {"normalise": True}, ""),
@@ -83,10 +85,10 @@ def test_a_fraction_is_of_the_whole_range_whatever_the_bins():
     assert found.estimate == pytest.approx([0.2, 0.3], abs=1e-3)
 
 
-def test_the_luminosity_scales_the_backgrounds_too():
-    options = {"backgrounds": {"b": [1e8]}, "luminosity": (10, 0.02)}
-    found = hep.unfold([4e8], [[1.0]], **EXACT, **options)
-    assert ends(found)[0] == pytest.approx(3e7 + np.array([-1, 1]) * 0.02 * 4e7, rel=1e-6)
+def test_no_sideband_measures_the_luminosity():
+    options = {"backgrounds": {"b": [1e9, 1e8]}, "luminosity": (10, 0.02)}
+    found = hep.unfold([1e9, 4e8], [[0.0], [1.0]], **EXACT, **options)
+    assert ends(found)[0] == pytest.approx(3e7 * np.array([0.98, 1.02]), rel=1e-6)
 
 
 def test_a_closure_has_its_truth_in_the_units_of_the_result():
@@ -151,7 +153,7 @@ def test_the_breakdown_of_a_regular_problem_is_the_propagation_of_errors():
         "statistics": np.sqrt(np.diag(inverse @ cov @ inverse.T)),
         "background top": np.abs(inverse @ (0.2 * background)),
         "shift JES": np.hypot(*moves),
-        "luminosity": np.abs(inverse @ (0.03 * y)),
+        "luminosity": 0.03 * 0.4 * TRUTH,
     }
     parts = result.breakdown()
     assert list(parts) == [*expected, "unresolved shape", "calibration"]

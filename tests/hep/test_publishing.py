@@ -47,6 +47,17 @@ def test_a_test_of_a_regular_problem_is_its_chi_square():
             result.test(prediction)
 
 
+def test_a_prediction_in_another_unit_is_refused(tmp_path):
+    def tested(unit):
+        (tmp_path / "a.csv").write_text("\n".join([f"value [{unit}]", *map(str, jets().estimate)]))
+        return jets().test(hep.read(tmp_path / "a.csv"), method="osb")
+
+    assert tested("pb GeV^-1").pvalue > 0.9
+    for unit in ("fb/GeV", "pb"):
+        with pytest.raises(ValueError, match=f"is in {unit}, but the result in pb/GeV"):
+            tested(unit)
+
+
 def test_fractions_may_be_rounded_but_must_be_fractions():
     result = hep.unfold(Y, filled(COUNTS), normalise=True, per_width=True, **OSB)
     rounded, exact = (
@@ -137,6 +148,14 @@ def test_an_unbounded_bin_has_no_value_in_hepdata(tmp_path):
         assert table["dependent_variables"][0]["values"][1] == {"value": "-"}
 
 
+def test_every_table_of_a_rejected_fit_says_so(tmp_path):
+    with pytest.warns(fastsb.PoorFitWarning):
+        result = hep.unfold([900, 100], [[5000], [5000]], **OSB)
+    hep.write(result, tmp_path / "out.tar.gz")
+    for table in tables_in(tmp_path / "out.tar.gz"):
+        assert "the data reject the model" in str(table["dependent_variables"][0]["qualifiers"])
+
+
 def test_every_file_states_the_unit_and_the_assumption(tmp_path):
     for suffix in ("csv", "root", "json", "svg"):
         hep.write(jets(), tmp_path / f"out.{suffix}")
@@ -161,7 +180,7 @@ def test_a_steep_spectrum_has_logarithmic_axes_bands_and_ratios():
     result = jets()
     top, ratio = drawn(result, predictions={"theory": 1.2 * result.estimate})
     assert (top.get_xscale(), top.get_yscale(), ratio.get_yscale()) == ("log", "log", "linear")
-    assert top.get_ylabel() == r"$\mathrm{d}\sigma$ / d$p_T$  [pb/GeV]"
+    assert top.get_ylabel() == r"$\mathrm{d}\sigma$ / d(jet $p_T$)  [pb/GeV]"
     assert top.get_ylim()[0] < result.low.min() < result.high.max() < top.get_ylim()[1]
     steps = {patch.get_label(): patch.get_data() for patch in ratio.patches}
     np.testing.assert_allclose(steps["theory"].values, 1.2)
@@ -169,6 +188,16 @@ def test_a_steep_spectrum_has_logarithmic_axes_bands_and_ratios():
     np.testing.assert_allclose(steps["95% CL"].values, result.high[1] / result.estimate)
     (alone,) = drawn(hep.unfold(Y, filled(COUNTS), **OSB), ratio=False)
     assert (alone.get_xscale(), alone.get_yscale()) == ("linear", "linear")
+
+
+@pytest.mark.parametrize(("alternative", "end"), [("less", "high"), ("greater", "low")])
+def test_limits_are_lines_without_estimates(alternative, end):
+    result = jets().rebin(5, alternative=alternative, level=0.95)
+    (ax,) = drawn(result)
+    (lines,) = ax.collections
+    assert [one[0, 1] for one in lines.get_segments()] == getattr(result, end).tolist()
+    assert ax.get_yscale() == "log"
+    assert "estimate" not in ax.get_legend_handles_labels()[1]
 
 
 def test_each_slice_has_a_panel_and_unequal_bins_show_as_densities():

@@ -89,8 +89,53 @@ def test_a_fit_cannot_measure_a_shift_by_the_noise_of_its_template():
 
     pattern = np.full(24, 1.05)
     right, noisy = length(tilted(arguments, K, pattern))[0], tilted(arguments, K, pattern, rng)
-    assert length(noisy, response_error=False) < (0.3 * right, "left out")
+    as_exact, listed = length(noisy, response_error=False)
+    assert as_exact < 0.3 * right
+    assert listed == "left out"
     assert length(noisy) == (pytest.approx(right, rel=0.3), "approximate")
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "depth"), [(10, 11, 0.05), (10, 11, 0.005), (8, 12, 0.03)]
+)
+def test_a_local_effect_of_reweighting_stays_whole(first, last, depth):
+    counts, weights = 8e3 * np.eye(20), np.ones((20, 1))
+    weights[first:last] -= depth
+    shifts = {"crack": hep.Histogram(counts * weights, variances=counts * weights**2)}
+    options = {
+        "truth": np.full(20, 1e4),
+        "bins": [first, last],
+        "level": norm.cdf(1) - norm.cdf(-1),
+    }
+    found = hep.unfold(
+        np.full(20, 80_000), counts, truth_axis=1, shifts=shifts, method="osb", **options
+    )
+    assert found.errors["shift crack"] / found.estimate == pytest.approx(depth, rel=0.01)
+
+
+def test_a_local_effect_amid_noise_keeps_its_bins_error():
+    (arguments, _), rng = falling(events=1e9, simulated=1e14, width=0.01), np.random.default_rng(0)
+    for depth in (0.1, 0.2):  # about three and six times the noise
+        pattern = 1 - depth * (np.arange(24) == 10)
+        template = tilted(arguments, 0.8 * np.eye(24), pattern, rng)
+        given = abs(template.values()[10, 10] / arguments["response"].values()[10, 10] - 1)
+        found = hep.unfold(**arguments, shifts={"crack": template}, bins=[10, 11])
+        assert (found.high - found.low) / 2 / found.estimate > 0.8 * given
+
+
+def test_two_bins_cannot_show_noise_so_none_is_added():
+    counts, options = 800 * np.eye(2), {"truth": [1000, 1000], "truth_axis": 1, "method": "osb"}
+    shifts = {"a": hep.Histogram(1.03 * counts, variances=1.03**2 * counts)}
+    plain, found = (hep.unfold([1e6, 1e6], counts, shifts=one, **options) for one in (None, shifts))
+    assert found.errors["simulation"] == pytest.approx(plain.errors["simulation"], rel=0.01)
+    assert treatment(found, "statistics of the shifts") == "left out"
+
+
+def test_shifts_serve_without_any_data_and_in_numpys_form():
+    shifts = {"a_up": (UP[:, :2], [np.arange(4), np.arange(3)]), "a_down": DOWN[:, :2]}
+    found = hep.unfold([0, 0, 0], COUNTS[:, :2], truth_axis=1, shifts=shifts, method="osb")
+    assert found.low.tolist() == [0, 0]
+    assert "The sides of a are given as separate shifts" in str(found)
 
 
 def test_smoothing_takes_out_noise_and_keeps_what_is_beyond_it():

@@ -10,7 +10,8 @@ from fastsb import Smooth, hep
 from tests.helpers import ends, new_axes
 from tests.hep.histograms import COUNTS, TRUTH, Y, by_hand, falling, filled, same
 
-EXACT = {"truth_axis": 1, "method": "osb", "response_error": False}
+OSB = {"truth_axis": 1, "method": "osb"}
+EXACT = OSB | {"response_error": False}
 
 
 def test_the_reference_is_the_simulation_unless_it_is_given():
@@ -26,7 +27,14 @@ def test_the_statistics_of_the_simulation_loosen_it():
         found = hep.unfold(Y, COUNTS, constraints=Smooth(step=1.1), **options)
         (smooth,) = (one for one in found.problem.constraints if isinstance(one, Smooth))
         np.testing.assert_allclose(smooth.errors, np.sqrt(variances))
-        assert "beyond 3 times the statistical errors of the simulation" in str(found)
+        least = 1.1 * np.exp(3 * np.hypot(*np.sqrt(variances[:2]) / 1000))
+        assert f"factor of 1.1 from bin to bin ({least:.4g} to " in str(found)
+
+
+def test_a_bin_that_is_never_measured_has_its_statistics_too():
+    found = hep.unfold([900, 600], [[800, 100, 0], [200, 400, 0]], truth=[1200, 600, 2], **OSB)
+    errors = found.model.simulated_errors / found.model.simulated
+    assert errors == pytest.approx(np.array([1200, 600, 2]) ** -0.5)
 
 
 def test_each_axis_has_its_own_bound_and_categories_have_none():
@@ -120,14 +128,28 @@ def test_the_sensitivity_marks_what_the_data_and_the_generators_need(tmp_path):
     assert fastsb.load(tmp_path / "scan.json").to_frame().equals(scan.to_frame())
 
 
+def test_the_least_bound_can_be_large():
+    result = hep.unfold([10_000, 10_000, 1000, 10_000, 10_000], 1e5 * np.eye(5), **EXACT)
+    scan = hep.sensitivity(result, bend=[1, 30])
+    assert 14 < scan.least_allowed < 18  # the data's own bend
+    assert scan.status[:, 0].tolist() == ["poor_fit", "ok", "ok"]
+
+
+def test_a_generators_clear_bump_counts_and_its_hole_is_refused():
+    flat = np.full(24, 1000)
+    assert hep.smoothness(flat, {"g": flat + 300 * (np.arange(24) == 12)}).steps["g"] == 1.3
+    with pytest.raises(ValueError, match=r"has nothing in true bin\[20\]"):
+        hep.smoothness(flat, {"g": flat * (np.arange(24) < 20)})
+
+
 def test_the_bounds_of_generators_are_not_those_of_their_noise():
     rng, edges = np.random.default_rng(0), np.arange(41.0)
     means = np.geomspace(1e4, 100, 40)
     truth, steeper = (filled(rng.poisson(one), edges) for one in (means, means / 1.03 ** edges[1:]))
     assert np.exp(np.abs(np.diff(np.log(steeper.values() / truth.values()))).max()) > 1.2
-    found = hep.smoothness(truth, {"steeper": steeper}, margin=3)
+    found = hep.smoothness(truth, {"steeper": steeper.values()}, margin=3)
     assert found.steps["steeper"] == pytest.approx(1.03, abs=0.01)
-    assert found.step == pytest.approx(found.steps["steeper"] ** 3, abs=0.003)
+    assert found.step == pytest.approx(found.steps["steeper"] ** 3, abs=0.004)
 
 
 def test_the_bounds_of_exact_generators_are_the_tightest_that_they_meet():

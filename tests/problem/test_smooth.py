@@ -172,6 +172,9 @@ def test_its_rough_toys_are_those_of_the_exact_solver(shape, bound):
     z = model.observe(y, Pool(1)).endpoint(h, 1.0, 2.0).fit.x
     normals = rng.normal(size=(64, model.normals_per_toy))
     rough, exact = (Toys(model, h, Pool(1), gap).null(z)(normals).llr for gap in (0.03, 0.0))
+    kept = model.lockstep._program.plan.order[: len(model.lockstep._program.plan.graph.first)]
+    assert np.isin(np.arange(p), kept).all()
+    assert not np.isin(np.arange(p, p + 20), kept).any()
     assert 0 < np.abs(rough - exact).max() <= 0.03
 
 
