@@ -59,7 +59,7 @@ def whole_analysis(file, **options):
 @pytest.fixture
 def release(tmp_path):
     """A process that runs the release, from this repository's history."""
-    command = ["git", "archive", "-o", tmp_path / "release.tar", RELEASE, "fastsb"]
+    command = ["git", "archive", "-o", tmp_path / "release.tar", RELEASE]
     if subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True).returncode:
         pytest.skip(f"the commit {RELEASE} is not in this copy")
     with tarfile.open(tmp_path / "release.tar") as archive:

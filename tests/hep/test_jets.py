@@ -5,11 +5,12 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
+import uproot
 from scipy.stats import binom, norm
 
 import fastsb
 from fastsb import Smooth, hep
-from tests.helpers import FALSE_ALARM, by_ranks, many_intervals
+from tests.helpers import FALSE_ALARM, by_ranks, many_intervals, shared
 from tests.hep.regularised import cross_sections
 
 pytestmark = pytest.mark.slow
@@ -131,3 +132,26 @@ def test_the_hardest_truths_within_the_assumption(normalise):
             osb = np.mean(llr <= norm.ppf(0.84) ** 2)
             print(f"bin {i}, {kind}: covers {coverage:.3f} +- {error:.3f}, and osb {osb:.3f}")
             assert coverage >= 0.68 - norm.isf(FALSE_ALARM / 2 / BINS) * error
+
+
+def test_a_stated_shape_shortens_the_third_bin_of_a_larger_analysis():
+    with uproot.open(shared("jet_analysis") / "jets.root") as file:
+        arguments = {name: file[name] for name in ("data", "response", "truth", "measured")}
+        arguments["backgrounds"] = {name: file["backgrounds"][name] for name in ("ttbar", "Vjets")}
+        causes = [name[:-3] for name in file["shifts"].keys(cycle=False) if name.endswith("_up")]
+        pairs = {
+            cause: {side: file["shifts"][f"{cause}_{side}"] for side in ("up", "down")}
+            for cause in causes
+        }
+    arguments |= {"background_errors": {"ttbar": 0.1, "Vjets": 0.2}, "truth_axis": 1}
+    arguments |= {"bins": arguments["data"].axis().edges()[[8, 12]], "level": 0.68, "rng": 0}
+    truth, halves = arguments["truth"].values()[8:12].sum(), []
+    for constraints in ("nonnegative", Smooth(step=1.3), SMOOTH, Smooth(bend=0.05)):
+        found = [
+            hep.unfold(**arguments, constraints=constraints, shifts=one) for one in (None, pairs)
+        ]
+        assert all(one.low < truth < one.high for one in found)
+        halves.append([((one.high - one.low) / (one.high + one.low)).item() for one in found])
+        print(f"{constraints}: +-{halves[-1][0]:.1%}, and +-{halves[-1][1]:.1%} with the shifts")
+    assert halves[2][0] <= 0.035
+    assert halves[2][1] < halves[0][1] / 3

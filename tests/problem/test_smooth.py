@@ -13,7 +13,7 @@ from fastsb import Smooth
 from fastsb.calibration.toys import Toys
 from fastsb.common import Pool
 from fastsb.constraints.smooth import smooth_rows
-from tests.helpers import FALSE_ALARM, SIGMAS, ends, many_intervals, unit_problem
+from tests.helpers import FALSE_ALARM, SIGMAS, ends, hits, many_intervals, unit_problem
 
 
 def by_cvxpy(K, y, h, reference, step, bend):
@@ -180,14 +180,19 @@ def test_its_rough_toys_are_those_of_the_exact_solver(shape, bound):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::fastsb.PoorFitWarning")
-def test_the_published_problem_is_much_shorter_with_a_step_of_two(unfolding80):
-    given = unfolding80
-    problem = unit_problem(given["K"], Smooth(given["x_ansatz"], step=2))
-    low, high = np.transpose(
-        [*map(ends, many_intervals(problem, given["y"], given["h"], level=0.68))]
-    )
-    truth = given["h"] @ given["x_true"]
-    coverage = np.mean((low <= truth) & (truth <= high))
-    print(f"mean length {np.mean(high - low):.0f}, coverage {coverage:.3f}")
-    assert np.mean(high - low) <= 800
-    assert coverage >= 0.68 - norm.isf(FALSE_ALARM) * np.sqrt(0.68 * 0.32 / len(low))
+def test_the_published_problem_with_a_true_and_a_false_step(unfolding80):
+    """Against the pilot, the truth has a step of 1.69."""
+    given, found = unfolding80, {}
+    for step in (2, 1.3):
+        problem = unit_problem(given["K"], Smooth(given["x_ansatz"], step=step))
+        results = many_intervals(problem, given["y"], given["h"], level=0.68)
+        length = np.mean([one.high - one.low for one in results])
+        found[step] = length, hits(results, given["h"] @ given["x_true"]) / len(results)
+        rejected = np.mean([one.poor_fit for one in results])
+        print(
+            "step {}: length {:.0f}, coverage {:.3f}, poor_fit {:.3f}".format(
+                step, *found[step], rejected
+            )
+        )
+    assert found[2][0] <= 800
+    assert found[2][1] >= 0.68 - norm.isf(FALSE_ALARM) * np.sqrt(0.68 * 0.32 / len(given["y"]))
