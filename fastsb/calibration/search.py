@@ -126,22 +126,19 @@ class Search:
 
     def end(self, sign: float) -> End:
         """The lower (-1) or upper (+1) end of the sliced interval."""
-        outermost = self._slice(sign, self.ceiling)
+        outermost = self.path.end(sign, self.ceiling)
         if outermost.status == RAY or outermost.increase <= 2 * self.tie:
             return End(outermost.value, NOT_NEEDED)  # accepted whatever the quantile
         scan = self._scan(sign, outermost.increase)
-        winners = self.race.winners(self._slice(sign, scan.llr, _SCAN_SLACK), scan.candidates)
+        winners = self.race.winners(self.path.end(sign, scan.llr, _SCAN_SLACK), scan.candidates)
         found = self._solve_for_end(sign, scan.llr, winners)
         found = self._check_behind_wall(sign, found, scan.largest_quantile)
         if self.model.is_discrete:
             found = self._outermost_atom(sign, found, outermost.increase)
-        value = self._slice(sign, found.critical.value).value
+        value = self.path.end(sign, found.critical.value).value
         best, margin = found.maximum
         leaders = [one.staying() for one in best]
         return End(value, found.critical, found.truth, self.evaluator.draws, margin, leaders)
-
-    def _slice(self, sign: float, llr: float, slack: float = 0.0) -> Slice:
-        return self.path.end(sign, llr, slack)
 
     def _scan(self, sign: float, llr: float) -> Scan:
         """Walk inward until the quantile comes near the llr.
@@ -150,7 +147,7 @@ class Search:
         """
         candidate, seen = self.evaluator.constrained_fit, []
         for step in range(_MOST_SLICES):
-            here, streams = self._slice(sign, llr, _SCAN_SLACK), self.streams["scan"][step]
+            here, streams = self.path.end(sign, llr, _SCAN_SLACK), self.streams["scan"][step]
             seen += self.evaluator.evaluate(here, [candidate], self.effort.screening, streams)
             candidate = seen[-1].jumping()
             if seen[-1].quantile.value >= _SCAN_RATIO * llr:
@@ -170,7 +167,7 @@ class Search:
         llr, bracket = min(winners[0].score, self.ceiling), Bracket()
         progress = Progress(winners[0], Maximum(winners, 0.0), raced_at, races=1)
         for step in range(_MOST_SLICES):
-            here = self._slice(sign, llr)
+            here = self.path.end(sign, llr)
             progress = self._follow(here, progress, step)
             if step < _ROUGH_SLICES:
                 rough = self._estimate(progress.best)
@@ -235,7 +232,7 @@ class Search:
 
         def with_pace(at: float) -> tuple[Slice, float]:
             """The pace of h'x is the same everywhere if the llr is quadratic."""
-            before, here = (self._slice(sign, share * at, _WALL_SLACK) for share in (0.9, 1.0))
+            before, here = (self.path.end(sign, share * at, _WALL_SLACK) for share in (0.9, 1.0))
             return here, abs(here.value - before.value) / math.sqrt(at)
 
         llr = max(llr, self.tie)

@@ -1,4 +1,4 @@
-"""What the commands that give an unfolding share: its units, its report and its files."""
+"""What the commands that give an unfolding share: its bins, its report and its files."""
 
 from pathlib import Path
 from typing import Any, NamedTuple

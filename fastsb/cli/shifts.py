@@ -66,11 +66,11 @@ def shift_sources(
 
 def _matches(text: str) -> dict[str, str]:
     """The sources in a ROOT file, by their names less what a pattern says before its star."""
+    from ..hep.reading import names_in_root_file
+
     source = Source.of(text)
     if source.path.suffix.lower() != ".root" or not source.name:
         raise ValueError(f"--shifts needs FILE.root:FOLDER or FILE.root:PATTERN, not {text!r}")
-    from ..hep.reading import names_in_root_file
-
     pattern = source.name if "*" in source.name else f"{source.name.rstrip('/')}/*"
     with source.named_in_faults():
         paths = [name for name, kind in names_in_root_file(source).items() if kind.startswith("TH")]

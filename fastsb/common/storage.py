@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy.sparse
 
+from .arrays import read_only
 from .errors import needs_extra
 from .files.writing import check_target, write_files
 from .reporting import Report, to_plain
@@ -91,8 +92,7 @@ def as_stored_array(entries: Any, kind: str = "float") -> Any:
     array: Any = np.array(entries, {"float": float, "int": int, "bool": bool}.get(kind, object))
     if kind == "status":
         array = np.array(np.frompyfunc(Status, 1, 1)(array), object)
-    array.flags.writeable = False
-    return array
+    return read_only(array)
 
 
 def checksum(content: Any) -> str:

@@ -83,10 +83,8 @@ def answer(model: FineModel, problem: Problem, y: Floats, request: Request) -> d
         found = replace(found, status=read_only(status), poor_fit=True)
 
     profile = propagate(problem, y, wide.H, request.workers, request.progress)
-    errors, pulls = (
-        errors_by_source(model, problem, y, profile),
-        pulls_of(model, problem, profile.best),
-    )
+    errors = errors_by_source(model, problem, y, profile)
+    pulls = pulls_of(model, problem, profile.best)
     lows, highs = np.atleast_2d(found.low, found.high)
     estimate = np.clip(profile.centres, np.fmax.reduce(lows), np.fmin.reduce(highs))
     if unresolved := int(np.sum(errors[UNRESOLVED] > _MOST * profile.half_lengths)):

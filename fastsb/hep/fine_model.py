@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common import Floats, Ints
+from ..common import Floats, Ints, read_only
 from ..common.binning import Axis
 from ..common.wide_bins import wide_bins
 from ..problem import Nuisance, Ratio
@@ -56,8 +56,7 @@ class FineModel:
         simulation, padding = rows @ self.simulated, (0, unknowns - len(self.cells))
         H = np.pad(rows, ((0, 0), padding))
         if not observable.normalise:
-            H.flags.writeable = False
-            return WideBins(edges, H, simulation)
+            return WideBins(edges, read_only(H), simulation)
         total = sums.any(axis=0) | (np.arange(len(self.cells)) < math.prod(self.shape))
         return WideBins(
             edges, Ratio(H, np.pad(total, padding)), simulation / (total @ self.simulated)

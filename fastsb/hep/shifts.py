@@ -128,7 +128,7 @@ def _size_ratio(nominal: Migration, shifted: Migration) -> float:
 
 
 def _of_response(shifted: Migration, nominal: Migration, fitted: Ints, factors: Floats) -> Effect:
-    inside = nominal.inside
+    inside = nominal.inside  # in this order of operations, which stored checkpoints digest
     counts = shifted.counts * nominal.generated[inside].sum() / shifted.generated[inside].sum()
     moved = shifted.probabilities * nominal.generated
     counts[:, fitted] = np.where(shifted.generated > 0, moved, nominal.counts)[:, fitted]

@@ -38,10 +38,8 @@ def smoothed(values: Floats, variances: Floats, axes: Sequence[Axis]) -> Smoothe
         return Smoothed(values, None)
     typical = float(np.median(variances[is_used]))
     weights = (typical / np.where(is_used, variances, np.inf)).clip(_LEAST_WEIGHT)
-    data, bands = (
-        np.where(is_used, values, np.median(values[is_used])),
-        _lower_bands(bends.T @ bends),
-    )
+    data = np.where(is_used, values, np.median(values[is_used]))
+    bands = _lower_bands(bends.T @ bends)
     squares = (bends @ data) ** 2 / (bends**2 @ (typical / weights))
     # Where a shift does nothing, it has no noise either.
     if (squares := squares[is_whole & (squares > 1e-12)]).size < min(_FEWEST, is_whole.sum()):

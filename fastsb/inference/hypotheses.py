@@ -46,7 +46,7 @@ class Tester:
         cls, problem: Problem, y: ArrayLike, h: Asked, method: str | Method, rng: Seed
     ) -> "Tester":
         chosen = as_method(method)
-        chosen.check_test(model_of(problem))
+        chosen.check_test()
         model, data = model_of(problem).likelihood("a test"), problem._data(y)
         quantities = quantities_of(problem, h)
         check_size("the table of functionals", (len(quantities), len(quantities) + model.unknowns))

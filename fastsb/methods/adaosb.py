@@ -140,9 +140,9 @@ class AdaOSB(Method):
             if self.draws is not None and (is_uniform or tail >= RARE):
                 check_draws(self.draws, level + self.eta_at(level))
 
-    def check_test(self, model: Model) -> None:
+    def check_test(self) -> None:
         if self.calibration == "uniform" or not self.sliced:
-            super().check_test(model)
+            super().check_test()
 
     def solve(self, observation: Observation, question: Question, streams: Streams) -> Outcome:
         return self.solve_next(observation, question, streams, Outcome([]))

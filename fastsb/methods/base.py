@@ -94,7 +94,7 @@ class Method(ABC):
         """Refuse, before any work is done, a problem or a question that the method cannot serve."""
         model.likelihood(f"method {self.name!r}")
 
-    def check_test(self, model: Model) -> None:
+    def check_test(self) -> None:
         """The same for `test`, `accepts` and `reach`."""
         raise ValueError(
             f'method {self.name!r} gives intervals and limits, but no test: use "adaosb", or '

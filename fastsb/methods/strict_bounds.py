@@ -20,7 +20,7 @@ class SSB(Method):
     name = "ssb"
     is_simultaneous = True
 
-    def check_test(self, model: Model) -> None:
+    def check_test(self) -> None:
         pass
 
     def solve(self, observation: Observation, question: Question, streams: Streams) -> Outcome:
@@ -60,7 +60,7 @@ class OSB(Method):
 
     name = "osb"
 
-    def check_test(self, model: Model) -> None:
+    def check_test(self) -> None:
         pass
 
     def solve(self, observation: Observation, question: Question, streams: Streams) -> Outcome:

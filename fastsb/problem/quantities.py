@@ -20,6 +20,7 @@ Asked: TypeAlias = ArrayLike | Ratio
 
 # A row this near the span of others depends on them, and its value must follow theirs as closely.
 _DEPENDENT = 1e-9
+_NO_TRUE_VALUE = "a denominator is zero at x, so that ratio has no true value"
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +109,7 @@ class Ratios(Quantities):
 
     def values_at(self, x: Floats) -> Floats:
         if not (denominators := self.denominators @ x).all():
-            raise ValueError("a denominator is zero at x, so that ratio has no true value")
+            raise ValueError(_NO_TRUE_VALUE)
         return self.weights @ x / denominators
 
     def sizes_at(self, x: Floats) -> Floats:
@@ -117,7 +118,7 @@ class Ratios(Quantities):
 
     def rows_at(self, z: Floats) -> Floats:
         if any(vanishes(row, z) for row in self.lower_rows):
-            raise ValueError("a denominator is zero at x, so that ratio has no true value")
+            raise ValueError(_NO_TRUE_VALUE)
         above, below = (self.rows @ z)[:, None], (self.lower_rows @ z)[:, None]
         rows = self.rows * below - self.lower_rows * above
         rows[np.abs(rows) <= 1e-14 * np.abs(self.rows * below)] = 0.0

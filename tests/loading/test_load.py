@@ -34,7 +34,12 @@ def results():
     )
     sums = unit_problem([[1, 1]]), [5, 5]
     histograms = {"response": [[800, 100], [200, 400]], "truth_axis": 1, "method": "osb", "rng": 0}
+    physical = {"constraints": fastsb.Smooth(step=3), "luminosity": (2, 0.02, "1/fb")}
+    fractions = fastsb.hep.unfold([900, 350], normalise=True, **physical, **histograms)
     return {
+        "fractions": fractions,
+        "breakdown": fractions.breakdown(),
+        "sensitivity": fastsb.hep.sensitivity(fractions, step=[2, 4]),
         "problem": problem,
         "interval": fastsb.interval(problem, Y, [1, 0], level=0.68, rng=0),
         "limits": fastsb.interval(
@@ -53,6 +58,7 @@ def results():
 
 
 NAMES = ["interval", "limits", "empty", "test", "curve", "study", "studies", "unfolding", "closure"]
+NAMES += ["fractions", "breakdown", "sensitivity"]
 
 
 @pytest.fixture
