@@ -10,6 +10,7 @@ from ..solvers import Polyhedron
 from ..solvers.linear_programs import feasible_point
 from .coordinates import Coordinates, MeanCoordinates
 from .rows import InfeasibleError, all_rows, flatten
+from .smooth import Smooth, placed
 
 _BARELY_SEEN = 1e-6
 
@@ -98,16 +99,31 @@ def feasible_set(
     region, kept = _simplify(rows, np.concatenate([limits for _, limits in blocks], axis=1))
     check_size("the matrix of all constraints", region.rows.shape)
     coordinates = coordinates.scaled_for(K, region.rows)
-    if (start := _start(region, np.asarray(coordinates.scale))) is None:
+    near = _inside_smoothness(items, coordinates, p)
+    if (start := _start(region, np.asarray(coordinates.scale), near)) is None:
         raise InfeasibleError("they contradict each other")
     stated = len(rows) - (len(floors[0]) if floors else 0)
     region = region.rescaled(coordinates.scale)
     return FeasibleSet(coordinates, region, start, kept[kept >= stated] - stated)
 
 
-def _start(region: Polyhedron, scale: Floats) -> Floats | None:
+def _inside_smoothness(items: list[Any], coordinates: Coordinates, p: int) -> Floats | float:
+    """The references, at about a standard deviation; or zero.
+
+    All the rows of a `Smooth` meet at zero, and a fit takes a hundred times longer from there.
+    """
+    x = np.zeros(p)
+    for smooth in (placed(item, p) for item in items if isinstance(item, Smooth)):
+        x[smooth.unknowns] = smooth.reference.clip(0)
+    if not x.any():
+        return 0.0
+    z = coordinates.from_x(x)
+    return z / np.median(np.abs(z[z != 0]))
+
+
+def _start(region: Polyhedron, scale: Floats, near: Floats | float) -> Floats | None:
     """A point of the region, times `scale`; None if there is none."""
-    start = feasible_point(region.rescaled(scale))
+    start = feasible_point(region.rescaled(scale), near)
     if scale.min() > _BARELY_SEEN * scale.max() or (
         start is not None and region.holds(start / scale)
     ):

@@ -53,6 +53,13 @@ def test_the_ends_are_those_of_the_definition(shape, step, bend):
     assert ends(found) == pytest.approx(by_cvxpy(K, y, h, reference, step, bend), rel=1e-5)
 
 
+def test_the_fits_start_off_every_row():
+    feasible = unit_problem(
+        np.eye(12), Smooth(np.geomspace(1, 1e-3, 12).reshape(3, 4), step=1.1)
+    )._model.feasible
+    assert np.all(feasible.region.rows @ feasible.start > feasible.region.row_lower)
+
+
 def test_a_bend_alone_keeps_the_outer_bins_from_being_negative():
     problem = unit_problem([[0, 1, 1]], Smooth(bend=0.1))
     assert fastsb.interval(problem, [100], [1, 0, 0], method="osb").low == 0
