@@ -339,7 +339,11 @@ def test_the_result_says_how_each_file_was_read():
 
 @pytest.mark.parametrize(
     ("shape", "separator", "decimal"),
-    [((400, 400), ",", "."), ((400, 400), ";", ","), ((60_000, 1), ",", ".")],
+    [
+        ((400, 400), ",", "."),
+        ((400, 400), ";", ","),
+        pytest.param((60_000, 1), ",", ".", marks=pytest.mark.slow),
+    ],
 )
 def test_a_table_takes_at_most_40_bytes_an_entry(shape, separator, decimal):
     values = np.random.default_rng(0).random(shape)

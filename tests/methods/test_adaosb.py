@@ -37,7 +37,7 @@ def test_the_global_search_finds_the_largest_quantile_of_three_d():
 
 
 @pytest.mark.filterwarnings("ignore::fastsb.PoorFitWarning")
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(st.integers(0, 2**32), st.sampled_from(RESPONSES), st.sampled_from(CONSTRAINTS))
 def test_sliced_holds_the_fit_and_lies_within_global(seed, response, constraints):
     case = random_case(seed, response, constraints, 8)

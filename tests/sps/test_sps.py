@@ -43,10 +43,7 @@ def symmetric(K, constraints):
 @pytest.mark.parametrize("ridge", [0, pytest.param(20, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     "name",
-    [
-        pytest.param(name, marks=pytest.mark.slow) if name in ("Gaussian", "Laplace") else name
-        for name in NOISES
-    ],
+    [name if name == "unequal" else pytest.param(name, marks=pytest.mark.slow) for name in NOISES],
 )
 def test_the_region_has_exactly_its_level(name, ridge):
     options = {"level": 0.8, "ridge": ridge, "perturbations": 20, "workers": 1}

@@ -66,6 +66,7 @@ def test_a_users_function_runs_on_the_workers(client):
     assert remote.to_json() == local.to_json()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
 def test_a_worker_killed_mid_study_changes_nothing(client, tmp_path):
     expected, path = study(), tmp_path / "study.ckpt"
