@@ -257,6 +257,7 @@ def install(tmp_path):
     return tmp_path / "fastsb"
 
 
+@pytest.mark.slow
 def test_it_runs_with_nowhere_to_write(install):
     # Files where the folders should be stop even root, which permissions would not.
     for folder in (install / "kernels").glob("**/"):
@@ -268,6 +269,7 @@ def test_it_runs_with_nowhere_to_write(install):
     assert not list(install.parent.rglob("*.nbi"))
 
 
+@pytest.mark.slow
 def test_the_cache_is_used_until_a_callee_in_another_file_changes(install):
     code = """
 import numpy as np

@@ -114,7 +114,7 @@ def parts_of(
     # Near a bound an interval is shorter than its errors would make it.
     share = np.divide(total, noise, out=np.ones(total.shape), where=~(total >= noise) & (noise > 0))
     noise, profile = noise * share, np.minimum(noise + errors[UNRESOLVED], total)
-    parts = {name: one * share + 0 * total for name, one in parts.items()}
+    parts = {name: np.where(np.isnan(total), np.nan, one * share) for name, one in parts.items()}
     parts[UNRESOLVED] = np.sqrt((profile**2 - noise**2).clip(0))
     parts[CALIBRATION] = np.sqrt((total**2 - profile**2).clip(0))
     return {name: read_only(one) for name, one in parts.items()}

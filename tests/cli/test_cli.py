@@ -352,6 +352,7 @@ def test_coverage_hunts_by_default(run, tmp_path):
     assert "cannot write checkpoint" in error
 
 
+@pytest.mark.slow
 def test_a_study_writes_its_table_and_figures(run, tmp_path):
     code, out, _ = run("study two-d --trials 4 --seed 0")
     assert (code, out) == (0, (tmp_path / "two-d-0.68" / "table.txt").read_text())

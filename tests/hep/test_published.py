@@ -16,6 +16,7 @@ from fastsb.hep import Histogram, unfold
 from tests.helpers import FALSE_ALARM, run_python, shared
 
 
+@pytest.mark.slow
 def test_microboone_electron_neutrinos():
     def read(source):
         return fastsb.hep.read(f"{shared('microboone_nue')}/{source}").values

@@ -42,6 +42,7 @@ def study(**options):
     ).to_json()
 
 
+@pytest.mark.slow
 def test_the_command_line_gives_the_same_numbers_on_a_scheduler(client, capsys):
     command = (
         "coverage --K 1,1 --x 3,4 --h 1,0 --sigma 1 --constraints nonnegative --methods osb,oracle"
