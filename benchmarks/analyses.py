@@ -46,6 +46,15 @@ def with_ratios():
     return problem, setting.data(1)[0], setting.h
 
 
+def jet_arguments(file):
+    """Those of `unfold` for the simulated collider analysis, apart from its shifts."""
+    return {name: file[name] for name in ("data", "response", "truth", "measured")} | {
+        "truth_axis": 1,
+        "backgrounds": {name: file["backgrounds"][name] for name in ("ttbar", "Vjets")},
+        "background_errors": {"ttbar": 0.1, "Vjets": 0.2},
+    }
+
+
 def jets(constraints="nonnegative"):
     """A simulated collider analysis, with two backgrounds and twenty shifts."""
     import uproot
@@ -53,13 +62,7 @@ def jets(constraints="nonnegative"):
     with uproot.open(shared("jet_analysis") / "jets.root") as file:
         shifts = [name for name in file["shifts"].keys(cycle=False) if name.endswith("_up")]
         found = fastsb.hep.unfold(
-            file["data"],
-            file["response"],
-            truth_axis=1,
-            truth=file["truth"],
-            measured=file["measured"],
-            backgrounds={name: file["backgrounds"][name] for name in ("ttbar", "Vjets")},
-            background_errors={"ttbar": 0.1, "Vjets": 0.2},
+            **jet_arguments(file),
             shifts={name: file["shifts"][name] for name in shifts},
             bins=file["data"].axis().edges()[[8, 12]],
             constraints=constraints,

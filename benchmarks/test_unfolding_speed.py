@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import uproot
-from analyses import shared
+from analyses import jet_arguments, shared
 
 import fastsb
 
@@ -34,13 +34,7 @@ for line in sys.stdin:
 def whole_analysis(file, **options):
     causes = [name[:-3] for name in file["shifts"].keys(cycle=False) if name.endswith("_up")]
     return fastsb.hep.unfold(
-        file["data"],
-        file["response"],
-        truth_axis=1,
-        truth=file["truth"],
-        measured=file["measured"],
-        backgrounds={name: file["backgrounds"][name] for name in ("ttbar", "Vjets")},
-        background_errors={"ttbar": 0.1, "Vjets": 0.2},
+        **jet_arguments(file),
         shifts={
             cause: {side: file["shifts"][f"{cause}_{side}"] for side in ("up", "down")}
             for cause in causes

@@ -17,7 +17,7 @@ Bound: TypeAlias = float | tuple[float | None, ...] | None
 _LOOSENING = 3.0
 # A row that is loosened by more than this logarithm says nothing, and is left out.
 _MOST_SLACK = 5.0
-_LEAST = {"step": 1.0, "bend": 0.0}
+TIGHTEST = {"step": 1.0, "bend": 0.0}
 _STENCILS = {"step": np.array([-1.0, 1.0]), "bend": np.array([1.0, -2.0, 1.0])}
 
 
@@ -98,16 +98,16 @@ class Smooth:
 
     @property
     def _bounds(self) -> dict[str, Bound]:
-        return {name: vars(self)[name] for name in _LEAST if vars(self)[name] is not None}
+        return {name: vars(self)[name] for name in TIGHTEST if vars(self)[name] is not None}
 
 
 def _as_bound(name: str, given: Any) -> Bound:
     def checked(value: Any) -> float | None:
         if value is None:
             return None
-        if (number := float(as_floats(name, value, 0))) < _LEAST[name]:
+        if (number := float(as_floats(name, value, 0))) < TIGHTEST[name]:
             advice = "; for 10% from bin to bin write 1.1" if name == "step" else ""
-            raise ValueError(f"{name} must be at least {_LEAST[name]:g}, not {number:g}{advice}")
+            raise ValueError(f"{name} must be at least {TIGHTEST[name]:g}, not {number:g}{advice}")
         return number
 
     return tuple(map(checked, given)) if np.ndim(given) else checked(given)
@@ -187,7 +187,7 @@ def least_bound(rho: Floats, axis: int, name: str) -> float:
         needs = linked.max(axis=1) / linked.min(axis=1)
     else:
         needs = np.abs(linked @ _STENCILS[name]) / linked[:, 1]
-    return float(np.nanmax(needs, initial=_LEAST[name]))
+    return float(np.nanmax(needs, initial=TIGHTEST[name]))
 
 
 def _loosened(smooth: Smooth, name: str, axis: int, bound: float) -> Floats:
@@ -210,7 +210,7 @@ def smooth_rows(smooth: Smooth, p: int) -> tuple[Floats, Floats]:
         sizes, columns = (
             neighbours(one, axis, name)[is_kept] for one in (smooth.reference, smooth.unknowns)
         )
-        for weights, is_exact in _weights(name, bounds[is_kept] - _LEAST[name]):
+        for weights, is_exact in _weights(name, bounds[is_kept] - TIGHTEST[name]):
             is_used = np.abs(weights).sum(axis=1) > 0
             entries = (weights * sizes.min(axis=1, keepdims=True) / sizes)[is_used]
             starts = np.arange(len(entries) + 1) * entries.shape[1]

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import Floats, Seed, Table, as_floats, as_probability, read_only
+from ..common import Floats, Seed, Streams, Table, as_floats, as_probability, read_only
 from ..common.reporting import format_ends
 from ..common.storage import Result
-from ..constraints.smooth import bounds_by_axis, least_bound
+from ..constraints.smooth import TIGHTEST, bounds_by_axis, least_bound
 from ..inference.results import stated
 from ..methods import Method
 from .answers import intervals_for
@@ -100,7 +100,7 @@ class Sensitivity(Result):
         """What the data say of the bound."""
         if self.least_allowed == math.inf:
             return f"The data reject the model at any finite {self.name}."
-        if self.least_allowed == float(self.name == "step"):
+        if self.least_allowed == TIGHTEST[self.name]:
             return f"The data allow even the tightest {self.name}, so they cannot vouch for any."
         return f"The least {self.name} that the data allow is {self.least_allowed:.4g}."
 
@@ -187,9 +187,8 @@ def sensitivity(
     request = result._request(result.edges, level, method, rng, workers, progress)
     problems = [*map(others.at, bounds.tolist()), others.at(None)]  # refuses before any work
     needs = {} if generators is None else _needs(others, generators)
-    found = [intervals_for(problems[0], result.y, result.H, request)]
-    request = request._replace(rng=found[0].seed)
-    found += [intervals_for(problem, result.y, result.H, request) for problem in problems[1:]]
+    request = request._replace(rng=Streams.of(request.rng).seed)  # the same for every bound
+    found = [intervals_for(problem, result.y, result.H, request) for problem in problems]
     low, high, status = (
         read_only(np.array([getattr(one, part) for one in found]))
         for part in ("low", "high", "status")
@@ -227,7 +226,7 @@ def _plan(
     own = bounds_by_axis(others.own, len(others.model.axes)) if others.own else ()
     assumed = max((value for kind, _, value in own if kind == name), default=math.inf)
     if given is None:
-        middle = assumed if float(name == "step") < assumed < math.inf else _USUAL[name]
+        middle = assumed if TIGHTEST[name] < assumed < math.inf else _USUAL[name]
         given = middle**_MULTIPLES if name == "step" else middle * _MULTIPLES
     bounds = np.unique(as_floats(name, given, 0, 1))
     if not 0 < len(bounds) <= _MOST_BOUNDS:

@@ -159,12 +159,12 @@ class Reading:
     @property
     def values(self) -> Floats:
         """As the file has them, without the flow bins, which `unfold` still sees."""
-        return _inside(self._binned.values)
+        return without_flows(self._binned.values)
 
     @property
     def variances(self) -> Floats | None:
         """None if the file gives no independent errors."""
-        return None if self._binned.variances is None else _inside(self._binned.variances)
+        return None if self._binned.variances is None else without_flows(self._binned.variances)
 
     @property
     def edges(self) -> Any:
@@ -185,7 +185,7 @@ class Reading:
         return printable(self._binned.origin.reading)
 
 
-def _inside(cells: Floats) -> Floats:
+def without_flows(cells: Floats) -> Floats:
     return cells[(slice(1, -1),) * cells.ndim]
 
 
@@ -196,7 +196,7 @@ def in_range(axes: Sequence[Axis]) -> NDArray[np.bool_]:
 
 def unrolled(cells: Floats) -> Floats:
     """The bins in range as a vector, with the first axis fastest, as RooUnfold has it."""
-    return _inside(cells).ravel(order="F")
+    return without_flows(cells).ravel(order="F")
 
 
 def name_of_bin(axes: Sequence[Axis], index: int) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..common import Floats, Pool, run
 from ..constraints.rows import InfeasibleError, flatten
-from ..constraints.smooth import Smooth
+from ..constraints.smooth import TIGHTEST, Smooth
 from ..methods.base import fits_poorly
 from ..problem import Problem, likelihood_of
 from .assumptions import along_axes, on_true_bins, smooth_among
@@ -70,7 +70,7 @@ class OtherBounds:
 
             return run(judge, workers=1)
 
-        tightest, rejected, allowed = float(self.name == "step"), _LEAST_ROOM, 1.0
+        tightest, rejected, allowed = TIGHTEST[self.name], _LEAST_ROOM, 1.0
         if is_rejected(None):
             return math.inf
         if not is_rejected(tightest + rejected):

@@ -9,7 +9,7 @@ import numpy as np
 from ..common import Floats
 from ..common.binning import Axis
 from ..problem import Ratio
-from .histograms import as_binned
+from .histograms import as_binned, without_flows
 from .observable import name_and_unit
 
 _ROUNDED = 0.01  # by how much printed fractions may miss a sum of one
@@ -19,7 +19,7 @@ _PRINTED = 1e-3  # and printed edges, in widths of their bin
 def as_prediction(name: str, given: Any, edges: Sequence[Floats], unit: str) -> Floats:
     """In the shape of the wide bins. One row of values has the last axis fastest."""
     binned, shape = as_binned(name, given), tuple(len(one) - 1 for one in edges)
-    values = binned.values[(slice(1, -1),) * len(binned.axes)]
+    values = without_flows(binned.values)
     if binned.shape not in (shape, (np.prod(shape),)):
         raise ValueError(
             f"{name} has shape {binned.shape}, but needs a value for each wide bin, {shape}"
