@@ -16,6 +16,7 @@ from .common.errors import CheckpointWarning, PoorFitWarning, SamplingWarning, U
 from .common.status import Status
 from .common.version import __version__
 from .constraints.smooth import Smooth
+from .functions import Forward, Functional
 from .inference import (
     ConfidenceCurve,
     HypothesisTest,
@@ -43,6 +44,8 @@ __all__ = [
     "Affine",
     "CheckpointWarning",
     "ConfidenceCurve",
+    "Forward",
+    "Functional",
     "Gaussian",
     "HypothesisTest",
     "IntervalResult",

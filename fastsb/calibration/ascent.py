@@ -95,5 +95,7 @@ class Ascent:
             with suppress(SolverError):  # one proposal among many
                 face = free.solver.on_face(free.move(h.sum(axis=0), target, budget).fit.x)
                 back = face.fit(free.y).hold(h, h @ here.fit.x)
-                starts.append(Candidate.near(evaluator.region.whitened(back.fit.x)))
+                starts.append(
+                    Candidate.near(evaluator.region.whitened_by_least_squares(back.fit.x))
+                )
         return starts

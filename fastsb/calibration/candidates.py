@@ -13,7 +13,7 @@ import numpy as np
 
 from ..common import Floats, Streams
 from ..common.monte_carlo import Quantile
-from ..likelihoods import Aim, BergerBoosSet, Likelihood, Optimum
+from ..likelihoods import Aim, BergerBoosSet, Likelihood, NullAt, Optimum
 from ..problem import Slice
 from .quantile import draw_sample
 from .sample import Sample
@@ -95,6 +95,7 @@ class Evaluator:
         """`side` and `gap` are those of the `Toys`."""
         self.region, self.tail, self.side, self.gap = region, tail, side, gap
         self.model, self.pool, self.draws = region.observation.model, region.observation.pool, 0
+        self._stand_in: NullAt | None = None
 
     @property
     def constrained_fit(self) -> Candidate:
@@ -108,7 +109,8 @@ class Evaluator:
         found.update(zip(new, self.region.in_slice(fit, [one.aim for one in new]), strict=True))
         truths = [found[one] for one in candidates]
         distinct: dict[bytes, tuple[Candidate, Floats]] = {}
-        keys = np.round(self.region.whitened(np.array(truths) - fit.x), 2) + 0.0
+        images = self.region.whitened(np.array([fit.x, *truths]))
+        keys = np.round(images[1:] - images[0], 2) + 0.0
         for key, candidate, z in zip(keys, candidates, truths, strict=True):
             distinct.setdefault(key.tobytes(), (candidate, z))
         return list(distinct.values())
@@ -117,7 +119,13 @@ class Evaluator:
         self, here: Slice, candidates: list[Candidate], draws: int, streams: Streams
     ) -> list[Evaluation]:
         """The candidates in a slice, on the same noise. Best first."""
-        placed, toys = self.place(here, candidates), self._toys(here).for_comparisons()
+        if self._stand_in is None:
+            best = self.region.observation.fit.x
+            self._stand_in = self.model.null_for_comparisons(best, here.h, self.pool)
+        placed, toys = (
+            self.place(here, candidates),
+            self._toys(here).for_comparisons(self._stand_in),
+        )
         scores = scores_at(toys, [z for _, z in placed], self.tail, draws, streams)
         self.draws += toys_behind_score(self.tail, draws) * len(placed)
         found = (

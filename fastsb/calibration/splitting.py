@@ -107,7 +107,7 @@ class Walk:
     @classmethod
     def at(cls, toys: Toys, z: Floats, tail: float) -> "Walk":
         null, far = toys.null(z), 1 - ndtri(tail)
-        sparse = np.flatnonzero(toys.model.toy_terms(z)[0] < _SPARSE_MEAN)
+        sparse = np.flatnonzero(toys.model.counted_means(z) < _SPARSE_MEAN)
         alone = far * (sparse[:, None] == np.arange(toys.model.normals_per_toy))
         return cls(toys, null, tail, sparse, np.sqrt(toys.llr(null, filter(len, [alone]))) / far)
 

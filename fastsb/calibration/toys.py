@@ -11,7 +11,7 @@ from ..common import Floats, Pool, Streams, spans
 from ..common.distributions import chi2_quantile
 from ..common.monte_carlo import in_blocks
 from ..common.parallel import task_size
-from ..likelihoods import Likelihood, NullDistribution, ToyTerms
+from ..likelihoods import Likelihood, NullAt, NullDistribution, ToyTerms
 from ..solvers import Draws
 from ..solvers.interior import Batch
 
@@ -43,6 +43,7 @@ class Toys:
     # For an upper limit (1) the llr is zero if the free fit lies above the truth, and for a lower
     # limit (-1) if it lies below.
     side: int = 0
+    stand_in: NullAt | None = None  # for the model's own toys
 
     @classmethod
     def rough(cls, model: Likelihood, h: Floats, pool: Pool, tail: float) -> "Toys":
@@ -51,14 +52,15 @@ class Toys:
     def exact(self) -> "Toys":
         return replace(self, gap=0.0)
 
-    def for_comparisons(self) -> "Toys":
-        return replace(self, gap=_LOOSER * self.gap)
+    def for_comparisons(self, stand_in: NullAt | None = None) -> "Toys":
+        return replace(self, gap=_LOOSER * self.gap, stand_in=stand_in)
 
     def nulls(self, truths: list[Floats]) -> list[NullDistribution]:
         if not self.gap:
-            return self.pool.map(lambda z: self.model.null(z, self.h, self.pool), truths)
+            null = self.stand_in or self.model.null
+            return self.pool.map(lambda z: null(z, self.h, self.pool), truths)
         assert self.model.lockstep is not None
-        means, terms = zip(*map(self.model.toy_terms, truths), strict=True)
+        means, terms = [*map(self.model.counted_means, truths)], map(self.model.toy_terms, truths)
         batches = self.model.lockstep.at(np.array(truths), self.h, np.array(means), self.gap)
         return [partial(self._rough, *own) for own in zip(truths, batches, terms, strict=True)]
 

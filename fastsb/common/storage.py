@@ -26,7 +26,7 @@ from .version import __version__
 if TYPE_CHECKING:  # pandas is optional
     from pandas import DataFrame
 
-FORMAT, VERSION = "fastsb result", 2
+FORMAT, VERSION = "fastsb result", 3
 _ENTRIES = {"f": "float", "i": "int", "u": "int", "b": "bool"}
 
 
@@ -48,6 +48,8 @@ def encode(value: Any) -> Any:
         return {type(value).__name__: [encode(item) for item in value]}
     if isinstance(value, Mapping) and not isinstance(value, Report):
         return {"dict": [[key, encode(item)] for key, item in value.items()]}
+    if callable(value):
+        raise ValueError("a problem with a Forward cannot be saved, for a file holds no code")
     names = (name for name in inspect.signature(type(value)).parameters if hasattr(value, name))
     fields = {name.lstrip("_"): encode(getattr(value, name)) for name in names}
     return {"class": type(value).__name__, "fields": fields}

@@ -22,7 +22,7 @@ def check_size(name: str, shape: tuple[int, ...]) -> None:
 
 
 def check_unknowns(name: str, matrix: Floats) -> None:
-    if not matrix.size:
+    if not all(matrix.shape):
         raise ValueError(f"{name} is empty: it has shape {matrix.shape}")
     if (p := matrix.shape[1]) > MAX_UNKNOWNS:
         raise ValueError(f"{name} has {p:,} columns, past the limit of {MAX_UNKNOWNS:,} unknowns")

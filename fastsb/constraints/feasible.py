@@ -77,22 +77,30 @@ def _simplify(rows: Floats, limits: Floats) -> tuple[Polyhedron, Ints]:
     return Polyhedron(lower, upper, rows[needed], *limits[:, needed]), kept
 
 
+def stated_region(
+    constraints: Any, p: int, floors: tuple[Floats, Floats] | None = None
+) -> Polyhedron:
+    """X in the user's own coordinates."""
+    return feasible_set(constraints, np.ones((1, p)), floors, plain=True).region
+
+
 def feasible_set(
-    constraints: Any, K: Floats, floors: tuple[Floats, Floats] | None = None
+    constraints: Any, K: Floats, floors: tuple[Floats, Floats] | None = None, *, plain: bool = False
 ) -> FeasibleSet:
     """Check the constraints, and put them in coordinates that suit them and the whitened K.
 
-    `floors` are rows, with their lower limits, that the noise model adds.
+    `floors` are rows, with their lower limits, that the noise model adds. `plain` coordinates are x
+    in other units.
     """
     items, p = list(flatten(constraints)), K.shape[1]
-    names = {item for item in items if isinstance(item, str)}
+    names = {item for item in items if isinstance(item, str) and not plain}
     order = 2 if "convex" in names else int(bool(names & {"decreasing", "increasing"}))
     coordinates = Coordinates(order, "increasing" in names)
 
     blocks = [(np.empty((0, p)), np.empty((2, 0))), *all_rows(items, p)]
     if floors:
         unconstrained = not any(np.isfinite(limits).any() for _, limits in blocks)
-        if unconstrained and np.count_nonzero(floors[0], axis=1).max() > 1:
+        if unconstrained and not plain and np.count_nonzero(floors[0], axis=1).max() > 1:
             coordinates, blocks = MeanCoordinates.of(K), []
         blocks.append((floors[0], np.array([floors[1], np.full(len(floors[1]), np.inf)])))
     rows = np.concatenate([coordinates.rows(rows) for rows, _ in blocks])

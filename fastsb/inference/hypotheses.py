@@ -47,8 +47,10 @@ class Tester:
     ) -> "Tester":
         chosen = as_method(method)
         chosen.check_test()
-        model, data = model_of(problem).likelihood("a test"), problem._data(y)
-        quantities = quantities_of(problem, h)
+        model_of(problem).likelihood("a test")
+        data, quantities = problem._data(y), quantities_of(problem, h)
+        model = quantities.model_of(problem).likelihood("a test")
+        chosen.check_model(model)
         check_size("the table of functionals", (len(quantities), len(quantities) + model.unknowns))
         model, assumptions = model.with_pins(len(quantities)), assumed_shapes(problem.constraints)
         return cls(model, data, quantities, chosen, Streams.of(rng), assumptions)
@@ -101,6 +103,8 @@ class Tester:
             "poor_fit": bool(fits_poorly(observation, _LEVEL_OF_FIT)),
             "seed": self.streams.seed,
             "assumptions": self.assumptions,
+            "evaluations": self.model.evaluations,
+            "doubts": tuple(observation.doubts()),
         }
 
     def warn_of(self, result: Any) -> None:

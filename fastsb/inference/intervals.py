@@ -10,7 +10,7 @@ from ..common.errors import UnboundedWarning, warn, warn_of_poor_fit
 from ..common.validation import as_levels
 from ..constraints.rows import assumed_shapes
 from ..methods import Method, Outcome, Question, as_method, side_of
-from ..problem import Asked, Problem, model_of, quantities_of
+from ..problem import Asked, Problem, Quantities, model_of, quantities_of
 from .results import IntervalResult
 
 
@@ -109,7 +109,8 @@ def solve(
     alternative: str = "two-sided",
 ) -> IntervalResult:
     """`interval` without its check of y, and its warnings. y may be expected values."""
-    model, quantities, levels = model_of(problem), quantities_of(problem, h), as_levels(level)
+    quantities, levels = quantities_of(problem, h), as_levels(level)
+    model = quantities.model_of(problem)
     side, chosen, streams = side_of(alternative, *levels.flat), as_method(method), Streams.of(rng)
     distinct = np.unique(levels)
     questions = [Question(quantities, one, side) for one in distinct.tolist()]
@@ -138,6 +139,7 @@ def solve(
         low, high, statuses = zip(*map(Outcome.intervals, outcomes, questions), strict=True)
         nowhere = np.full(len(fit), np.nan)
         truths = np.array(of_ends(lambda end: nowhere if end.truth is None else end.truth))
+        holes = [] if model.is_linear else _holes(observation, quantities, outcomes)
         return IntervalResult(
             low=field(low),
             high=field(high),
@@ -158,6 +160,25 @@ def solve(
             poor_fit=any(one.poor_fit for one in outcomes),
             alternative=alternative.lower(),
             assumptions=assumed_shapes(problem.constraints),
+            evaluations=model.evaluations,
+            doubts=(*observation.doubts(), *holes),
         )
 
     return run(job, workers, progress)
+
+
+def _holes(observation: Any, quantities: Quantities, outcomes: list[Outcome]) -> list[str]:
+    """A sentence for each quantity whose accepted values are not one interval, at some level."""
+    sentences = []
+    for i, profile in enumerate(quantities.profiles(observation)):
+        criticals = (
+            max(np.nan_to_num([end.critical.value for end in one.ends[i]])) for one in outcomes
+        )
+        holes = (profile.hole(critical) for critical in criticals if critical > 0)
+        if (hole := next((hole for hole in holes if hole is not None), None)) is not None:
+            which = f" of h[{i}]" if quantities.is_batch else ""
+            sentences.append(
+                f"The accepted values{which} are not one interval: {hole * quantities.units[i]:.4g} "
+                "is not among them. The ends are those of their hull."
+            )
+    return sentences

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..common import Floats, Table
 from ..common.storage import Result
-from .results import caption_of, stated
+from .results import caption_of, footing, stated
 
 _ALTERNATIVES = {
     "two-sided": "any other value",
@@ -60,6 +60,8 @@ class HypothesisTest(Result):
         The `rng` that reproduces this result.
     assumptions : tuple of str
         What the constraints assume of the spectrum's shape, in words.
+    evaluations, doubts
+        For a nonlinear model or quantity, as in an `IntervalResult`.
 
     Examples
     --------
@@ -87,6 +89,8 @@ class HypothesisTest(Result):
     draws: int
     seed: int
     assumptions: tuple[str, ...] = ()
+    evaluations: int = 0
+    doubts: tuple[str, ...] = ()
 
     def _parts(self) -> list[str | Table]:
         title = f"{self.method} joint test of {np.size(self.mu)} values"
@@ -121,7 +125,7 @@ class ConfidenceCurve(Result):
         The values.
     pvalue, pvalue_error, is_upper_bound, llr : ndarray, shape (N,)
         For each, as in a `HypothesisTest`.
-    alternative, method, s2, fit, poor_fit, draws, seed, assumptions
+    alternative, method, s2, fit, poor_fit, draws, seed, assumptions, evaluations, doubts
         As there.
 
     Examples
@@ -149,6 +153,8 @@ class ConfidenceCurve(Result):
     draws: int
     seed: int
     assumptions: tuple[str, ...] = ()
+    evaluations: int = 0
+    doubts: tuple[str, ...] = ()
 
     def _parts(self) -> list[str | Table]:
         title = f"{self.method} p-values against {_ALTERNATIVES[self.alternative]}"
@@ -169,7 +175,7 @@ class ConfidenceCurve(Result):
 
 def _remarks(result: HypothesisTest | ConfidenceCurve) -> list[str]:
     doubt = ["The data reject the model itself, so a p-value means little."]
-    return [*stated(result.assumptions), *(doubt if result.poor_fit else [])]
+    return [*stated(result.assumptions), *footing(result), *(doubt if result.poor_fit else [])]
 
 
 def _settings(result: HypothesisTest | ConfidenceCurve) -> dict[str, Any]:

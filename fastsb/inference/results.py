@@ -76,6 +76,12 @@ class IntervalResult(Result):
         "two-sided"; or "less" for upper limits, or "greater" for lower ones.
     assumptions : tuple of str
         What the constraints assume of the spectrum's shape, in words.
+    evaluations : int
+        At how many points a `Forward` or a `Functional` was evaluated. A point counts once with a
+        given derivative, and p + 1 times with differences.
+    doubts : tuple of str
+        For those, in words: where the starts of the fits disagree, and where an interval is the
+        hull of values that are not all accepted.
 
     Examples
     --------
@@ -110,6 +116,8 @@ class IntervalResult(Result):
     poor_fit: bool = False
     alternative: str = "two-sided"
     assumptions: tuple[str, ...] = ()
+    evaluations: int = 0
+    doubts: tuple[str, ...] = ()
 
     def by_level(self) -> list["IntervalResult"]:
         """Take the result of several levels apart.
@@ -160,12 +168,20 @@ class IntervalResult(Result):
                 f"The critical values include up to {margins.max():.2f} for what the search may "
                 "have left to gain."
             )
-        return [*parts, *stated(self.assumptions), *filter(None, [self.message])]
+        return [*parts, *stated(self.assumptions), *footing(self), *filter(None, [self.message])]
 
 
 def stated(assumptions: Sequence[str]) -> list[str]:
     """The sentence that states them, if there are any."""
     return [f"This assumes that {'; and that '.join(assumptions)}."] if assumptions else []
+
+
+def footing(result: Any) -> list[str]:
+    """What a nonlinear result rests on."""
+    if not result.evaluations:
+        return []
+    fits = f"This rests on local fits from several starts, and {result.evaluations:,} evaluations."
+    return [fits, *result.doubts]
 
 
 def levels_in_words(level: Any) -> str:

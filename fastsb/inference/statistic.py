@@ -7,7 +7,7 @@ from ..calibration.quantile import quantile_at
 from ..common import Floats, Pool, Seed, Streams, run
 from ..common.monte_carlo import check_draws
 from ..common.validation import as_count, as_floats, as_probability, check_size
-from ..problem import Asked, Problem, likelihood_of, quantities_of
+from ..problem import Asked, Problem, Ratio, likelihood_of, quantities_of
 
 
 def llr(
@@ -57,8 +57,9 @@ def llr(
     >>> fastsb.llr(problem, y=[2], h=[1], mu=[-1, 0, 2, 5])
     array([inf,  4.,  0.,  9.])
     """
-    model, y = likelihood_of(problem), problem._data(y, batch=True)
-    quantities = quantities_of(problem, h)
+    likelihood_of(problem)
+    y, quantities = problem._data(y, batch=True), quantities_of(problem, h)
+    model = quantities.model_of(problem).likelihood("the llr")
     if quantities.is_batch:
         values = quantities.as_values("mu", mu, 0, 1, 2)
     else:
@@ -71,7 +72,7 @@ def llr(
 
     def job(pool: Pool) -> Floats:
         pool.begin("fitting", size)
-        if quantities.is_linear and len(quantities) == 1:
+        if not isinstance(h, Ratio) and len(quantities) == 1:
             (row,), targets = quantities.rows, (values / quantities.units)[..., 0]
             if y.ndim == 1:
                 return model.observe(y, pool).llr(row, np.atleast_1d(targets))
@@ -145,9 +146,9 @@ def null_quantile(
     >>> fastsb.null_quantile(example.problem, x, h, level=0.68, draws=20_000, rng=0) > 1.1
     True
     """
-    model = likelihood_of(problem)
-    truth = model.feasible.locate(model.truth("x", x))
-    rows = quantities_of(problem, h).rows_at(truth)
+    x, quantities = likelihood_of(problem).truth("x", x), quantities_of(problem, h)
+    model = quantities.model_of(problem).likelihood("the llr")
+    rows = quantities.rows_at(truth := model.locate(x))
     level = as_probability("level", level)
     draws = as_count("draws", draws)
     streams = Streams.of(rng)

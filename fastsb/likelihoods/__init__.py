@@ -8,6 +8,7 @@ from .base import (
     Likelihood,
     Model,
     Noise,
+    NullAt,
     NullDistribution,
     Observation,
     Optimum,

@@ -15,6 +15,7 @@ from ..common import Floats, Pool, Streams, as_floats, as_vectors
 from ..common.arrays import binary_scale
 from ..common.parallel import task_size
 from ..constraints.feasible import FeasibleSet
+from ..functions import Map
 from ..solvers import Draws, Fit, Move, Polyhedron, Solver
 from ..solvers.interior import Nodes
 from ..solvers.lockstep import Lockstep
@@ -24,6 +25,8 @@ from ..solvers.workspace import Scratch, new_system, with_slots
 Value = TypeVar("Value")
 # The llr of h'x at one truth, for one toy from each row of standard normal numbers.
 NullDistribution: TypeAlias = Callable[[Floats], Draws]
+# The same at any truth, for any h.
+NullAt: TypeAlias = Callable[[Floats, Floats, Pool], NullDistribution]
 # From rows of normal numbers to the offsets and the counts of toys, as `Lockstep` takes them.
 ToyTerms: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]
 # The cycles that the lockstep must save on each toy, to pay for setting it up at each truth.
@@ -38,6 +41,8 @@ class Statement(NamedTuple):
     constraints: Any
     bins: int  # how many rows are data, and not measurements of nuisance parameters
     nuisance_values: Floats  # those that a truth has unless it says otherwise
+    forward: Map | None = None  # a nonlinear model, of which K is the Jacobian at the first start
+    starts: Floats | None = None  # (S, p)
 
 
 class Noise(ABC):
@@ -59,6 +64,25 @@ class Noise(ABC):
     def unwhiten(self, white: Floats) -> Floats:
         """The way back, for one data set."""
         return white
+
+    @property
+    def is_independent(self) -> bool:
+        """Whether whitening only rescales each row."""
+        return True
+
+    def pull_whitener(self, bins: int) -> Floats | None:
+        """What whitens a pull in each of the first bins, if their noise is correlated."""
+        return None
+
+    def mean_variance(self, rows: int) -> Floats:
+        """That of each count's mean. Any other rows are Gaussian."""
+        raise ValueError(
+            f"a Forward or a Functional needs Gaussian or Poisson noise, not {type(self).__name__}()"
+        )
+
+    def floors(self, statement: Statement) -> tuple[Floats, Floats] | None:
+        """Rows over x, with the lower limits that this noise sets on them."""
+        return None
 
     def absorbs(self, effect: Floats) -> bool:
         """Whether an effect (n,) of standard normal size can be added to this noise."""
@@ -94,9 +118,10 @@ class Optimum(Protocol):
 class Model(ABC):
     """A problem as the solver sees it."""
 
-    statistic: ClassVar[str]  # what s2 is called
+    statistic: str  # what s2 is called
     has_likelihood: ClassVar[bool] = False
-    is_additive: ClassVar[bool] = False  # the noise does not depend on x, and is added to K x
+    is_linear: ClassVar[bool] = True  # or else the model is not, or a quantity
+    is_additive = False  # the noise does not depend on x, and is added to K x
     is_symmetric: ClassVar[bool] = False  # and is symmetric about zero once it is whitened
     is_normal: ClassVar[bool] = False  # and is Gaussian of known size
     least_squares_per_fit: ClassVar[int] = 1
@@ -169,6 +194,27 @@ class Model(ABC):
             return x
         return np.append(as_vectors(name, x, self.unknowns - len(rest), "columns in K"), rest)
 
+    def describe(self) -> Any:
+        """K, as a checkpoint knows it."""
+        return self.statement.K
+
+    def for_one_call(self) -> Self:
+        """The same model, with a count of `evaluations` of its own."""
+        return self
+
+    @property
+    def evaluations(self) -> int:
+        """At how many points the user's functions have been evaluated."""
+        return 0
+
+    def locate(self, x: Floats) -> Floats:
+        """The point z of a user's x, which must meet the constraints."""
+        return self.feasible.locate(x)
+
+    def expected(self, x: Floats) -> Floats:
+        """The data that a user's x gives on average."""
+        return self.statement.K @ x + self.statement.background
+
     def to_x(self, z: Floats) -> Floats:
         return self.feasible.coordinates.to_x(z)
 
@@ -194,7 +240,7 @@ class Likelihood(Model):
     # The llr counts as equal to a critical value this close, well above the solver's error.
     tie: ClassVar[float]
     # Whether the llr can take single values with positive probability, other than zero.
-    is_discrete: ClassVar[bool] = False
+    is_discrete = False
     # A toy is made from so many standard normal numbers, which lets truths share their noise.
     normals_per_toy: int
     mean_variance: Floats = np.empty(0)  # of each count's mean; other rows have unit noise
@@ -220,16 +266,29 @@ class Likelihood(Model):
         An h of several rows takes one value of each.
         """
 
-    @abstractmethod
     def llr_at(self, truths: Floats, H: Floats, normals: Floats, pool: Pool) -> Floats:
         """One draw (N, k) of each functional's llr at each of N truths, each with its normals."""
+
+        def task(span: slice) -> Floats:
+            nulls = (self.null(truths[span.start], h, pool) for h in H)
+            return np.array([null(normals[span]).llr for null in nulls]).T
+
+        return pool.map_spans(task, len(truths), 1)
 
     @abstractmethod
     def null(self, z: Floats, h: Floats, pool: Pool) -> NullDistribution: ...
 
-    @abstractmethod
-    def toy_terms(self, z: Floats) -> tuple[Floats, ToyTerms]:
-        """The counts' means at z, and what makes the toys there."""
+    def null_for_comparisons(self, z: Floats, h: Floats, pool: Pool) -> NullAt:
+        """What serves in place of `null` to compare truths near z."""
+        return self.null
+
+    def counted_means(self, z: Floats) -> Floats:
+        """The means at z of the rows that are counts."""
+        return np.empty(0)
+
+    def toy_terms(self, z: Floats) -> ToyTerms:
+        """What makes the toys at z, for a model that has a `lockstep`."""
+        raise NotImplementedError
 
     @abstractmethod
     def slope_in_normals(self, z: Floats, shifts: Floats) -> Floats:
@@ -288,6 +347,10 @@ class DataSet(ABC):
     def s2(self) -> float:
         """The least chi-square, or deviance."""
 
+    def doubts(self) -> list[str]:
+        """In sentences, where the fits so far have disagreed. Those of a linear model never do."""
+        return []
+
     @abstractmethod
     def as_given(self) -> tuple[Floats, Floats]:
         """y in the user's units, and how far a toy's background is off from the stated one."""
@@ -323,6 +386,10 @@ class Observation(DataSet):
     @abstractmethod
     def llr(self, h: Floats, targets: Floats) -> Floats:
         """The llr of these data at several values of one functional."""
+
+    def optima_within(self, llr: float) -> list[Floats]:
+        """The local optima whose llr is at most this."""
+        return [self.fit.x]
 
     @abstractmethod
     def scores(self, fit: Any) -> Floats:
@@ -400,6 +467,10 @@ class BergerBoosSet(ABC):
     def whitened(self, z: Floats) -> Floats:
         """K z, in standard deviations of the noise."""
         return self.observation.model.image(z) / self.sigma
+
+    def whitened_by_least_squares(self, z: Floats) -> Floats:
+        """The same, as the observation's `least_squares` has it."""
+        return self.whitened(z)
 
     def random_directions(self, count: int, streams: Streams) -> Floats:
         normals = streams.generator().standard_normal((count, len(self.observation.model.K)))

@@ -9,6 +9,7 @@ from ..common import Floats, Pool, Streams, spans
 from ..solvers import DONE, Fit, Move
 from ..solvers.projection import FAR, MISS
 from .additive import AdditiveData, AdditiveModel, check_signal
+from .ball import farthest_in_ball, nearest_in_ball
 from .base import (
     Aim,
     BergerBoosSet,
@@ -50,10 +51,6 @@ class ChiSquareLikelihood(AdditiveModel, Likelihood):
 
     def reduced_noise(self, normals: Floats) -> Floats:
         return self.reduce(self.white_noise(normals))
-
-    def pull_whitener(self) -> Floats | None:
-        """What whitens a pull in each bin, if the noise is correlated."""
-        return None
 
     def whiten(self, y: Floats) -> Floats:
         check_signal(white := super().whiten(y))
@@ -103,8 +100,8 @@ class ChiSquareLikelihood(AdditiveModel, Likelihood):
         start = self._start_for(expected := self.image(z), z, h, pool)
         return lambda normals: start.pinned_llr(expected + self.reduced_noise(normals))
 
-    def toy_terms(self, z: Floats) -> tuple[Floats, ToyTerms]:
-        return np.empty(0), lambda normals: (-self.reduced_noise(normals), np.empty((0, 0)))
+    def toy_terms(self, z: Floats) -> ToyTerms:
+        return lambda normals: (-self.reduced_noise(normals), np.empty((0, 0)))
 
     def slope_in_normals(self, z: Floats, shifts: Floats) -> Floats:
         return self.expand(shifts)
@@ -202,7 +199,8 @@ class ChiSquareObservation(AdditiveData, Observation):
             return noise, np.sum(noise**2, axis=1)
 
         values, informative = self.scores(self.fit), np.full(model.rows, True)
-        return FitResiduals(values, model.basis, informative, model.pull_whitener(), toys)
+        whitener = model.noise.pull_whitener(model.bins)
+        return FitResiduals(values, model.basis, informative, whitener, toys)
 
 
 @dataclass(frozen=True)
@@ -231,8 +229,8 @@ class ChiSquareSet(BergerBoosSet):
             if i in placed:
                 return placed[i]
             if (target := aims[i].target) is not None:
-                return self._nearest_in_slice(fit, target)
-            return self._farthest_in_slice(fit, aims[i].direction, aims[i].face)
+                return nearest_in_ball(fit, target, self.radius)
+            return farthest_in_ball(fit, aims[i].direction, self.radius, aims[i].face)
 
         return self.observation.pool.map(point, range(len(aims)))
 
@@ -253,26 +251,6 @@ class ChiSquareSet(BergerBoosSet):
         points = projection.within_ball(fit, self.radius, pulls, faces, self.observation.pool)
         X = model.feasible.region
         return {i: z for i, z in zip(moving, points, strict=True) if X.violations(z).max() <= MISS}
-
-    def _farthest_in_slice(self, fit: Fit, direction: Floats, face: Floats | None) -> Floats:
-        model, h = self.observation.model, np.array(fit.pinned)
-        if face is not None:
-            move = fit.solver.on_face(face).fit(fit.y).hold(h, h @ fit.x)
-            if move.status == DONE and move.fit.chi2 <= self.radius:
-                fit = move.fit
-        budget = self.radius - fit.chi2
-        if budget <= model.tie or not direction.any():
-            return fit.x
-        objective = model.usable(direction / np.abs(direction).max() @ model.K)
-        return fit.move(objective, np.inf, budget).fit.x
-
-    def _nearest_in_slice(self, fit: Fit, target: Floats) -> Floats:
-        z = fit.solver.fit(target, fit.x, fit.pinned).x
-        misfit = fit.y - self.whitened(z)
-        if misfit @ misfit <= self.radius:
-            return z
-        # On B's rim, the nearest point is also the farthest one from the data towards the target.
-        return self._farthest_in_slice(fit, target - fit.y, None)
 
     def extent(self, H: Floats) -> Floats:
         return self.observation.endpoints(H, self.largest_llr)

@@ -119,6 +119,18 @@ class Gaussian(Noise):
     def describe(self) -> Any:
         return self.sigma, self.cov
 
+    @property
+    def is_independent(self) -> bool:
+        return self.cov is None
+
+    def pull_whitener(self, bins: int) -> Floats | None:
+        if self.cov is None:
+            return None
+        return self.whiten(np.diag(np.sqrt(np.diag(self.cov)))).T[:bins, :bins]
+
+    def mean_variance(self, rows: int) -> Floats:
+        return np.empty(0)
+
     def whiten(self, rows: Floats) -> Floats:
         n = rows.shape[-1]
         if self._root.ndim and len(self._root) != n:
@@ -156,8 +168,3 @@ class GaussianLikelihood(ChiSquareLikelihood):
 
     def chi2_limit(self, dof: int, tail: float) -> float:
         return chi2_quantile(dof, tail)
-
-    def pull_whitener(self) -> Floats | None:
-        if (cov := self.noise.cov) is None:
-            return None
-        return self.noise.whiten(np.diag(np.sqrt(np.diag(cov)))).T[: self.bins, : self.bins]

@@ -1,7 +1,6 @@
 """Poisson noise: the deviance, and toys that are counts.
 
-Gaussian rows may follow the counts. Their statistics add, and toys redraw both. A response that is
-uncertain in each bin is a measurement too, so toys redraw its error along with the counts.
+Gaussian rows may follow the counts. Their statistics add, and toys redraw both.
 """
 
 import math
@@ -11,17 +10,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import gammaln, pdtr, xlogy
 
 from ..common import Floats, Pool, as_floats, read_only
-from ..common.arrays import range_basis
-from ..common.distributions import chi2_quantile
-from ..common.validation import check_counts, check_elements
+from ..common.validation import check_elements
 from ..constraints.feasible import feasible_set
-from ..kernels.counts.inversion import LARGE_MEAN, invert_poisson
 from ..solvers import DONE, CountFit, CountSolver, Fit, Move
 from ..solvers.linear_programs import lift_rows
-from .additive import check_signal
 from .base import (
     FitResiduals,
     Likelihood,
@@ -33,13 +27,7 @@ from .base import (
 )
 from .garwood import GarwoodSet
 from .gaussian import Gaussian
-
-# Past this, a double no longer resolves the noise of a count.
-MAX_COUNT = 1e14
-# The most that a bin adds to the deviance on average, which it does at a mean of 1.3.
-_MEAN_DEVIANCE = 1.16
-# The truths that are plausible for the largest count lie a little above it.
-_MAX_MEAN = 1.001 * MAX_COUNT
+from .rows import MAX_COUNT, Rows, RowToys
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -126,6 +114,18 @@ class Poisson(Noise):
             )
         return counted
 
+    @property
+    def is_independent(self) -> bool:
+        return self.auxiliary is None or self.auxiliary.is_independent
+
+    def mean_variance(self, rows: int) -> Floats:
+        counted, sigma = self.counted(rows), self.response_sigma
+        return np.zeros(counted) if sigma is None else sigma**2
+
+    def floors(self, statement: Statement) -> tuple[Floats, Floats]:
+        bins = self.counted(len(statement.K))
+        return statement.K[:bins], -statement.background[:bins]
+
     def whiten(self, rows: Floats) -> Floats:
         if self.auxiliary is None:
             return rows
@@ -148,12 +148,12 @@ class PoissonLikelihood(Likelihood):
     def __init__(self, statement: Statement, noise: Poisson) -> None:
         K, background, bins = statement.K, statement.background, noise.counted(len(statement.K))
         white = noise.whiten(K.T).T
-        feasible = feasible_set(statement.constraints, white, (K[:bins], -background[:bins]))
+        feasible = feasible_set(statement.constraints, white, noise.floors(statement))
         super().__init__(statement._replace(bins=bins), feasible, feasible.coordinates.rows(white))
         self.noise, self.background = noise, noise.whiten(background)
-        sigma = noise.response_sigma
-        self.mean_variance = np.zeros(bins) if sigma is None else sigma**2
-        self.normals_per_toy = self.rows + (bins if self.mean_variance.any() else 0)
+        self.mean_variance = noise.mean_variance(self.rows)
+        self.law = Rows(self.background, self.mean_variance)
+        self.normals_per_toy = self.law.normals_per_toy
         X, start = feasible.region, feasible.start
         self._interior, self._reachable = lift_rows(self.K[:bins], background[:bins], X, start)
 
@@ -161,10 +161,8 @@ class PoissonLikelihood(Likelihood):
         return CountSolver(self.solver(pool), self.mean_variance, self._interior)
 
     def check_data(self, y: Floats) -> None:
+        self.law.check_counts(y)
         counts = y[..., : self.bins]
-        if_negative = ". Pass a background as such, and do not subtract it"
-        check_counts("y", counts, if_negative, ". Weighted or scaled data need Gaussian noise")
-        check_elements("y", counts, counts > MAX_COUNT, f"the limit for a count is {MAX_COUNT:g}")
         stray = (counts > 0) & ~self._reachable & (self.mean_variance == 0)
         cause = "the response, the background and the constraints let no event into that bin"
         check_elements("y", counts, stray, cause)
@@ -173,7 +171,7 @@ class PoissonLikelihood(Likelihood):
         return PoissonObservation(self, self._data_sets(y), pool)
 
     def experiment(self, expected: Floats, rng: np.random.Generator, pool: Pool) -> Observation:
-        toys = PoissonToys(self, self.noise.whiten(expected))
+        toys = RowToys(self.law, self.noise.whiten(expected))
         (data,) = toys.draw(rng.standard_normal((1, self.normals_per_toy)))
         return PoissonObservation(self, data, pool)
 
@@ -196,25 +194,17 @@ class PoissonLikelihood(Likelihood):
 
         return pool.map_spans(task, len(data), self.fits_per_task)
 
-    def llr_at(self, truths: Floats, H: Floats, normals: Floats, pool: Pool) -> Floats:
-        def task(span: slice) -> Floats:
-            return np.array(
-                [self.null(truths[span.start], h, pool)(normals[span]).llr for h in H]
-            ).T
-
-        return pool.map_spans(task, len(truths), 1)
-
     def largest_quantile(self, tail: float) -> float:
-        # The llr is at most the truth's own deviance. By Chernoff's bound, a count's share of that
-        # exceeds t with probability at most 2 exp(-t / 2), which is a shifted chi-square of 2.
-        dof = self.rows + self.bins + np.count_nonzero(self.mean_variance)
-        return self.bins * math.log(4) + chi2_quantile(int(dof), tail)
+        return self.law.largest_deviance(tail)  # the llr is at most the truth's own deviance
 
     def null(self, z: Floats, h: Floats, pool: Pool) -> NullDistribution:
         solver, toys = self.count_solver(pool), self._toys(z)
         return lambda normals: solver.pinned_llr(toys.draw(normals), z, h)
 
-    def toy_terms(self, z: Floats) -> tuple[Floats, ToyTerms]:
+    def counted_means(self, z: Floats) -> Floats:
+        return (self.image(z) + self.background)[: self.bins].clip(min=0)
+
+    def toy_terms(self, z: Floats) -> ToyTerms:
         toys, bins = self._toys(z), self.bins
 
         def terms(normals: Floats) -> tuple[Floats, Floats]:
@@ -223,50 +213,16 @@ class PoissonLikelihood(Likelihood):
             offsets[:, bins:] -= measured[:, bins:]
             return offsets, measured[:, :bins].copy()
 
-        return toys.means[:bins], terms
+        return terms
 
     def slope_in_normals(self, z: Floats, shifts: Floats) -> Floats:
-        means = (self.image(z) + self.background)[: self.bins].clip(min=0)
-        counts, others = np.split(shifts, [self.bins], axis=-1)
-        parts = [counts * np.sqrt(means), others, -counts * np.sqrt(self.mean_variance)]
-        return np.concatenate(parts, axis=-1)[..., : self.normals_per_toy]
+        return self.law.slope_in_normals(self.counted_means(z), shifts)
 
-    def _toys(self, z: Floats) -> "PoissonToys":
-        return PoissonToys(self, self.image(z) + self.background)
+    def _toys(self, z: Floats) -> RowToys:
+        return RowToys(self.law, self.image(z) + self.background)
 
     def _data_sets(self, y: Floats) -> Floats:
-        white = self.noise.whiten(y)
-        check_signal(white[..., self.bins :])
-        return np.stack(np.broadcast_arrays(white, self.background), axis=-2)
-
-
-class PoissonToys:
-    """Simulated data sets around given means."""
-
-    def __init__(self, model: PoissonLikelihood, means: Floats) -> None:
-        self.model, self.means = model, means.copy()
-        counts = self.means[: model.bins]
-        if counts.max() > _MAX_MEAN:
-            raise ValueError(
-                f"the model expects {counts.max():g} counts in bin {counts.argmax()}, past the "
-                f"limit of {MAX_COUNT:g}: use Gaussian noise for so many"
-            )
-        np.maximum(counts, 0.0, out=counts)  # rounding only
-        small = np.minimum(counts, LARGE_MEAN)
-        modes = np.floor(small)
-        mass = np.exp(xlogy(modes, small) - small - gammaln(modes + 1))
-        self._at_modes = counts, pdtr(modes, small), mass
-
-    def draw(self, normals: Floats) -> Floats:
-        """Data sets (N, 2, n), as `CountSolver` takes them."""
-        bins, rows = self.model.bins, self.model.rows
-        counts, data = normals[:, :bins].copy(), np.empty((len(normals), 2, rows))
-        invert_poisson(*self._at_modes, counts)
-        data[:, 0, :bins], data[:, 0, bins:] = counts, self.means[bins:] + normals[:, bins:rows]
-        data[:, 1] = self.model.background
-        if normals.shape[1] > rows:
-            data[:, 1, :bins] += np.sqrt(self.model.mean_variance) * normals[:, rows:]
-        return data
+        return self.law.data_sets(self.noise.whiten(y))
 
 
 @dataclass
@@ -314,23 +270,10 @@ class PoissonObservation(Observation):
     def berger_boos(self, eta: float) -> GarwoodSet:
         region = GarwoodSet.around(self, eta)
         # The box alone would pass a model that is three standard deviations off in every bin.
-        limit = _MEAN_DEVIANCE * chi2_quantile(self.model.rows, eta)
-        if self.s2 <= limit and region.point() is not None:
+        if self.s2 <= self.model.law.poor_deviance(eta) and region.point() is not None:
             return region
         return replace(region.widened(eta), poor_fit=True)
 
     def residuals(self) -> FitResiduals:
-        model, around = self.model, PoissonToys(self.model, self.fit.means)
-        signal, variance = around.means - model.background, np.ones(model.rows)
-        variance[: model.bins] = around.means[: model.bins] + model.mean_variance
-        weights = 1 / np.sqrt(np.where(variance > 1e-9, variance, np.inf))
-
-        def whitened(data: Floats) -> Floats:
-            return (data[..., 0, :] - data[..., 1, :] - signal) * weights
-
-        def toys(generator: np.random.Generator, count: int) -> tuple[Floats, Floats]:
-            data = around.draw(generator.standard_normal((count, model.normals_per_toy)))
-            return whitened(data), self.fit.solver.deviances(data[:, 0], data[:, 1] + signal)
-
-        basis = range_basis(model.K * weights[:, None])[0]
-        return FitResiduals(whitened(self.data), basis, weights > 0, None, toys)
+        model, fit = self.model, self.fit
+        return model.law.residuals(self.data, fit.means, model.K, fit.solver.deviances)

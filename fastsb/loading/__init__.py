@@ -102,8 +102,8 @@ def _parse(path: Path) -> Any:
 
 
 def _read_versioned(stored: dict[str, Any]) -> Any:
-    # Version 2 only added fields, whose defaults are right for version 1.
-    if stored["version"] not in (1, VERSION):
+    # Each version only added fields, whose defaults are right for those before.
+    if stored["version"] not in range(1, VERSION + 1):
         raise ValueError(f"no format has the version {stored['version']!r}")
     if checksum(stored["content"]) != stored["sha256"]:
         raise ValueError("its content has changed since it was saved, to judge by the checksum")

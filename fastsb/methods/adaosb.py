@@ -129,10 +129,15 @@ class AdaOSB(Method):
     def check(self, model: Model, question: Question) -> None:
         super().check(model, question)
         if self.calibration == "uniform":
-            check_linear(self.name, question)
+            check_linear(self.name, model, question)
         self.check_level(model, question.level)
 
+    def check_model(self, model: Model) -> None:
+        if self.calibration == "uniform" or self.sampler != "auto":
+            check_linear(self.name if self.sampler == "auto" else self.sampler, model)
+
     def check_level(self, model: Model, level: float) -> None:
+        self.check_model(model)
         check_eta(self.eta_at(level), level)
         if not model.is_classical:
             tail, is_uniform = 1 - level - self.eta_at(level), self.calibration == "uniform"

@@ -93,6 +93,10 @@ class Method(ABC):
     def check(self, model: Model, question: Question) -> None:
         """Refuse, before any work is done, a problem or a question that the method cannot serve."""
         model.likelihood(f"method {self.name!r}")
+        self.check_model(model)
+
+    def check_model(self, model: Model) -> None:  # noqa: B027
+        """The part of that which holds for tests too."""
 
     def check_test(self) -> None:
         """The same for `test`, `accepts` and `reach`."""
@@ -209,8 +213,13 @@ def side_of(alternative: str, *levels: float) -> int:
     return side
 
 
-def check_linear(name: str, question: Question) -> None:
-    if not question.quantities.is_linear:
+def check_linear(name: str, model: Model, question: Question | None = None) -> None:
+    if not model.is_linear:
+        raise ValueError(
+            f"method {name!r} needs a linear model and a linear h, so it cannot serve a Forward or "
+            'a Functional: use "adaosb", "ssb" or "osb"'
+        )
+    if question and not question.quantities.is_linear:
         raise ValueError(
             f'method {name!r} cannot serve a Ratio: use "adaosb", or "ssb" for a proof'
         )

@@ -58,12 +58,12 @@ class _Linear(Method):
 
     def check(self, model: Model, question: Question) -> None:
         super().check(model, question)
+        check_linear(self.name, model, question)
         if not model.is_normal:
             raise ValueError(
                 f"method {self.name!r} is linear in the data, and its proof needs Gaussian noise: "
                 'for counts use "adaosb", or "ssb" for a proof'
             )
-        check_linear(self.name, question)
         model.truth("pilot", self.pilot)
 
     def cold_fits(self, functionals: int) -> float:

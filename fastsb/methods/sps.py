@@ -55,7 +55,7 @@ class SPS(Scheme, Method):
     name = "sps"
 
     def check(self, model: Model, question: Question) -> None:
-        check_linear(self.name, question)
+        check_linear(self.name, model, question)
         if not model.is_symmetric:
             raise ValueError('method "sps" needs symmetric noise, and counts are not: use "adaosb"')
         if not self.ridge:

@@ -82,6 +82,8 @@ def _degrees_of_freedom(model: Model, H: Floats) -> int:
     """The directions that fixing H takes from x, or without inequalities from K x."""
     if len(H := np.atleast_2d(H)) == 1:
         return 1
+    if not model.is_linear:
+        return _rank(H)
     X = model.feasible.region
     equalities = np.vstack(
         [np.eye(len(X.lower))[X.lower == X.upper], X.rows[X.row_lower == X.row_upper]]

@@ -4,7 +4,7 @@ Each becomes one more unknown, and its measurement one more row. Those that can 
 closed form go into the noise instead, which gives the same llr.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from ..common import Floats, as_vectors, check_size, read_only
 from ..common.validation import check_unknowns
 from ..constraints.rows import with_more_unknowns
+from ..functions import Extended
 from ..likelihoods import Noise, Statement
 from .nuisances import Nuisance, Parameters
 
@@ -24,13 +25,16 @@ class Extension(NamedTuple):
     unknown: Parameters
     absorbed: dict[str, Nuisance]  # into the noise or, if they are fixed, the background
 
-    def fitted(self, y: Floats, fit: Floats) -> dict[str, float]:
+    def fitted(
+        self, y: Floats, fit: Floats, expected: Callable[[Floats], Floats]
+    ) -> dict[str, float]:
         """The value of each parameter at the best fit to y."""
-        (K, background, _, bins, _), names = self.statement, self.unknown.names
+        statement, names = self.statement, self.unknown.names
+        bins = statement.bins
         values = dict(zip(names, fit[len(fit) - len(names) :].tolist(), strict=True))
         if self.absorbed:
             effects = np.pad(_effects(self.absorbed, bins).T, ((0, 0), (0, len(y) - bins)))
-            pulls = self.noise.whiten(effects) @ self.noise.whiten(y - K @ fit - background)
+            pulls = self.noise.whiten(effects) @ self.noise.whiten(y - expected(fit))
             for (name, one), pull in zip(self.absorbed.items(), pulls.tolist(), strict=True):
                 values[name] = one.value + one.sigma**2 * pull
         return values
@@ -73,7 +77,12 @@ def extend(given: Statement, noise: Noise, nuisances: dict[str, Nuisance]) -> Ex
         background = np.pad(background, (0, len(rows)))
         constraints = with_more_unknowns(constraints, p, parameters.lower, parameters.upper)
     nominal = parameters.value.clip(parameters.lower, parameters.upper)
-    statement = Statement(read_only(K), read_only(background), constraints, n, nominal)
+    forward, starts = given.forward, given.starts
+    if unknown and forward and starts is not None:
+        forward = Extended(forward, K[:, p:].copy())
+        starts = np.hstack([starts, np.tile(nominal, (len(starts), 1))])
+    K, background = read_only(K), read_only(background)
+    statement = Statement(K, background, constraints, n, nominal, forward, starts)
     return Extension(statement, noise, parameters, absorbed)
 
 

@@ -13,25 +13,28 @@ from numpy.typing import ArrayLike
 
 from ..common import Floats, Pool, as_floats, as_vectors, read_only, run
 from ..common.storage import Storable
-from ..common.validation import check_unknowns
+from ..functions import Forward, Functional
 from ..likelihoods import Likelihood, Model, Noise, Statement
+from ..likelihoods.nonlinear import NonlinearLikelihood
 from .extension import Extension, as_nuisances, extend
 from .nuisances import Nuisance
 from .ratio import Ratio
+from .response import as_response
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class Problem(Storable):
-    """The model `y = K x + background + noise`, with what is known about x.
+    """The model `y = K x + background + noise`, or a nonlinear one, with what is known about x.
 
     A problem is immutable, picklable, and safe to share between threads. Building it factorises
     K, so build it once for many data sets.
 
     Parameters
     ----------
-    K : array_like, shape (n, p)
+    K : array_like, shape (n, p), or Forward
         The response: the expected content of each of n bins for a unit of each of p unknowns. It
-        may be dense or sparse, and of any rank.
+        may be dense, sparse or a SciPy `LinearOperator`, and of any rank. A `Forward` is a
+        nonlinear model in its place.
     noise : Gaussian, Poisson or Symmetric
         The noise model, such as `Gaussian(sigma=1.0)`.
     constraints : None, str, Smooth, Bounds, LinearConstraint or list
@@ -77,18 +80,19 @@ class Problem(Storable):
     <Problem: 2 x 3, Poisson noise, constraints=['nonnegative', 'decreasing']>
     """
 
-    K: Floats
+    K: Any
     noise: Noise
     constraints: Any
     background: Floats
     nuisances: Mapping[str, Nuisance]
     unknown_nuisances: tuple[str, ...]
+    _shape: tuple[int, int]
     _extension: Extension
     _model: Model
 
     def __init__(
         self,
-        K: ArrayLike,
+        K: ArrayLike | Forward,
         *,
         noise: Noise,
         constraints: Any,
@@ -96,28 +100,33 @@ class Problem(Storable):
         nuisances: Mapping[str, Nuisance] | None = None,
         progress: bool | None = None,
     ) -> None:
-        K = read_only(as_floats("K", K, 2))
-        check_unknowns("K", K)
         if not isinstance(noise, Noise):
             raise ValueError(
                 f"noise must be a model such as Gaussian(sigma=1) or Poisson(), not {noise!r}"
             )
-        offset = as_floats("background", 0.0 if background is None else background, 0, 1)
-        offset = offset if offset.ndim else np.full(len(K), offset)
-        background = read_only(as_vectors("background", offset, len(K), "rows in K"))
-        nuisances = as_nuisances({} if nuisances is None else nuisances, len(K))
-        given = Statement(K, background, _own_copy(constraints), len(K), np.empty(0))
+        constraints = _own_copy(constraints)
 
-        def build(pool: Pool) -> tuple[Extension, Model]:
-            pool.expect("factorising", K.size * min(K.shape))
-            extension = extend(given, noise, nuisances)
-            return extension, extension.noise.model(extension.statement)
+        def build(pool: Pool) -> None:
+            matrix, forward, starts = as_response(K, constraints, pool)
+            n, rows = matrix.shape[0], _words_for(K)[0]
+            offset = as_floats("background", 0.0 if background is None else background, 0, 1)
+            offset = offset if offset.ndim else np.full(n, offset)
+            offset = read_only(as_vectors("background", offset, n, rows))
+            named = as_nuisances({} if nuisances is None else nuisances, n)
+            given = Statement(matrix, offset, constraints, n, np.empty(0), forward, starts)
+            pool.expect("factorising", matrix.size * min(matrix.shape))
+            extension = extend(given, noise, named)
+            if forward:
+                model: Model = NonlinearLikelihood(extension.statement, extension.noise, pool)
+            else:
+                model = extension.noise.model(extension.statement)
+            self._fill(K if forward else matrix, given, noise, named, extension, model)
 
-        built = run(build, 1, progress)
-        self._fill(given, noise, nuisances, *built)
+        run(build, 1, progress)
 
     def _fill(
         self,
+        K: Any,
         given: Statement,
         noise: Noise,
         nuisances: dict[str, Nuisance],
@@ -125,12 +134,13 @@ class Problem(Storable):
         model: Model,
     ) -> None:
         vars(self).update(
-            K=given.K,
+            K=K,
             noise=noise,
             constraints=given.constraints,
             background=given.background,
             nuisances=MappingProxyType(nuisances),
             unknown_nuisances=tuple(extension.unknown.names),
+            _shape=given.K.shape,
             _extension=extension,
             _model=model,
         )
@@ -145,7 +155,10 @@ class Problem(Storable):
         if not self.nuisances:
             return self
         (statement, noise, *_), plain = self._extension, object.__new__(Problem)
-        plain._fill(statement, noise, {}, extend(statement, noise, {}), self._model)
+        K: Any = statement.K
+        if (forward := statement.forward) and statement.starts is not None:
+            K = Forward(forward.value_at, forward.slopes_at, start=statement.starts)
+        plain._fill(K, statement, noise, {}, extend(statement, noise, {}), self._model)
         return plain
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -155,27 +168,40 @@ class Problem(Storable):
         )
 
     def __repr__(self) -> str:
-        (n, p), kind = self.K.shape, type(self.noise).__name__
+        (n, p), kind = self._shape, type(self.noise).__name__
+        curved = "" if self._model.is_linear else " nonlinear"
         names = f", nuisances={list(self.nuisances)}" if self.nuisances else ""
-        return f"<Problem: {n} x {p}, {kind} noise, constraints={self.constraints!r}{names}>"
+        return (
+            f"<Problem: {n} x {p}{curved}, {kind} noise, constraints={self.constraints!r}{names}>"
+        )
 
     def _data(self, y: ArrayLike, *, batch: bool = False) -> Floats:
         """A user's y, followed by the measurements of nuisance parameters."""
-        y = as_vectors("y", y, len(self.K), "rows in K", batch=batch)
+        y = as_vectors("y", y, self._shape[0], _words_for(self.K)[0], batch=batch)
         unknown = self._extension.unknown
         self._model.check_data(y)
         return _followed_by(y, unknown.value[unknown.is_measured])
 
     def _functional(self, h: ArrayLike, *, batch: bool = False) -> Floats:
         """A user's h, followed by zeros for the nuisance parameters."""
-        if isinstance(h, Ratio):
-            raise ValueError("the uniform recipe cannot serve a Ratio: use the default method")
-        h = as_vectors("h", h, self.K.shape[1], "columns in K", batch=batch)
+        if isinstance(h, Ratio | Functional):
+            kind = type(h).__name__
+            raise ValueError(f"the uniform recipe cannot serve a {kind}: use the default method")
+        if callable(h):
+            raise ValueError("h is a function: pass it as fastsb.Functional(function)")
+        h = as_vectors("h", h, self._shape[1], _words_for(self.K)[1], batch=batch)
         return _followed_by(h, np.zeros(len(self.unknown_nuisances)))
 
     def _fitted_nuisances(self, y: Floats, fit: Floats) -> dict[str, float]:
-        values = self._extension.fitted(y, fit)
+        values = self._extension.fitted(y, fit, self._model.expected)
         return {name: values[name] for name in self.nuisances if name in values}
+
+
+def _words_for(K: Any) -> tuple[str, str]:
+    """What messages call the rows and the columns."""
+    if isinstance(K, Forward):
+        return "values of the forward function", "unknowns in the start"
+    return "rows in K", "columns in K"
 
 
 def _own_copy(constraints: Any) -> Any:

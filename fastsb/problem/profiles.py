@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ import numpy as np
 from ..common import Floats, Pool
 from ..likelihoods import BergerBoosSet, Model, Observation
 from ..solvers import DONE, Fit, Solver
+
+_CLEARLY = 1e-3  # of the llr
 
 
 class Slice(NamedTuple):
@@ -67,6 +70,17 @@ class Profile(Path):
         """The value at each `end`, for ascending values of a chi-square's llr."""
         return np.array([self.end(sign, llr).value for llr in llrs])
 
+    def hole(self, critical: float) -> float | None:
+        """A value whose llr exceeds `critical`, between two local optima that are within it."""
+        values = sorted(
+            filter(math.isfinite, map(self.value, self.observation.optima_within(critical)))
+        )
+        for left, right in pairwise(values):
+            for value in (left + share * (right - left) for share in (0.5, 0.2, 0.8)):
+                if self.at(value).llr > critical + _CLEARLY:
+                    return value
+        return None
+
     def valid_side(self, side: int) -> int:
         """The side of a one-sided test, or zero if only the two-sided one keeps its level."""
         return side
@@ -94,6 +108,14 @@ class LinearProfile(Profile):
 
     def limits(self) -> Floats:
         return limits_of(self.observation.model, self.h, self.observation.pool)
+
+
+class CurvedProfile(LinearProfile):
+    """That of a nonlinear quantity, whose value is an entry of z."""
+
+    def limits(self) -> Floats:
+        """No local search can prove that X limits it."""
+        return np.array([-np.inf, np.inf])
 
 
 def limits_of(model: Model, h: Floats, pool: Pool) -> Floats:

@@ -1,7 +1,8 @@
-"""What a user asks about: functionals, or ratios of them."""
+"""What a user asks about: functionals, ratios of them, or nonlinear functions."""
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,14 +10,16 @@ import scipy.linalg
 from numpy.typing import ArrayLike, NDArray
 
 from ..common import Floats, Pool, as_floats, run
+from ..functions import Extended, Functional, Map, UserMap
 from ..likelihoods import BergerBoosSet, Model, Observation
+from ..likelihoods.nonlinear import NonlinearLikelihood, bind_functional, from_linear
 from ..solvers import WALL
 from .inverse_problem import Problem, model_of
-from .profiles import LinearProfile, Profile, Slice, anywhere
+from .profiles import CurvedProfile, LinearProfile, Profile, Slice, anywhere
 from .ratio import Ratio
 from .ratio_profile import RatioProfile, signs_on, vanishes
 
-Asked: TypeAlias = ArrayLike | Ratio
+Asked: TypeAlias = ArrayLike | Ratio | Functional
 
 # A row this near the span of others depends on them, and its value must follow theirs as closely.
 _DEPENDENT = 1e-9
@@ -36,6 +39,10 @@ class Quantities:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def model_of(self, problem: Problem) -> Model:
+        """The solver's view of a problem, for one call that asks for these quantities."""
+        return model_of(problem).for_one_call()
 
     def describe(self) -> Any:
         """As a checkpoint knows them."""
@@ -163,6 +170,44 @@ class Ratios(Quantities):
         return is_implied
 
 
+@dataclass(frozen=True, eq=False)
+class Curved(Quantities):
+    """The k values of a `Functional`. They follow z, and `rows` pick them out."""
+
+    function: UserMap
+
+    is_linear = False
+
+    def model_of(self, problem: Problem) -> Model:
+        function: Map = self.function
+        if nuisances := model_of(problem).unknowns - self.function.unknowns:
+            function = Extended(function, np.zeros((len(self), nuisances)))
+        return _nonlinear_model(problem).for_one_call(function, self.units)
+
+    def describe(self) -> Any:
+        return self.function.fingerprint(self.function.probes)
+
+    def values_at(self, x: Floats) -> Floats:
+        self.function.check_values(x := x[: self.function.unknowns], Pool(1), is_final=True)
+        return self.function.value_at(x)
+
+    def sizes_at(self, x: Floats) -> Floats:
+        return 1e3 * (np.abs(self.values_at(x)) + self.units)  # its ends are found by iteration
+
+    def profiles(self, observation: Observation) -> list[Profile]:
+        return [CurvedProfile(observation, h) for h in self.rows]
+
+    def _implied(self, values: Floats) -> NDArray[np.bool_]:
+        return np.full(len(self), False)
+
+
+def _nonlinear_model(problem: Problem) -> NonlinearLikelihood:
+    if isinstance(model := model_of(problem), NonlinearLikelihood):
+        return model
+    noise = problem._extension.noise
+    return model.once("nonlinear", lambda: run(partial(from_linear, model, noise), workers=1))
+
+
 def _levelled(rows: Floats) -> Floats:
     """The rows for other units of x, in which no unknown is too light to tell them apart."""
     shares = np.abs(rows) / np.abs(rows).max(axis=1, keepdims=True).clip(1e-300)
@@ -191,6 +236,14 @@ def _implied_rows(rows: Floats, targets: Floats) -> NDArray[np.bool_]:
 def quantities_of(problem: Problem, h: Asked, *, batch: bool = True) -> Quantities:
     """A user's h. With `batch` it may have several rows."""
     model = model_of(problem)
+    if isinstance(h, Functional):
+        nonlinear = _nonlinear_model(problem)
+        function, units = run(lambda pool: bind_functional(nonlinear, h), workers=1)
+        if len(units) > 1 and not batch:
+            raise ValueError(f"the functional must give one number here, not {len(units)}")
+        rows = np.eye(len(units), model.unknowns + len(units), model.unknowns)
+        is_batch = batch and not function.is_scalar
+        return Curved(rows, rows, units, is_batch, function)
     if not isinstance(h, Ratio):
         weights = problem._functional(h, batch=batch)
         H = np.atleast_2d(weights)

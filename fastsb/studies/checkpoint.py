@@ -63,14 +63,14 @@ def _header(plan: Plan) -> dict[str, Any]:
     problem = plan.problem
     noise, constraints = problem.noise.describe(), describe(problem.constraints)
     if plan.noise is not None:
-        noise = noise, _fingerprint(plan.noise, len(problem.K))
+        noise = noise, _fingerprint(plan.noise, problem._shape[0])
     quantities, level, side = plan.question
     return {
         "format": FORMAT,
         "version": VERSION,
         "seed": plan.streams.seed,
         "level": level,
-        "problem": _digest(problem.K, noise, constraints, problem.background),
+        "problem": _digest(problem._model.describe(), noise, constraints, problem.background),
         "truth": _digest(plan.x),
         "functional": _digest(quantities.describe()),
         **({"side": side} if side else {}),

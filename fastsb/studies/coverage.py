@@ -21,6 +21,7 @@ from ..common import (
     spans,
 )
 from ..common.distributions import draw_from
+from ..functions import Functional
 from ..methods import METHODS, Method, Question, as_method, side_of
 from ..problem import Asked, Problem, Ratio, model_of, quantities_of
 from .checkpoint import Checkpoint, stored_seed
@@ -39,7 +40,9 @@ def named_methods(methods: Any, problem: Problem, h: Asked) -> dict[str, Method]
     def resolve(method: AnyMethod) -> Method:
         if isinstance(method, str | Method) or not callable(method) or isinstance(method, type):
             return as_method(method, METHODS | {"oracle": Oracle()})  # type: ignore[arg-type]
-        return OwnMethod(method, problem, h if isinstance(h, Ratio) else as_floats("h", h, 1, 2))
+        return OwnMethod(
+            method, problem, h if isinstance(h, Ratio | Functional) else as_floats("h", h, 1, 2)
+        )
 
     if isinstance(methods, Mapping):
         named = {str(name): resolve(method) for name, method in methods.items()}
@@ -66,7 +69,7 @@ def _check_noise(problem: Problem, noise: Any, methods: dict[str, Method]) -> No
     elif any(method.uses_truth for method in methods.values()):
         raise ValueError("the oracle knows only the problem's own noise: leave out one of the two")
     else:
-        draw_from(noise, len(problem.K), np.random.default_rng(0))
+        draw_from(noise, problem._shape[0], np.random.default_rng(0))
 
 
 def coverage(
@@ -155,7 +158,8 @@ def coverage(
     """
     model = model_of(problem)
     x, quantities = model.feasible.snap(model.truth("x", x)), quantities_of(problem, h)
-    z, level = model.feasible.locate(x), as_probability("level", level)
+    model = quantities.model_of(problem)
+    z, level = model.locate(x), as_probability("level", level)
     quantities.rows_at(z)  # refuses a ratio that has no true value
     question = Question(quantities, level, side_of(alternative, level))
     trials = as_count("trials", trials)

@@ -18,6 +18,7 @@ from ..calibration.search import SIDES, largest_quantile, planned_draws
 from ..common import Floats, Pool, Seed, SolverError, Streams, read_only, run
 from ..common.arrays import range_basis
 from ..common.validation import as_count, as_floats, as_probability
+from ..functions import Functional
 from ..methods import Question, side_of
 from ..problem import Asked, Problem, Profile, Ratio, likelihood_of, model_of, quantities_of
 from ..solvers import RAY
@@ -69,6 +70,8 @@ class Truth:
 
 def _twins(profile: Profile, z: Floats) -> dict[str, Floats]:
     model, twins = profile.observation.model, {}
+    if not model.is_linear:
+        return _refitted_twins(profile)
     seen = range_basis(model.K)[1]
     for name, side in SIDES.items():
         if (end := profile.end(side, 0.0)).status != RAY and math.isfinite(end.value):
@@ -78,6 +81,18 @@ def _twins(profile: Profile, z: Floats) -> dict[str, Floats]:
                 )
             except SolverError:  # far tails in K can defeat HiGHS; this has K x to 1e-3 sigma
                 twins[f"{name} twin"] = end.fit.x
+    return twins
+
+
+def _refitted_twins(profile: Profile) -> dict[str, Floats]:
+    """The ends of the values that fit noiseless data, where a free fit does not undo them."""
+    observation: Any = profile.observation
+    twins, truth = {}, profile.value(observation.fit.x)
+    for name, side in SIDES.items():
+        if math.isfinite((end := profile.end(side, 0.0)).value):
+            twin = observation.refitted(end.fit.x)
+            if side * (profile.value(twin) - truth) > max(side * (end.value - truth) / 2, _SAME):
+                twins[f"{name} twin"] = twin
     return twins
 
 
@@ -153,10 +168,10 @@ def hunt(
     >>> truths["low peak"].quantile > truths["given"].quantile
     True
     """
-    model = likelihood_of(problem)
-    x, quantities = model.truth("x", x), quantities_of(problem, h, batch=False)
+    x, quantities = likelihood_of(problem).truth("x", x), quantities_of(problem, h, batch=False)
+    model = quantities.model_of(problem).likelihood("the hunt")
     z, level, streams = (
-        model.feasible.locate(x),
+        model.locate(x),
         as_probability("level", level),
         Streams.of(rng)[HUNT],
     )
@@ -174,7 +189,7 @@ def hunt(
         truths, seen = {}, np.empty((0, len(model.K) + 1))
         for name, point in candidates.items():
             # A study sees a truth only through K x and h'x.
-            signature = np.append(model.K @ (point - z), row @ (point - z))
+            signature = np.append(model.image(point) - model.image(z), row @ (point - z))
             is_new = np.all(np.abs(seen - signature).max(axis=1) > _SAME)
             if is_new and not math.isnan(profile.value(point)):
                 seen = np.vstack([seen, signature])
@@ -237,6 +252,10 @@ def pratt_bound(
     3.33
     """
     model, level = likelihood_of(problem), as_probability("level", level)
+    if not model.is_linear or isinstance(h, Functional):
+        raise ValueError(
+            "pratt_bound needs a linear model, so it cannot serve a Forward or a Functional"
+        )
     if not model.is_normal:
         raise ValueError("pratt_bound needs Gaussian noise")
     x, quantities = model.truth("x", x), quantities_of(problem, h)
@@ -249,8 +268,10 @@ def pratt_bound(
     return by_functional(quantities.shaped(run(job, None, progress)))
 
 
-def _one_by_one(h: Asked) -> dict[str, Asked]:
+def _one_by_one(h: Asked, count: int) -> dict[str, Asked]:
     """Each functional, by the words that tell its truths from those of the others."""
+    if isinstance(h, Functional):
+        return {"": h} if count == 1 else {f" of h[{i}]": h._entry(i) for i in range(count)}
     rows: Any = h if isinstance(h, Ratio) else as_floats("h", h, 1, 2)
     if len(rows.shape) == 1:
         return {"": rows}
@@ -361,7 +382,7 @@ def coverage_hunt(
     oracles = {name: method for name, method in named.items() if method.uses_truth}
 
     studies = {"given": given}
-    for i, (words, row) in enumerate(_one_by_one(h).items()):
+    for i, (words, row) in enumerate(_one_by_one(h, np.size(given.truth)).items()):
         for name, truth in list(hunt(problem, x, row, rng=given.seed, **shared).items())[1:]:
             label = name + words
             if truth.is_twin:

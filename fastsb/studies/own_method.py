@@ -43,7 +43,7 @@ class OwnMethod(Method):
     def solve(self, observation: DataSet, question: Question, streams: Streams) -> Outcome:
         data, shift = observation.as_given()
         problem, quantities = _as_measured(self.problem, data, shift), question.quantities
-        y, h = data[: len(problem.K)].copy(), copy.copy(self.h)
+        y, h = data[: problem._shape[0]].copy(), copy.copy(self.h)
         options: dict[str, Any] = {"level": question.level, "rng": streams.generator()}
         if "alternative" in inspect.signature(self.function).parameters:
             options["alternative"] = question.alternative
@@ -54,7 +54,7 @@ class OwnMethod(Method):
 
 def _as_measured(problem: Problem, data: Floats, shift: Floats) -> Problem:
     """The problem as one experiment states it, with its own measurements of the nuisances."""
-    unknown, bins = problem._extension.unknown, len(problem.K)
+    unknown, bins = problem._extension.unknown, problem._shape[0]
     if len(data) == bins and not shift.any():
         return problem
     nuisances = dict(problem.nuisances)

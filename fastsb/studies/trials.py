@@ -8,9 +8,9 @@ import numpy as np
 
 from ..common import Floats, Pool, Streams
 from ..common.distributions import draw_from
-from ..likelihoods import DataSet
+from ..likelihoods import DataSet, Model
 from ..methods import Method, Question
-from ..problem import Problem, likelihood_of
+from ..problem import Problem
 
 FAILED = "failed"
 # The branches of a study's streams. By these numbers a resumed study meets the same data sets.
@@ -44,14 +44,23 @@ class Plan:
     @property
     def block_size(self) -> int:
         """How many trials make a task that is worth handing out."""
-        if any(method.simulates(self.problem._model) for method in self.methods.values()):
+        if not self._model.is_linear or any(
+            method.simulates(self._model) for method in self.methods.values()
+        ):
             return 1
-        trials = min(self.problem._model.fits_per_task, _CHEAP_TRIALS_PER_BLOCK)
+        trials = min(self._model.fits_per_task, _CHEAP_TRIALS_PER_BLOCK)
         return max(trials // len(self.question.quantities), 1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    @cached_property
+    def _model(self) -> Model:
+        return self.question.quantities.model_of(self.problem)
 
     @cached_property
     def _expected(self) -> Floats:
-        return self.problem.K @ self.x + self.problem.background
+        return self._model.expected(self.x)
 
     def run(self, numbers: list[int], parent: Pool) -> dict[int, Trial]:
         """Run some trials on this thread."""
@@ -65,9 +74,9 @@ class Plan:
 
     def _experiment(self, rng: np.random.Generator, pool: Pool) -> DataSet:
         if self.noise is None:
-            return likelihood_of(self.problem).experiment(self._expected, rng, pool)
+            return self._model.likelihood("a study").experiment(self._expected, rng, pool)
         noise = draw_from(self.noise, len(self._expected), rng)
-        return self.problem._model.observe_toy(self._expected, noise, pool)
+        return self._model.observe_toy(self._expected, noise, pool)
 
     def _apply(self, method: Method, observation: DataSet, number: int) -> Record:
         k = len(self.question.quantities)

@@ -9,7 +9,7 @@ from scipy.optimize import Bounds, brentq
 from scipy.special import xlogy
 
 import fastsb
-from fastsb.likelihoods.poisson import PoissonToys
+from fastsb.likelihoods.rows import RowToys
 from tests.helpers import FALSE_ALARM, counting, ends
 from tests.random_counts import box_ends, clarabel_deviance, random_counts
 from tests.random_problems import CONSTRAINTS, RESPONSES, recedes
@@ -130,7 +130,7 @@ def test_units_scale_out(unit):
 
 @pytest.mark.parametrize("mean", [0, 0.013, 3.7, 250, 9_999, 10_001, 1e6])
 def test_toys_are_the_poisson_quantiles_of_their_normals(mean):
-    toys = PoissonToys(counting([[1]])._model, np.array([mean], float))
+    toys = RowToys(counting([[1]])._model.law, np.array([mean], float))
     normals = np.random.default_rng(0).standard_normal(3000)
     counts = toys.draw(normals[:, None])[:, 0, 0]
     np.testing.assert_array_equal(counts, stats.poisson.ppf(stats.norm.cdf(normals), mean))

@@ -1,4 +1,7 @@
-"""Three problems with a known truth, from Stanley, Batlle, Patil, Kuusela and Owhadi (2024)."""
+"""Problems with a known truth.
+
+The three linear ones are from Stanley, Batlle, Patil, Kuusela and Owhadi (2024).
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,11 +10,13 @@ from typing import cast
 import numpy as np
 from scipy.special import ndtr
 
-from .common import Floats, Seed, Streams, as_choice
-from .likelihoods import Gaussian
-from .problem import Problem
+from ..common import Floats, Seed, Streams, as_choice
+from ..functions import Forward
+from ..likelihoods import Gaussian
+from ..problem import Problem, model_of
+from . import absorption
 
-__all__ = ["EXAMPLES", "Example", "load", "three_d", "two_d", "unfolding"]
+__all__ = ["EXAMPLES", "Example", "load", "retrieval", "three_d", "two_d", "unfolding"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +30,7 @@ class Example:
     x : ndarray, shape (p,)
         The truth.
     h : ndarray, shape (p,)
-        The functional that the paper studies.
+        The functional to study.
     H : ndarray, shape (k, p)
         Related functionals, which include h.
     pilot : ndarray, shape (p,)
@@ -64,7 +69,8 @@ class Example:
             The data.
         """
         sigma = cast(Gaussian, self.problem.noise).sigma
-        return Streams.of(rng).generator().normal(self.problem.K @ self.x, cast(Floats, sigma))
+        means = model_of(self.problem).expected(self.x)
+        return Streams.of(rng).generator().normal(means, cast(Floats, sigma))
 
 
 def _identity(x: list[float], h: list[float]) -> Example:
@@ -137,10 +143,44 @@ def unfolding() -> Example:
     return Example(problem, x, H[6], H, 10_000 * np.diff(guess))
 
 
+def retrieval() -> Example:
+    """The column of a gas, from 3,000 channels of sunlight that has crossed the air twice.
+
+    The model is nonlinear, and of our own making. The 40 bounded unknowns are the gas in 30 layers,
+    water vapour in 6, the ground's brightness with its slope and its bend, and stray light. h gives
+    the mean of the gas over the layers, in parts per million, and H also that of each third of
+    them. The pilot is the prior, at which the fits start.
+
+    Returns
+    -------
+    Example
+        The problem with its truth.
+
+    Examples
+    --------
+    >>> import fastsb
+    >>> fastsb.examples.retrieval().problem.K
+    <Forward: radiance of 40 unknowns>
+    """
+    from scipy.optimize import Bounds
+
+    band, prior, x = absorption.Band.made_up(), absorption.PRIOR.copy(), absorption.TRUTH.copy()
+    problem = Problem(
+        Forward(band.radiance, band.jacobian, start=prior),
+        noise=Gaussian(sigma=absorption.NOISE),
+        constraints=Bounds(absorption.LOWER, absorption.UPPER),
+    )
+    layers = absorption.GAS_LAYERS
+    shares = np.vstack([np.ones(layers), np.repeat(np.eye(3), layers // 3, axis=1)])
+    H = np.pad(shares / shares.sum(axis=1, keepdims=True), ((0, 0), (0, len(x) - layers)))
+    return Example(problem, x, H[0], H, prior)
+
+
 EXAMPLES: dict[str, Callable[[], Example]] = {
     "two-d": two_d,
     "three-d": three_d,
     "unfolding": unfolding,
+    "retrieval": retrieval,
 }
 """The function that makes each example, by the name that the command line gives it."""
 
@@ -150,7 +190,7 @@ def load(name: str) -> Example:
 
     Parameters
     ----------
-    name : {"two-d", "three-d", "unfolding"}
+    name : {"two-d", "three-d", "unfolding", "retrieval"}
         Which example.
 
     Returns

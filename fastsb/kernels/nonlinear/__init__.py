@@ -1,0 +1,1 @@
+"""Nonlinear fits, many at a time. The caller evaluates the model between their steps."""
