@@ -2,11 +2,14 @@
 
 import ctypes
 import math
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import numpy as np
 
 from ..common import Floats, Ints, check_size
 from ..common.arrays import aligned
+from ..functions.calls import lock_of
 from ..kernels.algebra.lanes import padded
 from ..kernels.folding.fold import Folding, fold_each
 from .model import FoldingModel
@@ -22,10 +25,12 @@ class Evaluator:
     def __init__(self, model: FoldingModel, stop: Ints | None = None) -> None:
         self.model, self._stop = model, stop
         self._error: BaseException | None = None
+        self._lock: AbstractContextManager[Any] = nullcontext()
         (_, n, p), k = model.table.shape, len(model.intervals)
         if (kind := model.spectrum.kind) is not None:
             log_edges = np.log(model.edges)
         else:
+            self._lock = lock_of(model.spectrum)
             self._integrate = model.spectrum.integrator(model.edges)
             self._varied = model.free[model.free < len(model.spectrum.parameters)].tolist()
             self._callback = ctypes.CFUNCTYPE(None)(self._fill_bins)
@@ -46,16 +51,22 @@ class Evaluator:
 
     def each(self, thetas: Floats) -> tuple[Floats, Floats]:
         """The flux in the true bins (N, p) and the expected counts (N, n)."""
+        fluxes, means = self._fold(thetas, 1)
+        return fluxes, means[:, 0]
+
+    def with_slopes(self, thetas: Floats) -> tuple[Floats, Floats]:
+        """The expected counts (N, n) and their derivatives (N, P, n)."""
+        means = self._fold(thetas, len(self.folding.means))[1]
+        return means[:, 0], means[:, 1:]
+
+    def _fold(self, thetas: Floats, rows: int) -> tuple[Floats, Floats]:
         p, n = len(self.model.edges) - 1, len(self.model.counts)
-        check_size("the table of predictions", (len(thetas), max(p, n)))
-        fluxes, means = np.empty((len(thetas), padded(p))), np.empty((len(thetas), n))
-        fold_each(self.folding, np.array(thetas, order="C"), fluxes, means)
+        check_size("the table of predictions", (len(thetas), max(p, rows * n)))
+        fluxes, means = np.empty((len(thetas), padded(p))), np.empty((len(thetas), rows, n))
+        with self._lock:
+            fold_each(self.folding, np.array(thetas, order="C"), fluxes, means)
         self.check()
         return fluxes[:, :p], means
-
-    def means(self, theta: Floats) -> tuple[Floats, Floats]:
-        """The expected counts (n,) and their derivatives (P, n)."""
-        return self.each(theta[None])[1][0], self.folding.means[1:].copy()
 
     def check(self) -> None:
         """Raise what the user's spectrum raised inside a kernel."""

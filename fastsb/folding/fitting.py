@@ -1,19 +1,21 @@
 """The fit of a spectrum through a response."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import Pool, Seed, SolverError, Streams, read_only, run
-from ..common.distributions import chi2_quantile
+from ..common import Floats, Pool, Seed, SolverError, Streams, read_only, run
 from ..common.errors import SamplingWarning, warn
 from ..common.validation import as_count, as_probability, check_size
+from ..inference.intervals import solve
+from ..methods import Method, as_method
 from .evaluator import Evaluator
-from .likelihood import Likelihood, profile_intervals
+from .likelihood import TOO_MANY_MODES, Likelihood, Optimum, deviances, find_optima, first_starts
 from .model import FoldingModel
-from .posterior import sample_posterior, spaced_out, tabulate_priors
+from .posterior import Diagnostics, sample_posterior, spaced_out, tabulate_priors
 from .results import FoldedFit
 
 _ATTEMPTS = 4
@@ -31,6 +33,7 @@ def fit(
     calibrations: Mapping[str, tuple[float, float]] | None = None,
     background: ArrayLike | None = None,
     level: float = 0.95,
+    method: str | Method = "adaosb",
     chains: int = 4,
     draws: int = 2000,
     warmup: int = 1000,
@@ -40,8 +43,8 @@ def fit(
 ) -> FoldedFit:
     """Fit a spectrum to Poisson counts, whose means are `K @ (each true bin's flux) + background`.
 
-    It gives the maximum of the likelihood with profile intervals, and draws from the posterior by
-    Hamiltonian Monte Carlo. Both are right only if the spectrum's shape is.
+    It gives the maximum of the likelihood with confidence intervals, and draws from the posterior
+    by Hamiltonian Monte Carlo. Both are right only if the spectrum's shape is.
 
     Parameters
     ----------
@@ -65,8 +68,10 @@ def fit(
     background : float, array_like of shape (n,), or None
         The known expected count in each detected bin from other sources.
     level : float
-        The confidence level of the profile intervals. They rest on Wilks's theorem, so they are
-        approximate for few counts or near a bound.
+        The confidence level of the intervals.
+    method : str or AdaOSB
+        "adaosb" calibrates the profile likelihood with toys. "osb" takes Wilks's theorem for it, as
+        MINOS does: that is fast, and approximate for few counts or near a bound.
     chains : int
         The number of Markov chains.
     draws : int
@@ -113,41 +118,45 @@ def fit(
     model = FoldingModel(counts, K, true_edges, spectrum, bounds, background, calibrations)
     check_size("the draws", (shape[0], shape[1] + warmup, len(model.free)))
     table = tabulate_priors(model, {} if priors is None else priors)
+    chosen = as_method(method)
 
-    def job(pool: Pool) -> FoldedFit:
-        likelihood = Likelihood(Evaluator(model), model.counts, model.parameters, pool)
-        optima = likelihood.optima(streams["starts"].generator())
-        threshold = chi2_quantile(1, 1 - level)
-        for attempt in range(_ATTEMPTS):
-            best, ends = profile_intervals(likelihood, optima, threshold)
-            optima = optima if best is optima[0] else [best, *optima]
+    def job(pool: Pool) -> tuple[list[Optimum], dict[str, Floats], Diagnostics]:
+        starts = first_starts(model, streams["starts"].generator())
+        for _ in range(_ATTEMPTS):
+            optima = find_optima(model, starts, pool)
             samples, diagnostics = sample_posterior(
                 model, table, optima, shape, warmup, streams["chains"], pool
             )
             # The chains may have come upon a mode that the starts missed.
             visited = model.thetas(spaced_out(samples, _INSPECTED))
-            deviances = likelihood.deviances(visited)
-            if deviances.min() > best.deviance - 1e-3:
-                break
-            if attempt == _ATTEMPTS - 1:
-                raise SolverError(
-                    "the likelihood has too many modes to find the best: narrow the bounds"
-                )
-            optima = [likelihood.maximise(visited[np.argmin(deviances)]), *optima]
-        return FoldedFit(
-            estimate=dict(zip(model.free_names, best.theta[model.free].tolist(), strict=True)),
-            intervals=dict(zip(model.free_names, map(tuple, ends.tolist()), strict=True)),
-            level=level,
-            deviance=best.deviance,
-            expected=read_only(likelihood.evaluator.means(best.theta)[0]),
-            draws={name: read_only(values) for name, values in samples.items()},
-            diagnostics=diagnostics,
-            complaints=tuple(diagnostics.complaints()),
-            seed=streams.seed,
-            _model=model,
-        )
+            if (found := deviances(model, visited)).min() > optima[0].deviance - 1e-3:
+                return optima, samples, diagnostics
+            starts = np.vstack([visited[np.argmin(found)], *(one.theta for one in optima)])
+        raise SolverError(TOO_MANY_MODES)
 
-    result = run(job, workers, progress)
+    optima, samples, diagnostics = run(job, workers, progress)
+    best, likelihood, each = optima[0], Likelihood.around(model, optima), np.eye(len(model.free))
+    toys = streams["intervals"].generator()
+    ends = solve(likelihood.problem, likelihood.y, each, level, chosen, toys, workers, progress)
+    pairs = zip(ends.low.tolist(), ends.high.tolist(), strict=True)
+    result = FoldedFit(
+        estimate=dict(zip(model.free_names, best.theta[model.free].tolist(), strict=True)),
+        intervals=dict(zip(model.free_names, pairs, strict=True)),
+        level=level,
+        method=ends.method,
+        deviance=best.deviance,
+        expected=read_only(Evaluator(model).each(best.theta[None])[1][0]),
+        draws={name: read_only(values) for name, values in samples.items()},
+        diagnostics=diagnostics,
+        complaints=tuple(diagnostics.complaints()),
+        doubts=tuple(_with_names(doubt, model.free_names) for doubt in ends.doubts),
+        seed=streams.seed,
+        _model=model,
+    )
     for complaint in result.complaints:
         warn(complaint, SamplingWarning)
     return result
+
+
+def _with_names(sentence: str, names: list[str]) -> str:
+    return re.sub(r"h\[(\d+)\]", lambda found: names[int(found[1])], sentence)

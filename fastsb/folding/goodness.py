@@ -96,15 +96,15 @@ def deviance_pvalue(
 ) -> tuple[float, int]:
     """The p-value among refitted toys of the counts and the calibrations, and their number."""
     model, best = result._model, _best_theta(result)
+    likelihood = Likelihood(model, best[None])
 
     def job(pool: Pool) -> Floats:
-        evaluator = Evaluator(model)
         pool.begin("refitting", toys)
 
         def toy(generator: np.random.Generator) -> float:
             counts = generator.poisson(result.expected).astype(float)
             parameters = model.parameters.redrawn(best, generator)
-            return Likelihood(evaluator, counts, parameters, pool).maximise(best).deviance
+            return likelihood.refit(counts, parameters, pool).deviance
 
         return monte_carlo.simulate_until_clear(toy, result.deviance, toys, streams["toys"], pool)
 
@@ -122,13 +122,13 @@ def _smooth_test(
     result: FoldedFit, max_order: int, toys: int, rng: Seed, progress: bool | None
 ) -> SmoothTest:
     model, best, pool = result._model, _best_theta(result), Pool(1)
-    evaluator = Evaluator(model)
+    evaluator, likelihood = Evaluator(model), Likelihood(model, best[None])
 
     def refit(counts: Floats) -> Floats:
-        return Likelihood(evaluator, counts, model.parameters, pool).maximise(best).theta
+        return likelihood.refit(counts, model.parameters, pool).theta
 
     def means(*theta: float) -> Floats:
-        return evaluator.means(np.array(theta))[0]
+        return evaluator.each(np.array([theta]))[1][0]
 
     counts = model.counts
     return smooth_test(

@@ -1,27 +1,30 @@
-"""The maximum of the likelihood, and its profiles."""
+"""A folded model as a nonlinear problem in its free parameters, and the maxima of its likelihood.
 
-import math
-from contextlib import suppress
-from dataclasses import dataclass
-from itertools import product
+The rows are the counts, and then the calibrations.
+"""
+
+import threading
 from typing import NamedTuple
 
 import numpy as np
 
 from ..common import Floats, Pool, SolverError
+from ..functions import Forward, Map
+from ..functions.differences import Box
 from ..kernels.counts.totals import sum_deviances
-from ..problem import Parameters
+from ..likelihoods import Gaussian, Poisson
+from ..likelihoods.nonlinear import NonlinearLikelihood, NonlinearObservation
+from ..problem import Parameters, Problem, model_of
 from .evaluator import Evaluator
+from .model import FoldingModel
 
-_STEPS = 2000
-_CONVERGED = 1e-9
 _CANDIDATES = 256
 _STARTS_PER_PARAMETER = 4
-_NO_CONVERGENCE = "the fit did not converge: narrow the bounds, or fix a parameter"
+_MOST_OPTIMA, _ROUNDS = 4, 8
+_PROFILED = 4.0  # the llr out to which profiles look for a better fit
 # Optima that differ by less than this many standard deviations are one.
 _SAME = 0.1
-_STEP_GROWTH = 1.5  # along a profile
-_LARGEST_FACTOR = 8.0  # by which one step of a fit changes a positive parameter
+TOO_MANY_MODES = "the likelihood has too many modes to find the best: narrow the bounds"
 
 
 def poisson_deviance(counts: Floats, means: Floats) -> Floats:
@@ -30,166 +33,135 @@ def poisson_deviance(counts: Floats, means: Floats) -> Floats:
     return totals
 
 
-def _boxed_step(curvature: Floats, gradient: Floats, limits: Floats) -> Floats:
-    """Newton's step within limits (2, d). What meets one stays, and the rest is solved anew."""
-    step, free = np.zeros(len(gradient)), np.ones(len(gradient), dtype=bool)
-    while free.any():
-        direction = np.linalg.solve(curvature[free][:, free], (gradient - curvature @ step)[free])
-        ends = np.where(direction > 0, limits[1, free], limits[0, free])
-        room = ends - step[free]
-        shares = np.divide(room, direction, out=np.ones(len(ends)), where=direction != 0)
-        first = int(np.argmin(shares))
-        step[free] += min(shares[first], 1.0) * direction
-        if shares[first] >= 1:
-            break
-        step[j := np.flatnonzero(free)[first]] = ends[first]
-        free[j] = False
-    return step
-
-
 class Optimum(NamedTuple):
     theta: Floats
     deviance: float  # with the calibrations' chi-square
     information: Floats
 
 
-@dataclass(frozen=True)
+class _Folded(Map):
+    """The expected rows, from the kernel."""
+
+    def __init__(self, model: FoldingModel) -> None:
+        self._model, self._own = model, threading.local()
+        self._measured = np.eye(len(model.free))[model.parameters.is_measured[model.free]]
+
+    def values(self, points: Floats, pool: Pool) -> Floats:
+        means = self._evaluator.each(self._model.thetas(points))[1]
+        return np.hstack([means, points @ self._measured.T])
+
+    def with_slopes(self, points: Floats, pool: Pool) -> tuple[Floats, Floats]:
+        means, slopes = self._evaluator.with_slopes(self._model.thetas(points))
+        N, n = means.shape
+        joined = np.empty((N, n + len(self._measured), points.shape[1]))
+        joined[:, :n], joined[:, n:] = slopes[:, self._model.free].swapaxes(1, 2), self._measured
+        return np.hstack([means, points @ self._measured.T]), joined
+
+    @property
+    def _evaluator(self) -> Evaluator:
+        if not hasattr(self._own, "evaluator"):
+            self._own.evaluator = Evaluator(self._model)
+        return self._own.evaluator
+
+
+class _FoldedForward(Forward):
+    """Its slopes are the kernel's own, so they need no check."""
+
+    def __init__(self, model: FoldingModel, starts: Floats) -> None:
+        super().__init__((folded := _Folded(model)).value_at, folded.slopes_at, start=starts)
+        vars(self)["_folded"] = folded
+
+    def _map(self, probes: Floats, box: Box) -> Map:
+        return vars(self)["_folded"]
+
+
 class Likelihood:
-    """That of one set of counts and calibrations."""
+    """That of a model, with fits that start from the given values (S, P) of all parameters."""
 
-    evaluator: Evaluator
-    counts: Floats
-    parameters: Parameters  # with the calibrations that go with these counts
-    pool: Pool
+    def __init__(self, model: FoldingModel, starts: Floats) -> None:
+        from scipy.optimize import Bounds
 
-    def maximise(self, start: Floats, fixed: int | None = None) -> Optimum:
-        """Fisher's scoring within the bounds, damped as by Levenberg and Marquardt."""
-        least, most, damping = self.parameters.lower, self.parameters.upper, 0.0
-        free = (least < most) & (np.arange(len(start)) != fixed)
-        best, score = self._at(start)
-        if best.deviance == math.inf:
-            return best
-        for _ in range(_STEPS):
-            self.pool.check()
-            theta, scale = best.theta, np.sqrt(np.diag(best.information))
-            at_bound = np.where(score < 0, theta <= least, theta >= most)
-            moving = free & ~at_bound & (scale > 0)
-            scale, gradient = scale[moving], score[moving] / scale[moving]
-            correlation = best.information[moving][:, moving] / scale / scale[:, None]
-            # A positive parameter is often a scale, on which a linear model holds only nearby.
-            positive = least > 0
-            lower = np.where(positive, np.maximum(theta / _LARGEST_FACTOR, least), least)
-            upper = np.where(positive, np.minimum(theta * _LARGEST_FACTOR, most), most)
-            limits = (np.array([lower, upper]) - theta)[:, moving] * scale
-            curvature = correlation + (damping + 1e-10) * np.eye(len(scale))
-            step = _boxed_step(curvature, gradient, limits)
-            if (predicted := step @ (2 * gradient - correlation @ step)) < _CONVERGED:
-                return best
-            proposal = theta.copy()
-            bounds = [lower[moving], upper[moving]]
-            proposal[moving] = np.select(step == limits, bounds, theta[moving] + step / scale)
-            trial, trial_score = self._at(proposal.clip(lower, upper))
-            if (gain := best.deviance - trial.deviance) > 0:
-                best, score = trial, trial_score
-            damping = damping / 4 if gain > 0.25 * predicted else max(8 * damping, 1e-3)
-        raise SolverError(_NO_CONVERGENCE)
+        self.model, parameters, free = model, model.parameters, model.free
+        sigma = parameters.sigma[parameters.is_measured]
+        self.problem = Problem(
+            _FoldedForward(model, starts[:, free]),
+            noise=Poisson(auxiliary=Gaussian(sigma=sigma) if sigma.size else None),
+            constraints=Bounds(parameters.lower[free], parameters.upper[free]),
+            progress=False,
+        )
+        solved = model_of(self.problem)
+        assert isinstance(solved, NonlinearLikelihood)
+        self._solved, self.y = solved, _rows(model.counts, parameters)
 
-    def optima(self, generator: np.random.Generator) -> list[Optimum]:
-        """The distinct local optima that many starts lead to, best first."""
-        candidates = self.evaluator.model.candidates(_CANDIDATES, generator)
-        means = self.evaluator.each(candidates)[1]
-        deviances = poisson_deviance(self.counts, means)
-        if not len(possible := np.flatnonzero(deviances < np.inf)):
-            bin_ = int(np.argmax(np.sum((self.counts > 0) & ~(means > 0), axis=0)))
-            raise ValueError(
-                f"the bounds exclude every start: at none of {_CANDIDATES} points within them can "
-                f"the model give the counts, as in bin {bin_}. Check the bounds and the units"
-            )
-        each = _STARTS_PER_PARAMETER * len(self.evaluator.model.free) // 2
-        starts = {*np.argsort(deviances)[:each], *possible[:each]} & {*possible}
-        if not (reached := self._from_each(candidates[sorted(starts)])):
-            raise SolverError(_NO_CONVERGENCE)
+    @classmethod
+    def around(cls, model: FoldingModel, optima: list[Optimum]) -> "Likelihood":
+        """Its starts are those optima, and variations of the best."""
+        thetas = [one.theta for one in optima[:_MOST_OPTIMA]]
+        return cls(model, np.vstack([*thetas, model.variations(thetas[0])]))
+
+    def refit(self, counts: Floats, parameters: Parameters, pool: Pool) -> Optimum:
+        """The local fit to other counts and calibrations, from the first start."""
+        z, deviance = self._solved.local_fit(_rows(counts, parameters), pool)
+        return Optimum(self._theta(z), deviance, np.empty(0))
+
+    def survey(self, pool: Pool, *, profiles: bool) -> tuple[list[Optimum], Floats | None]:
+        """The distinct optima, best first; and a better point that a profile has met, if any."""
+        observation = self._solved.observe(self.y, pool)
         found: list[Optimum] = []
-        for one in reached:
+        for fit in observation.optima:
+            theta = self._theta(fit.x)
+            one = Optimum(theta, fit.deviance, self._information(theta))
             gaps = (one.theta - other.theta for other in found)
             if all(gap @ one.information @ gap > _SAME**2 for gap in gaps):
                 found.append(one)
-        return found
+        return found, self._better_point(observation) if profiles else None
 
-    def profile_end(
-        self, start: Optimum, j: int, sign: float, limit: float
-    ) -> tuple[float, Optimum]:
-        """How far parameter j can go with the deviance below `limit`, and the best fit met."""
-        from scipy.optimize import brentq
+    def _better_point(self, observation: NonlinearObservation) -> Floats | None:
+        observation.endpoints(np.eye(len(self.model.free)), _PROFILED)
+        z = observation.better_point()
+        return None if z is None else self._theta(z)
 
-        model, inside, best = self.evaluator.model, start, start
-        low, high = self.parameters.lower[j], self.parameters.upper[j]
-        bound = high if sign > 0 else low
+    def _theta(self, z: Floats) -> Floats:
+        return self.model.thetas(self._solved.to_x(z)[None])[0]
 
-        def at(value: float) -> Floats:
-            theta = inside.theta.copy()
-            theta[j] = bound if sign * (value - bound) >= 0 else value
-            return theta
-
-        def excess(value: float) -> float:
-            return min(self.maximise(at(value), j).deviance - limit, 1e6)
-
-        span = high - low
-        step = 1 / math.sqrt(start.information[j, j] + (20 / span) ** 2)
-        while inside.theta[j] != bound:
-            trial = self.maximise(at(inside.theta[j] + sign * step), j)
-            if trial.deviance > limit:
-                bracket = inside.theta[j], trial.theta[j]
-                end = brentq(excess, *bracket, xtol=1e-15 * step, rtol=1e-8, maxiter=500)
-                # The other parameters may have a better branch than the one that was followed.
-                beyond = at(end + sign * 1e-3 * abs(end - start.theta[j]))
-                branches = self._from_each(model.variations(beyond, j), j)
-                if not branches or branches[0].deviance > limit - 1e-6:
-                    return end, best
-                trial = branches[0]
-            inside, best = trial, min(best, trial, key=lambda one: one.deviance)
-            step = min(step * _STEP_GROWTH, span / 10)
-        return float(bound), best
-
-    def deviances(self, thetas: Floats) -> Floats:
-        means = self.evaluator.each(thetas)[1]
-        return poisson_deviance(self.counts, means) + self.parameters.chi_square(thetas)
-
-    def _from_each(self, starts: Floats, fixed: int | None = None) -> list[Optimum]:
-        """The optima from those starts that lead to one, best first."""
-        found = []
-        for start in starts:
-            with suppress(SolverError):
-                found.append(self.maximise(start, fixed))
-        return sorted(found, key=lambda one: one.deviance)
-
-    def _at(self, theta: Floats) -> tuple[Optimum, Floats]:
-        """The deviance and Fisher's information, and the slope of the log likelihood."""
-        (means, slopes), precision = self.evaluator.means(theta), self.parameters.precision
-        chi_square = self.parameters.chi_square(theta)
-        deviance = float(poisson_deviance(self.counts, means[None])[0] + chi_square)
-        if deviance == math.inf:
-            return Optimum(theta, deviance, np.diag(precision)), 0 * theta
-        relative = slopes / np.where(means > 1e-300, means, np.inf)
-        score = relative @ self.counts - slopes.sum(axis=1)
-        score -= precision * (theta - self.parameters.value)
-        # At a mean of zero the information is infinite. A unit weight lets the fit leave it.
-        information = np.where(means > 1e-300, relative, slopes) @ slopes.T + np.diag(precision)
-        return Optimum(theta, deviance, information), score
+    def _information(self, theta: Floats) -> Floats:
+        """Fisher's. At a mean of zero it is infinite, and a unit weight stands in."""
+        (means,), (slopes,) = Evaluator(self.model).with_slopes(theta[None])
+        weighted = slopes / np.where(means > 1e-300, means, 1.0)
+        return weighted @ slopes.T + np.diag(self.model.parameters.precision)
 
 
-def profile_intervals(
-    likelihood: Likelihood, optima: list[Optimum], threshold: float
-) -> tuple[Optimum, Floats]:
-    """The best fit, and the hull (d, 2) of each free parameter's profile below the threshold."""
-    free = likelihood.evaluator.model.free
-    while True:
-        limit = optima[0].deviance + threshold
-        near = [one for one in optima if one.deviance < limit]
-        tasks = product(free, near, (-1, 1))
-        found = [likelihood.profile_end(one, j, sign, limit) for j, one, sign in tasks]
-        best = min((one for _, one in found), key=lambda one: one.deviance)
-        if best.deviance > optima[0].deviance - 1e-3:
-            ends = np.reshape([end for end, _ in found], (len(free), -1))
-            return optima[0], np.column_stack([ends.min(axis=1), ends.max(axis=1)])
-        optima = [likelihood.maximise(best.theta), *optima]  # a profile has crossed to a better one
+def _rows(counts: Floats, parameters: Parameters) -> Floats:
+    return np.append(counts, parameters.value[parameters.is_measured])
+
+
+def deviances(model: FoldingModel, thetas: Floats) -> Floats:
+    means = Evaluator(model).each(thetas)[1]
+    return poisson_deviance(model.counts, means) + model.parameters.chi_square(thetas)
+
+
+def first_starts(model: FoldingModel, generator: np.random.Generator) -> Floats:
+    """The best of many random points within the bounds, and as many as they come."""
+    candidates = model.candidates(_CANDIDATES, generator)
+    found = np.nan_to_num(deviances(model, candidates), nan=np.inf, posinf=np.inf)
+    if not len(possible := np.flatnonzero(found < np.inf)):
+        means = Evaluator(model).each(candidates)[1]
+        bin_ = int(np.argmax(np.sum((model.counts > 0) & ~(means > 0), axis=0)))
+        raise ValueError(
+            f"the bounds exclude every start: at none of {_CANDIDATES} points within them can "
+            f"the model give the counts, as in bin {bin_}. Check the bounds and the units"
+        )
+    each = _STARTS_PER_PARAMETER * len(model.free) // 2
+    best = possible[np.argsort(found[possible], kind="stable")[:each]]
+    return candidates[list(dict.fromkeys([*best, *possible[:each]]))]
+
+
+def find_optima(model: FoldingModel, starts: Floats, pool: Pool) -> list[Optimum]:
+    """The local optima, best first. The search goes on while a profile crosses to a better one."""
+    optima = Likelihood(model, starts).survey(pool, profiles=False)[0]
+    for _ in range(_ROUNDS):
+        optima, better = Likelihood.around(model, optima).survey(pool, profiles=True)
+        if better is None:
+            return optima
+        optima = [optima[0]._replace(theta=better), *optima]
+    raise SolverError(TOO_MANY_MODES)

@@ -86,10 +86,10 @@ class FoldingModel:
         points = np.where(logarithmic, upper * 10 ** (decades * shares), even)
         return points.clip(self.parameters.lower, self.parameters.upper)
 
-    def variations(self, theta: Floats, fixed: int) -> Floats:
-        """theta with each other free parameter in turn near its bounds, and between them."""
+    def variations(self, theta: Floats) -> Floats:
+        """theta with each free parameter in turn near its bounds, and between them."""
         lower, upper = self._useful_bounds()
-        moves = [(j, share) for j in self.free if j != fixed for share in (0.001, 0.5, 0.999)]
+        moves = [(j, share) for j in self.free for share in (0.001, 0.5, 0.999)]
         points = np.tile(theta, (len(moves), 1))
         for point, (j, share) in zip(points, moves, strict=True):
             point[j] = lower[j] + share * (upper[j] - lower[j])

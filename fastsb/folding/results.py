@@ -23,9 +23,11 @@ class FoldedFit(Report):
     estimate : dict of str to float
         The values at the maximum of the likelihood. No prior enters.
     intervals : dict of str to pair of float
-        Their profile-likelihood intervals.
+        Their confidence intervals.
     level : float
         The confidence level of those intervals.
+    method : str
+        The name of their method.
     deviance : float
         Twice the log likelihood by which the best fit falls short of a perfect one, with the
         chi-square of the calibrations.
@@ -38,6 +40,8 @@ class FoldedFit(Report):
         `divergences`, mean `acceptance` and number of `gradients`.
     complaints : tuple of str
         The warnings that those figures gave.
+    doubts : tuple of str
+        Where the starts of the fits disagree, and where an interval is a hull of several.
     seed : int
         Passed as `rng`, it repeats the run.
 
@@ -58,11 +62,13 @@ class FoldedFit(Report):
     estimate: dict[str, float]
     intervals: dict[str, tuple[float, float]]
     level: float
+    method: str
     deviance: float
     expected: Floats
     draws: dict[str, Floats]
     diagnostics: Diagnostics
     complaints: tuple[str, ...]
+    doubts: tuple[str, ...]
     seed: int
     _model: FoldingModel = field(repr=False)
 
@@ -119,7 +125,9 @@ class FoldedFit(Report):
 
     def _parts(self) -> list[str | Table]:
         chains, draws = next(iter(self.draws.values())).shape
-        caption = f"deviance {self.deviance:.5g} for {len(self.expected)} bins; profile intervals "
+        caption = (
+            f"deviance {self.deviance:.5g} for {len(self.expected)} bins; {self.method} intervals "
+        )
         caption += f"at level {self.level:.10g}; {chains} chains of {draws:,} draws, "
         caption += f"seed {self.seed}"
         body = [
@@ -134,4 +142,5 @@ class FoldedFit(Report):
             for name, values in self.draws.items()
         ]
         headers = ["parameter", "estimate", "low", "high", "posterior", "R-hat", "effective draws"]
-        return [caption, Table(body, headers), *(f"Warning: {one}" for one in self.complaints)]
+        warnings = (f"Warning: {one}" for one in self.complaints)
+        return [caption, Table(body, headers), *self.doubts, *warnings]

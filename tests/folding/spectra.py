@@ -1,9 +1,11 @@
 """The detector and the spectra that the tests of folding share."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
-from fastsb.folding import ToyDetector
+from fastsb.folding import ToyDetector, fit
 
 TRUE, DETECTED = np.geomspace(1, 100, 21), np.geomspace(0.1, 100, 21)
 K = ToyDetector().response(TRUE, DETECTED)
@@ -15,6 +17,7 @@ BROKEN_BOUNDS = {
     "index_above": (3, 9),
     "break_energy": (2, 20),
 }
+wilks_fit = partial(fit, method="osb")  # for tests that need no toys
 complaints_are_fine = pytest.mark.filterwarnings("ignore::fastsb.SamplingWarning")
 
 

@@ -26,6 +26,7 @@ from tests.folding.spectra import (
     K,
     complaints_are_fine,
     power_law,
+    wilks_fit,
 )
 from tests.helpers import FALSE_ALARM, SIGMAS, shared
 
@@ -68,7 +69,7 @@ def test_the_published_fits(file, scale, largest, flux, index):
     )[0]
     response = ToyDetector(scale=scale).response(true_edges, edges)
     bounds = BOUNDS | {"flux": (0, largest)}
-    result = folding.fit(counts, response, true_edges, PowerLaw(), bounds=bounds, draws=5000, rng=0)
+    result = wilks_fit(counts, response, true_edges, PowerLaw(), bounds=bounds, draws=5000, rng=0)
     print(result)
     assert agrees(result, "flux", *flux, rounding=5e-3 if file == "bpl" else 5e-4)
     assert agrees(result, "index", *index, rounding=5e-4)
@@ -117,7 +118,7 @@ def test_gradients_match_finite_differences(spectrum, response, bounds, options)
     if response is shifted:
         expected = shifted(0.037, 0.061) @ power_law(1, 2) + 0.1
         np.testing.assert_allclose(
-            evaluator.means(np.array([1, 2, 0.037, 0.061]))[0], expected, rtol=5e-3
+            evaluator.each(np.array([[1, 2, 0.037, 0.061]]))[1][0], expected, rtol=5e-3
         )
 
 
@@ -133,7 +134,7 @@ def test_the_sampler_matches_a_grid_posterior(prior):
         prior.pdf(index) if prior else 1
     )
     options = {"bounds": BOUNDS | {"flux": (0, 2)}, "priors": {"index": prior} if prior else None}
-    result = folding.fit(counts, K, TRUE, PowerLaw(), draws=10_000, rng=0, **options)
+    result = wilks_fit(counts, K, TRUE, PowerLaw(), draws=10_000, rng=0, **options)
     for name, grid in (("flux", flux), ("index", index)):
         mean = np.average(grid, weights=weights)
         assert agrees(result, name, mean, np.average((grid - mean) ** 2, weights=weights) ** 0.5)
@@ -147,7 +148,7 @@ def test_simulation_based_calibration():
     for i in range(200):
         truth = {name: rng.uniform(*limits) for name, limits in BOUNDS.items()}
         options = {"bounds": BOUNDS, "chains": 1, "draws": 190, "warmup": 200, "workers": 1}
-        result = folding.fit(
+        result = wilks_fit(
             rng.poisson(K @ power_law(**truth)), K, TRUE, PowerLaw(), rng=i, **options
         )
         ranks.append([np.sum(result.draws[name][0, ::10] < truth[name]) for name in truth])
@@ -157,7 +158,7 @@ def test_simulation_based_calibration():
 
 def test_the_profile_intervals_match_scipys_fits():
     counts = np.random.default_rng(0).poisson(K @ power_law(1, 2) + 0.2)
-    result = folding.fit(counts, K, TRUE, PowerLaw(), bounds=BOUNDS, background=0.2, rng=0)
+    result = wilks_fit(counts, K, TRUE, PowerLaw(), bounds=BOUNDS, background=0.2, rng=0)
 
     def deviance(flux, index):
         fitted = stats.poisson.logpmf(counts, K @ power_law(flux, index) + 0.2)
@@ -178,8 +179,8 @@ def test_the_users_own_spectrum_gives_what_the_built_in_one_does():
 
     counts = np.random.default_rng(0).poisson(K @ power_law(1, 2))
     bounds = BOUNDS | {"index": (1.1, 5)}
-    ours = folding.fit(counts, K, TRUE, PowerLaw(), bounds=bounds, draws=20_000, rng=0)
-    theirs = folding.fit(counts, K, TRUE, own, bounds=bounds, draws=1000, warmup=300, rng=0)
+    ours = wilks_fit(counts, K, TRUE, PowerLaw(), bounds=bounds, draws=20_000, rng=0)
+    theirs = wilks_fit(counts, K, TRUE, own, bounds=bounds, draws=1000, warmup=300, rng=0)
     for name, draws in ours.draws.items():
         assert theirs.intervals[name] == pytest.approx(ours.intervals[name], rel=1e-4)
         assert agrees(theirs, name, draws.mean(), draws.std())
@@ -189,7 +190,7 @@ def test_the_answer_does_not_depend_on_the_workers_and_equal_bounds_fix():
     counts = np.random.default_rng(0).poisson(K @ power_law(1, 2))
     bounds = BOUNDS | {"index": (2, 2)}
     first, second = (
-        folding.fit(counts, K, TRUE, PowerLaw(), bounds=bounds, rng=0, workers=w) for w in (1, 3)
+        wilks_fit(counts, K, TRUE, PowerLaw(), bounds=bounds, rng=0, workers=w) for w in (1, 3)
     )
     assert first.to_json() == second.to_json()
     # With the index fixed, the flux has a gamma posterior.
@@ -206,7 +207,7 @@ def test_the_answer_does_not_depend_on_the_size_of_a_task(monkeypatch):
     counts, answers = np.random.default_rng(0).poisson(K @ power_law(1, 2)), []
     for operations in (1, 1e12):
         monkeypatch.setattr(parallel, "TASK_OPERATIONS", operations)
-        result = folding.fit(counts, K, TRUE, PowerLaw(), bounds=BOUNDS, draws=600, rng=0)
+        result = wilks_fit(counts, K, TRUE, PowerLaw(), bounds=BOUNDS, draws=600, rng=0)
         answers.append([result.to_json(), folding.goodness_of_fit(result, toys=9, rng=0).to_json()])
     assert answers[0] == answers[1]
 
@@ -233,7 +234,7 @@ def test_modelling_the_scale_shift_removes_the_bias():
 
     def pull(limits, **options):
         bounds = {"flux": (0, 100), "index": (0.5, 5), "scale": limits}
-        result = folding.fit(
+        result = wilks_fit(
             counts, response, true_edges, PowerLaw(), bounds=bounds, rng=0, **options
         )
         return (result.draws["index"].mean() - 2) / result.draws["index"].std(), result.draws[
@@ -256,7 +257,7 @@ def test_a_prior_holds_for_a_tiny_flux_within_wide_bounds():
             "bounds": BOUNDS | {"flux": (0, largest)},
             "priors": {"flux": stats.norm(0.7 * unit, 0.02 * unit)},
         }
-        return folding.fit(counts, K / unit, TRUE, PowerLaw(), rng=0, **options)
+        return wilks_fit(counts, K / unit, TRUE, PowerLaw(), rng=0, **options)
 
     plain = fit(1, 5).draws["flux"] * 1e-12
     with warnings.catch_warnings(action="ignore"):
@@ -269,7 +270,7 @@ def test_wide_bounds_on_the_break_do_not_hide_it():
         ToyDetector().simulate(30_000, BrokenPowerLaw(), rng=0, **BROKEN).detected_energy, DETECTED
     )[0]
     narrow, wide = (
-        folding.fit(
+        wilks_fit(
             counts, K, TRUE, BrokenPowerLaw(), bounds=BROKEN_BOUNDS | change, draws=100, rng=0
         )
         for change in ({}, {"break_energy": (1, 1e4), "flux": (0, 1e6)})
@@ -286,7 +287,7 @@ def test_a_profile_reaches_the_bounds_where_a_break_can_hide():
     )
     for seed in range(3):
         options = {"bounds": bounds, "level": 0.9999, "chains": 1, "draws": 10, "warmup": 50}
-        assert folding.fit(counts, K, TRUE, BrokenPowerLaw(), rng=seed, **options).intervals[
+        assert wilks_fit(counts, K, TRUE, BrokenPowerLaw(), rng=seed, **options).intervals[
             "index_below"
         ] == (0, 4)
 
@@ -296,7 +297,7 @@ def test_differences_do_not_depend_on_the_width_of_the_bounds():
     for largest in (50, 1e12):
         bounds = {"norm": (0, largest), "index": (-largest, largest), "end": (0, largest)}
         model = FoldingModel(np.ones(20), K, TRUE, cutoff, bounds, None, None)
-        slopes.append(Evaluator(model).means(np.array([3.0, 0, 8]))[1])
+        slopes.append(Evaluator(model).with_slopes(np.array([[3.0, 0, 8]]))[1])
     np.testing.assert_allclose(*slopes, rtol=1e-4)
 
 
@@ -304,7 +305,7 @@ def test_each_diagnostic_warns():
     counts = np.random.default_rng(0).poisson(K @ power_law(1, 2))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        result = folding.fit(
+        result = wilks_fit(
             counts, K, TRUE, PowerLaw(), bounds=BOUNDS | {"index": (3, 5)}, draws=10, rng=0
         )
     assert [str(one.message) for one in caught] == list(result.complaints)
@@ -317,7 +318,7 @@ def test_each_diagnostic_warns():
         return flux * energy**-2.0 * (1e3 if flux > 1 else 1)
 
     with pytest.warns(fastsb.SamplingWarning) as caught:
-        folding.fit(
+        wilks_fit(
             counts, K, TRUE, cliff, bounds={"flux": (0.1, 3)}, chains=1, draws=100, warmup=50, rng=0
         )
     assert any("paths diverged" in str(one.message) for one in caught)
@@ -361,7 +362,7 @@ def test_bad_input_is_named(change, message):
         "bounds": BOUNDS,
     }
     with pytest.raises(ValueError, match=message):
-        folding.fit(**given | change, rng=0)
+        wilks_fit(**given | change, rng=0)
 
 
 def test_an_error_inside_a_chain_reaches_the_caller():
@@ -372,7 +373,7 @@ def test_an_error_inside_a_chain_reaches_the_caller():
         return flux / energy**2 if len(calls) < 3000 else 1 / 0
 
     with pytest.raises(ZeroDivisionError):
-        folding.fit([2] * 20, K, TRUE, tiring, bounds={"flux": (0, 5)}, rng=0)
+        wilks_fit([2] * 20, K, TRUE, tiring, bounds={"flux": (0, 5)}, rng=0)
 
 
 @pytest.mark.slow

@@ -16,6 +16,7 @@ from tests.folding.spectra import (
     K,
     complaints_are_fine,
     power_law,
+    wilks_fit,
 )
 from tests.helpers import SIGMAS, holds_its_size, new_axes
 
@@ -24,7 +25,7 @@ from tests.helpers import SIGMAS, holds_its_size, new_axes
 def test_toys_draw_the_calibrations_anew():
     # One bin and one measurement fix the flux twice, so the deviance is a chi-square with one dof.
     options = {"bounds": {"flux": (0, 2e4), "index": (2, 2)}, "chains": 1, "draws": 4, "rng": 0}
-    result = folding.fit(
+    result = wilks_fit(
         [10_000], [[1]], [1, 10], PowerLaw(), calibrations={"flux": (10_700, 300)}, **options
     )
     assert result.deviance == pytest.approx(700**2 / (100**2 + 300**2), rel=0.01)
@@ -39,10 +40,10 @@ def test_a_power_law_is_rejected_for_a_broken_one_and_the_rival_is_not():
         ToyDetector().simulate(50_000, BrokenPowerLaw(), rng=0, **BROKEN).detected_energy, DETECTED
     )[0]
     fits = {
-        "single": folding.fit(
+        "single": wilks_fit(
             counts, response, true_edges, PowerLaw(), bounds=BOUNDS | {"flux": (0, 500)}, rng=0
         ),
-        "broken": folding.fit(
+        "broken": wilks_fit(
             counts,
             response,
             true_edges,
@@ -79,7 +80,7 @@ def test_a_true_spectrum_is_rejected_no_more_than_the_level_allows():
     rng, pvalues, misses = np.random.default_rng(0), [], []
     for i in range(300):
         options = {"bounds": BOUNDS, "chains": 1, "draws": 300, "warmup": 200, "rng": i}
-        result = folding.fit(rng.poisson(K @ power_law(1, 2)), K, TRUE, PowerLaw(), **options)
+        result = wilks_fit(rng.poisson(K @ power_law(1, 2)), K, TRUE, PowerLaw(), **options)
         found = folding.goodness_of_fit(result, toys=59, rng=i)
         pvalues.append([found.pvalue, found.smooth.pvalue, found.predictive_pvalue])
         misses.append(not result.intervals["index"][0] <= 2 <= result.intervals["index"][1])

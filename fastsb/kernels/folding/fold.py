@@ -84,11 +84,12 @@ def fold(model: Folding) -> None:
 
 @kernel
 def fold_each(model: Folding, thetas: Floats, fluxes: Floats, means: Floats) -> None:
-    """The flux in the true bins (N, p) and the expected counts (N, n) for each of N parameters."""
+    """For each of N parameters, the true bins' flux (N, p) and the first rows of `model.means`."""
     for draw in range(len(thetas)):
         for j in range(len(model.theta)):
             model.theta[j] = thetas[draw, j]
         fold(model)
         copy(fluxes[draw], model.bins[0])
-        for i in range(means.shape[1]):
-            means[draw, i] = model.means[0, i]
+        for row in range(means.shape[1]):
+            for i in range(means.shape[2]):
+                means[draw, row, i] = model.means[row, i]
