@@ -13,6 +13,7 @@ nav:
   - methods.md
   - Guides:
       - questions.md
+      - nonlinear.md
       - unfolding.md
       - uncertainties.md
       - files.md

@@ -19,6 +19,7 @@ ROOT = Path(__file__).resolve().parents[1]
         "README.md",
         "docs/tutorial.md",
         "docs/questions.md",
+        "docs/nonlinear.md",
         "docs/saving.md",
         "docs/studies.md",
         "docs/unfolding.md",

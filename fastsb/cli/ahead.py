@@ -7,6 +7,7 @@ import numpy as np
 from tqdm import tqdm
 
 from .. import examples
+from ..functions import Forward
 from ..inference import interval, llr, sample
 from ..likelihoods import Poisson
 from ..problem import Problem
@@ -27,6 +28,11 @@ def _counts() -> None:
     )
     interval(problem, [30, 20, 2], [1, 0], level=0.68, rng=0, progress=False)
     check(problem, [30, 20, 2], rng=0, progress=False)
+
+
+def _nonlinear() -> None:
+    forward = Forward(np.exp, start=[1.0])
+    interval(Problem(forward, noise=Poisson(), constraints=None), [30], [1], rng=0, progress=False)
 
 
 def _samplers() -> None:
@@ -70,7 +76,8 @@ def compile_all() -> None:
 
     They are stored in NUMBA_CACHE_DIR if that is set, and serve this kind of processor.
     """
-    parts = [_gaussian, _counts, _samplers, _goodness_of_fit, _sign_perturbed_sums, _folding]
+    parts = [_gaussian, _counts, _nonlinear, _samplers, _goodness_of_fit, _sign_perturbed_sums]
+    parts.append(_folding)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # of made-up data
         for part in tqdm(parts, "compiling", disable=None, leave=False):

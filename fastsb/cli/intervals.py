@@ -1,6 +1,7 @@
 """The commands that give intervals for one data set."""
 
 import json
+import warnings
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
@@ -11,10 +12,11 @@ from typing import Any
 import click
 
 from ..common import Floats, Streams, Table
+from ..common.errors import PoorFitWarning
 from ..common.reporting import to_plain
 from ..examples import load
 from ..inference import intervals
-from ..inference.results import HEADERS, table_rows
+from ..inference.results import HEADERS, footing, table_rows
 from ..problem import Problem, model_of
 from .companions import COMPANIONS, Demonstration
 from .inputs import load_inputs, problem_options
@@ -41,7 +43,7 @@ def example(name: str, as_json: bool, plot: Path | None, out: Path | None, **opt
     """Simulate one data set of an example, and compare the methods on it.
 
     The level is 0.68 by default, and 0.8 for sps. jets is a whole analysis at 0.68 and 0.95, from
-    histograms to a figure and a HEPData submission.
+    histograms to a figure and a HEPData submission. retrieval has a nonlinear model.
     """
     seed = options["rng"] = Streams.of(options["rng"]).seed
     if plot and name not in COMPANIONS:
@@ -58,6 +60,10 @@ def example(name: str, as_json: bool, plot: Path | None, out: Path | None, **opt
     y, truth = chosen.simulate(seed), chosen.truth
     find = partial(intervals.interval, chosen.problem, y, chosen.h, **options)
     results = {method: find(method=method) for method in ("adaosb", "osb", "ssb")}
+    if not model_of(chosen.problem).is_linear:
+        once = chosen.linearised()
+        with warnings.catch_warnings(action="ignore", category=PoorFitWarning):  # its status tells
+            results["adaosb, linearised once"] = intervals.interval(once, y, chosen.h, **options)
     check = _model_check(chosen.problem, y, seed, options)
     if as_json:
         report = {"example": name, "truth": truth, "seed": seed, "y": y, "check": check}
@@ -70,6 +76,8 @@ def example(name: str, as_json: bool, plot: Path | None, out: Path | None, **opt
     click.echo(f"{name} at level {options['level']:g}, seed {seed}\ntrue value: {truth:.7g}")
     click.echo(f"{check.verdict}\n")
     click.echo(Table(body, ["method", *HEADERS, "covers"]).render())
+    for sentence in footing(results["adaosb"]):
+        click.echo(sentence)
 
 
 def _model_check(problem: Problem, y: Floats, seed: int, options: dict[str, Any]) -> Any:

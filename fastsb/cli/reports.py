@@ -14,6 +14,7 @@ from ..common.files.writing import write_files
 from ..examples import Example
 from ..inference import interval
 from ..plot import berger_boos, coverage, largest_quantile, lengths, llr_curve, spectrum, traces
+from ..problem import model_of
 from ..studies import StudySet
 
 _PRODUCTS = re.compile(
@@ -65,6 +66,8 @@ class ReportFolder:
         if len(h) == 2:
             with self._figure("set") as ax:
                 berger_boos(problem, y, h, level=options["level"], rng=seed, ax=ax)
+        if not model_of(problem).is_linear:  # the published recipe's chains need a linear model
+            return
         chains = ensemble(problem, y, h, **options)
         with self._figure("chains", 3) as (left, middle, right):
             traces(chains, parameter=int(np.argmax(h)), ax=left)

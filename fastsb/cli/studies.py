@@ -147,7 +147,7 @@ def coverage_of_files(out: Path | None, **options: Any) -> None:
 @folder_option("The folder to write; by default NAME-LEVEL.")
 @run_options(level=0.68)
 def study(name: str, out: Path | None, **options: Any) -> None:
-    """Run a published coverage study, and write its table and figures."""
+    """Run the coverage study of an example, and write its table and figures."""
     chosen = load(name)
     folder = _open_folder(out or Path(f"{name}-{options['level']:g}"))
     found = _run(chosen.problem, chosen.x, chosen.h, chosen.pilot, [], **options)

@@ -20,6 +20,7 @@ from .arrays import read_only
 from .errors import needs_extra
 from .files.writing import check_target, write_files
 from .reporting import Report, to_plain
+from .sparse import stays_sparse
 from .status import Status
 from .version import __version__
 
@@ -34,6 +35,8 @@ def encode(value: Any) -> Any:
     """As strict JSON can hold it. Each JSON object has one key that says what it stands for."""
     if isinstance(value, np.generic):
         value = value.item()
+    if stays_sparse(value):
+        return {"sparse": encode((value.data, value.indices, value.indptr)), "shape": value.shape}
     if scipy.sparse.issparse(value):
         value = value.toarray().astype(float)
     if isinstance(value, Status):
@@ -74,6 +77,10 @@ def decode(value: Any, class_named: Callable[[str], Any]) -> Any:
             return float(text)
         case {"array": kind, "shape": shape, "entries": entries}:
             return as_stored_array(entries, kind).reshape(shape)
+        case {"sparse": parts, "shape": shape}:
+            matrix = scipy.sparse.csr_array(decode(parts, class_named), shape=tuple(shape))
+            matrix.check_format()
+            return matrix
         case {"list": items}:
             return [decode(item, class_named) for item in items]
         case {"tuple": items}:

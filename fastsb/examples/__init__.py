@@ -5,9 +5,10 @@ The three linear ones are from Stanley, Batlle, Patil, Kuusela and Owhadi (2024)
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
 from ..common import Floats, Seed, Streams, as_choice
@@ -71,6 +72,26 @@ class Example:
         sigma = cast(Gaussian, self.problem.noise).sigma
         means = model_of(self.problem).expected(self.x)
         return Streams.of(rng).generator().normal(means, cast(Floats, sigma))
+
+    def linearised(self, x: ArrayLike | None = None) -> Problem:
+        """The linear problem that agrees with this one to first order at one point.
+
+        Parameters
+        ----------
+        x : array_like, shape (p,)
+            The point. None stands for the pilot.
+
+        Returns
+        -------
+        Problem
+            Its intervals cover only if the truth lies near enough to that point.
+        """
+        problem, model = self.problem, model_of(self.problem)
+        if (forward := model.statement.forward) is None:
+            return problem
+        K = forward.slopes_at(x := model.truth("x", self.pilot if x is None else x))
+        stated: dict[str, Any] = {"noise": problem.noise, "constraints": problem.constraints}
+        return Problem(K, background=model.expected(x) - K @ x, **stated)
 
 
 def _identity(x: list[float], h: list[float]) -> Example:

@@ -31,7 +31,7 @@ class Map(ABC):
         """The same, and the slopes (N, n, p); or (1, n, p) if they are the same everywhere."""
 
     def check_finite(self, x: Floats, pool: Pool, *, is_final: bool) -> None:
-        """Raise what is wrong at x. Unless that `is_final`, a fit may step back from some faults."""
+        """Raise what is wrong there. Unless it `is_final`, a fit may step back from overflow."""
         if is_final and not all(np.isfinite(one).all() for one in self.with_slopes(x[None], pool)):
             raise fault("the model is not finite", x, _EVERYWHERE)
 

@@ -46,7 +46,7 @@ class Forward:
         From x to the derivatives, of shape (n, p), in the same ways. It is checked against
         differences when the problem is built. Without it, each step takes p more evaluations.
     start : array_like, shape (p,) or (S, p)
-        A guess at x that meets the constraints, or S of them. It also tells the size of each
+        A guess at x that meets the constraints, or S of them. The first also tells the size of each
         unknown. More starts are added, the same ones each time.
 
     Raises
@@ -62,10 +62,11 @@ class Forward:
     >>> from scipy.optimize import Bounds
     >>> t = np.arange(6.0)
     >>> decay = fastsb.Forward(lambda x: x[0] * np.exp(-t / x[1]), start=[50, 1])
-    >>> problem = fastsb.Problem(decay, noise=fastsb.Poisson(), constraints=Bounds([0, 0.1], np.inf))
+    >>> positive = Bounds([0, 0.1], np.inf)
+    >>> problem = fastsb.Problem(decay, noise=fastsb.Poisson(), constraints=positive)
     >>> lifetime = fastsb.interval(problem, [98, 63, 35, 24, 12, 9], [0, 1], level=0.68, rng=0)
     >>> print(f"{lifetime.low:.1f} to {lifetime.high:.1f}")
-    1.9 to 2.2
+    1.8 to 2.2
     """
 
     function: Callable[..., Any]

@@ -176,9 +176,10 @@ def _holes(observation: Any, quantities: Quantities, outcomes: list[Outcome]) ->
         )
         holes = (profile.hole(critical) for critical in criticals if critical > 0)
         if (hole := next((hole for hole in holes if hole is not None), None)) is not None:
+            unit = quantities.units[i]
             which = f" of h[{i}]" if quantities.is_batch else ""
             sentences.append(
-                f"The accepted values{which} are not one interval: {hole * quantities.units[i]:.4g} "
-                "is not among them. The ends are those of their hull."
+                f"The accepted values{which} are not one interval: {hole * unit:.6g} is not among "
+                "them. The ends are those of their hull."
             )
     return sentences

@@ -1,9 +1,14 @@
 """Noise that is added to K x. Its best fit is by least squares, whatever its law."""
 
+from typing import Any
+
 import numpy as np
+import scipy.sparse
+from scipy.sparse.linalg import aslinearoperator
 
 from ..common import Floats, Pool
 from ..common.arrays import range_basis
+from ..common.sparse import sparse_range_basis, stays_sparse
 from ..constraints.feasible import feasible_set
 from .base import DataSet, Model, Noise, Statement
 
@@ -26,9 +31,17 @@ class AdditiveModel(Model):
     is_additive = True
 
     def __init__(self, statement: Statement, noise: Noise) -> None:
-        white = noise.whiten(statement.K.T).T
+        outer = None
+        if stays_sparse(statement.K):
+            weights = noise.whiten(np.ones(statement.K.shape[0]))
+            outer, white = sparse_range_basis(scipy.sparse.diags_array(weights) @ statement.K)
+        else:
+            white = noise.whiten(statement.K.T).T
         feasible = feasible_set(statement.constraints, white)
-        self.basis, K = range_basis(feasible.coordinates.rows(white))
+        basis, K = range_basis(feasible.coordinates.rows(white))
+        self.basis: Any = basis
+        if outer is not None:
+            self.basis = outer if basis is None else outer @ aslinearoperator(basis)
         self.noise, self.rank = noise, len(K)
         super().__init__(statement, feasible, K)
 

@@ -11,7 +11,7 @@ _NO_ROOM = 1e-9
 def farthest_in_ball(
     fit: Fit, direction: Floats, radius: float, face: Floats | None = None
 ) -> Floats:
-    """The one whose K x lies farthest in a direction, on the face of a point if that is possible."""
+    """The one whose K x lies farthest in a direction, on the face of a point if possible."""
     h, K = np.array(fit.pinned), fit.solver.K
     if face is not None:
         move = fit.solver.on_face(face).fit(fit.y).hold(h, h @ fit.x)

@@ -77,7 +77,7 @@ class Noise(ABC):
     def mean_variance(self, rows: int) -> Floats:
         """That of each count's mean. Any other rows are Gaussian."""
         raise ValueError(
-            f"a Forward or a Functional needs Gaussian or Poisson noise, not {type(self).__name__}()"
+            f"a nonlinear fit needs Gaussian or Poisson noise, not {type(self).__name__}()"
         )
 
     def floors(self, statement: Statement) -> tuple[Floats, Floats] | None:

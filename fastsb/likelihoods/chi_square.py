@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..common import Floats, Pool, Streams, spans
+from ..common import Floats, Pool, Streams, check_size, spans
 from ..solvers import DONE, Fit, Move
 from ..solvers.projection import FAR, MISS
 from .additive import AdditiveData, AdditiveModel, check_signal
@@ -198,9 +198,12 @@ class ChiSquareObservation(AdditiveData, Observation):
             noise = model.white_noise(generator.standard_normal((count, model.rows)))
             return noise, np.sum(noise**2, axis=1)
 
-        values, informative = self.scores(self.fit), np.full(model.rows, True)
+        values, informative, basis = self.scores(self.fit), np.full(model.rows, True), model.basis
+        if not isinstance(basis, np.ndarray | None):  # that of a large sparse K
+            check_size("the basis of K's range, which the check needs,", basis.shape)
+            basis = basis @ np.eye(model.rank)
         whitener = model.noise.pull_whitener(model.bins)
-        return FitResiduals(values, model.basis, informative, whitener, toys)
+        return FitResiduals(values, basis, informative, whitener, toys)
 
 
 @dataclass(frozen=True)

@@ -65,6 +65,8 @@ def _interval(plain: Plain) -> IntervalResult:
         poor_fit=bool(plain.get("poor_fit", np.any(status == Status.POOR_FIT))),
         alternative=plain.get("alternative", "two-sided"),
         assumptions=tuple(plain.get("assumptions", ())),
+        evaluations=int(plain.get("evaluations", 0)),
+        doubts=tuple(plain.get("doubts", ())),
     )
 
 

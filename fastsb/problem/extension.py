@@ -72,7 +72,7 @@ def extend(given: Statement, noise: Noise, nuisances: dict[str, Nuisance]) -> Ex
     if unknown:
         rows = np.eye(len(unknown))[measured]
         check_size("K with its nuisances", (n + len(rows), p + len(unknown)))
-        K = np.block([[K, _effects(unknown, n)], [np.zeros((len(rows), p)), rows]])
+        K = read_only(np.block([[K, _effects(unknown, n)], [np.zeros((len(rows), p)), rows]]))
         check_unknowns("K with its nuisances", K)
         background = np.pad(background, (0, len(rows)))
         constraints = with_more_unknowns(constraints, p, parameters.lower, parameters.upper)
@@ -81,8 +81,7 @@ def extend(given: Statement, noise: Noise, nuisances: dict[str, Nuisance]) -> Ex
     if unknown and forward and starts is not None:
         forward = Extended(forward, K[:, p:].copy())
         starts = np.hstack([starts, np.tile(nominal, (len(starts), 1))])
-    K, background = read_only(K), read_only(background)
-    statement = Statement(K, background, constraints, n, nominal, forward, starts)
+    statement = Statement(K, read_only(background), constraints, n, nominal, forward, starts)
     return Extension(statement, noise, parameters, absorbed)
 
 

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from ..common import Floats, Pool, as_floats, as_vectors, read_only, run
 from ..common.storage import Storable
 from ..functions import Forward, Functional
-from ..likelihoods import Likelihood, Model, Noise, Statement
+from ..likelihoods import Gaussian, Likelihood, Model, Noise, Statement
 from ..likelihoods.nonlinear import NonlinearLikelihood
 from .extension import Extension, as_nuisances, extend
 from .nuisances import Nuisance
@@ -105,9 +105,10 @@ class Problem(Storable):
                 f"noise must be a model such as Gaussian(sigma=1) or Poisson(), not {noise!r}"
             )
         constraints = _own_copy(constraints)
+        can_reduce = isinstance(noise, Gaussian) and noise.is_independent and not nuisances
 
         def build(pool: Pool) -> None:
-            matrix, forward, starts = as_response(K, constraints, pool)
+            matrix, forward, starts = as_response(K, constraints, can_reduce, pool)
             n, rows = matrix.shape[0], _words_for(K)[0]
             offset = as_floats("background", 0.0 if background is None else background, 0, 1)
             offset = offset if offset.ndim else np.full(n, offset)

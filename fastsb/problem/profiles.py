@@ -77,8 +77,9 @@ class Profile(Path):
         )
         for left, right in pairwise(values):
             for value in (left + share * (right - left) for share in (0.5, 0.2, 0.8)):
+                value *= abs(value) > 1e-4 * (right - left)  # zero, between mirror images
                 if self.at(value).llr > critical + _CLEARLY:
-                    return value
+                    return value + 0.0
         return None
 
     def valid_side(self, side: int) -> int:

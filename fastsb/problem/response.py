@@ -6,7 +6,8 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
 from ..common import Floats, Pool, as_floats, check_size, read_only, spans
-from ..common.validation import check_unknowns
+from ..common.sparse import as_sparse, stays_sparse
+from ..common.validation import MAX_ENTRIES, check_unknowns
 from ..functions import Forward, Map
 from ..likelihoods.nonlinear import bind_forward
 
@@ -19,7 +20,16 @@ class Response(NamedTuple):
     starts: Floats | None = None
 
 
-def as_response(K: Any, constraints: Any, pool: Pool) -> Response:
+def as_response(K: Any, constraints: Any, can_reduce: bool, pool: Pool) -> Response:
+    """With `can_reduce`, the noise lets a tall K be replaced by a square one."""
+    if stays_sparse(K):
+        check_unknowns("K", K)
+        if not can_reduce:
+            raise ValueError(
+                f"K has shape {K.shape}, past the limit of {MAX_ENTRIES:,} entries in one array. "
+                "It can stay sparse only for Gaussian(sigma=...) noise without nuisances"
+            )
+        return Response(as_sparse("K", K))
     if isinstance(K, Forward):
         forward, starts = bind_forward(K, constraints, pool)
         forward.check_finite(starts[0], pool, is_final=True)

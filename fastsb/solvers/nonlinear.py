@@ -4,7 +4,7 @@ A data set is a pair of rows: the measurements, and the known part of their mean
 """
 
 import threading
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,7 +41,7 @@ class Evaluator(Protocol):
     def evaluate(self, z: Floats, h: Floats, pool: Pool) -> Evaluations: ...
 
     def check_finite(self, z: Floats, h: Floats, pool: Pool, *, is_final: bool) -> None:
-        """Raise what is wrong at z. Unless that `is_final`, a fit may step back from some faults."""
+        """Raise what is wrong there. Unless it `is_final`, a fit may step back from overflow."""
 
 
 class Accuracy(NamedTuple):
@@ -60,7 +60,7 @@ class Optima(NamedTuple):
     is_met: NDArray[np.bool_]  # (N,) whether z is at the targets, even if the fit has failed
 
     def only(self, chosen: Ints | slice) -> "Optima":
-        return Optima(*(part[chosen] for part in self))
+        return self._make(cast(Any, part)[chosen] for part in self)
 
 
 def joined(parts: list[Optima]) -> Optima:
@@ -119,21 +119,22 @@ class NonlinearSolver:
         p, k, f = self._p, targets.shape[1], self._floors
         progress = np.zeros(N, PROGRESS)
         progress["status"], progress["deviance"], progress["share"] = STARTING, np.inf, 1.0
-        points, pins = np.empty((2, N, p)), np.zeros((4, N, k))
-        points[:], pins[0] = starts, targets
-        data = np.repeat(data, N // len(data), axis=0)
-        factor, scores = np.zeros((N, p, padded(p + 1))), np.zeros((N, self._n))
-        floors = np.full((N, f), -1), np.zeros((N, f, p + 1))
+        z, (own_targets, misses, expected, multipliers) = np.empty((N, p)), np.zeros((4, N, k))
+        z[:], own_targets[:] = starts, targets
         return Fits(
-            progress,
-            data,
-            *points,
-            factor,
-            scores,
-            pins[0],
-            np.zeros((N, k, p)),
-            *pins[1:],
-            *floors,
+            progress=progress,
+            data=np.repeat(data, N // len(data), axis=0),
+            z=z,
+            trial=z.copy(),
+            factor=np.zeros((N, p, padded(p + 1))),
+            scores=np.zeros((N, self._n)),
+            targets=own_targets,
+            pin_rows=np.zeros((N, k, p)),
+            misses=misses,
+            expected_misses=expected,
+            multipliers=multipliers,
+            floor_bins=np.full((N, f), -1),
+            floor_rows=np.zeros((N, f, p + 1)),
         )
 
     def _run(
@@ -189,7 +190,7 @@ class NonlinearSolver:
             region = Polyhedron(np.zeros(p), np.zeros(p), np.zeros((m, p)), -free, free)
             system = with_slots(new_system(np.zeros((p, p)), region), max(pins, 1))
             matrices = aligned(rows, width), aligned(rows), aligned(width), aligned(p, width)
-            work = Workspace(*matrices, *aligned(5, padded(p)), aligned(self._n))
+            work = Workspace._make([*matrices, *aligned(5, padded(p)), aligned(self._n)])
             known[key] = work, system, new_tableau(system, p, pool.stop)
         work, system, tableau = known[key]
         return work, system, tableau._replace(stop=pool.stop)
@@ -200,5 +201,11 @@ def _released(fits: Fits) -> Fits:
     progress, (N, p) = fits.progress, fits.z.shape
     progress["status"][progress["deviance"] < np.inf] = SETTLED
     progress["steps"], progress["setback"], progress["share"] = 0, 0, 1.0
-    none = dict.fromkeys(["targets", "misses", "expected_misses", "multipliers"], np.empty((N, 0)))
-    return fits._replace(pin_rows=np.empty((N, 0, p)), **none)
+    none = np.empty((N, 0))
+    return fits._replace(
+        targets=none,
+        pin_rows=np.empty((N, 0, p)),
+        misses=none,
+        expected_misses=none,
+        multipliers=none,
+    )

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from ..common import Floats, Pool
 from ..common.distributions import draw_from, quantile_function
@@ -39,6 +40,8 @@ def _canonical(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         numbers = np.ascontiguousarray(value, dtype="<f8") + 0.0
         return [numbers.shape, hashlib.sha256(numbers.tobytes()).hexdigest()]
+    if scipy.sparse.issparse(value):
+        return [value.shape, value.indptr, value.indices, value.data]
     if hasattr(value, "get_params"):
         return [type(value).__name__, value.get_params(deep=False)]
     return getattr(value, "__qualname__", None) or repr(value)

@@ -13,7 +13,7 @@ from fastsb.calibration.search import Search
 from fastsb.common.parallel import Pool
 from fastsb.common.streams import Streams
 from fastsb.likelihoods import Aim
-from fastsb.likelihoods.chi_square import ChiSquareSet
+from fastsb.likelihoods import chi_square
 from fastsb.problem.profiles import LinearProfile
 from tests.hard_truths import counts, counts_with_nuisances, ledge, signs, smeared, spread
 from tests.helpers import SIGMAS, unit_problem
@@ -128,7 +128,7 @@ def test_a_failed_step_is_an_error(monkeypatch):
     def fail(*_):
         raise fastsb.SolverError("no step")
 
-    monkeypatch.setattr(ChiSquareSet, "_nearest_in_slice", fail)
+    monkeypatch.setattr(chi_square, "nearest_in_ball", fail)
     with pytest.raises(fastsb.SolverError, match="no step"):
         fastsb.interval(unit_problem(np.eye(3)), [0, 0, 1], [1, 1, -1], rng=0)
 

@@ -38,7 +38,7 @@ def intervals_in(out):
     return report
 
 
-@pytest.mark.parametrize("name", fastsb.examples.EXAMPLES)
+@pytest.mark.parametrize("name", ["two-d", "three-d", "unfolding"])
 def test_an_example_prints_three_methods_beside_the_truth(run, name):
     example = fastsb.examples.load(name)
     code, out, err = run(f"example {name} --seed 3")

@@ -170,9 +170,9 @@ def forged(text):
     [
         (lambda text: text[: len(text) // 2], "cut short or damaged"),
         (lambda text: text.replace("0.68", "0.69"), "has changed since it was saved"),
-        (lambda text: text.replace('"version": 2', '"version": 3'), "upgrade fastsb"),
+        (lambda text: text.replace('"version": 3', '"version": 4'), "upgrade fastsb"),
         (lambda text: text.replace("sha256", "sum"), "'sha256' is missing"),
-        (lambda text: text.replace('"version": 2', '"version": "2"'), "no format has"),
+        (lambda text: text.replace('"version": 3', '"version": "3"'), "no format has"),
         (lambda text: json.dumps(results()["interval"].to_dict() | {"low": None}), "is missing"),
         (forged, "names the class 'Popen'"),
         (lambda text: "", "is empty"),

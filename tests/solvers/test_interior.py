@@ -107,7 +107,7 @@ def test_no_lane_fails_in_an_ordinary_analysis(name):
     problem, y, h = analyses()[name]
     model, z, h = truth_at_an_end(problem, problem._functional(h), problem._data(y))
     normals = np.random.default_rng(0).normal(size=(100, model.normals_per_toy))
-    means, terms = model.toy_terms(z)
+    means, terms = model.counted_means(z), model.toy_terms(z)
     (batch,) = model.lockstep.at(z[None], h, means[None], GAP)
     llr, shifts, *_ = batch.run(*terms(normals), GAP, Pool(1), release=True)
     exact = model.null(z, h, Pool(1))(normals)

@@ -35,6 +35,7 @@ _TAKEN, _GOOD, _EXACT = 0.02, 0.75, 0.95
 _OF_MOVE, _OF_REACH = 0.5, 0.3
 # A target is met this closely, in the functional's reach. A wall stands where moves are as small.
 _MET = 1e-9
+_AT_JUMP = 1e-12  # a squared length
 _MILD = 1.0  # an error of the deviance
 _ROUNDING = 1e-14
 _RETRIES = 12
@@ -69,6 +70,18 @@ def _error_of_step(fits: Fits, i: int, deviance: float, pins: Floats, sizes: Flo
         multiplier = fits.multipliers[i, slot]
         error += 2.0 * (multiplier * strayed - abs(multiplier) * rounding)
     return error
+
+
+@step
+def _pins_state(fits: Fits, i: int, sizes: Floats) -> tuple[bool, bool]:
+    """Whether the targets are met, and whether the proposed step would move any functional."""
+    is_met, moves = True, False
+    for slot in range(fits.targets.shape[1]):
+        miss, reach = fits.misses[i, slot], pin_reach(fits.pin_rows[i, slot], sizes)
+        least = _MET * reach + _ROUNDING * abs(fits.targets[i, slot] + miss)
+        is_met &= abs(miss) <= least
+        moves |= abs(fits.expected_misses[i, slot] - miss) > 0.1 * least
+    return is_met, moves
 
 
 @inlined
@@ -112,6 +125,9 @@ def _judge(
         return True
     elif not is_start:
         error = _error_of_step(fits, i, deviance, pins, work.sizes)
+    # A jump of the model lies on the way to the targets, if even so short a move goes wrong.
+    if _MILD < error < np.inf and fit.length < _AT_JUMP and not _pins_state(fits, i, work.sizes)[0]:
+        error, fit.share, fit.damping = 0.0, 1.0, 0.0
     is_taken = error < np.inf and (is_start or error <= (1.0 - _TAKEN) * fit.worth)
     if is_taken and not factorise(layout, slopes, fits.data[i, 0], work):
         is_taken, is_finite, error = False, False, np.inf
@@ -133,18 +149,6 @@ def _judge(
         for slot in range(len(pins)):
             fits.misses[i, slot] = pins[slot] - fits.targets[i, slot]
     return is_finite
-
-
-@step
-def _pins_state(fits: Fits, i: int, sizes: Floats) -> tuple[bool, bool]:
-    """Whether the targets are met, and whether the proposed step would move any functional."""
-    is_met, moves = True, False
-    for slot in range(fits.targets.shape[1]):
-        miss, reach = fits.misses[i, slot], pin_reach(fits.pin_rows[i, slot], sizes)
-        least = _MET * reach + _ROUNDING * abs(fits.targets[i, slot] + miss)
-        is_met &= abs(miss) <= least
-        moves |= abs(fits.expected_misses[i, slot] - miss) > 0.1 * least
-    return is_met, moves
 
 
 @glue

@@ -12,7 +12,7 @@ from .triangle import absorb
 _LEAST_MEAN = 1e-2
 # A curved model can slip below the rows that keep a mean from being negative. With this variance
 # it is pulled back.
-_FLOOR_VARIANCE = 1e-4
+_FLOOR_VARIANCE = 1e-6
 _SLIPPED = 1e-9
 
 

@@ -21,7 +21,7 @@ from .triangle import absorb
 _LONGEST = 2.0  # of a step, in sizes
 # A positive unknown is often a scale, whose effect is lost if one step takes nearly all of it.
 _LEAST_KEPT = 0.125
-_REACHED = 1e-12
+_REACHED = 1e-15
 
 
 @step
@@ -143,7 +143,8 @@ def propose(layout: Layout, fits: Fits, i: int, work: Workspace, system: System,
             return FAILED
         if pins:
             wanted = -fit.share * fits.misses[i, slot]
-            if abs(wanted) > _REACHED * 1e-3 * pin_reach(fits.pin_rows[i, slot], work.sizes):
+            # Any but the first has moved already, with the solves before it.
+            if slot or abs(wanted) > _REACHED * pin_reach(fits.pin_rows[i, slot], work.sizes):
                 outcome = trace_verified(system, t, work.residuals, wanted / unit, np.inf)
                 if outcome != DONE and outcome != WALL:
                     return FAILED

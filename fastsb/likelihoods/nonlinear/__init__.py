@@ -6,3 +6,4 @@ and the methods and the search need not know the difference.
 
 from .building import bind_forward, bind_functional, from_linear
 from .model import NonlinearLikelihood
+from .observation import NonlinearObservation

@@ -31,7 +31,7 @@ def bind_forward(forward: Forward, constraints: Any, pool: Pool) -> tuple[Map, F
     _check_unknowns(starts.shape[1])
     X = stated_region(constraints, starts.shape[1])
     starts = np.array([_inside(X, start) for start in starts])
-    sizes = np.median(np.abs(starts), axis=0)
+    sizes = np.abs(starts[0])
     sizes = np.where(sizes > 0, sizes, np.minimum(X.upper - X.lower, 1.0))
     box = Box(X.lower, X.upper, np.where(sizes > 0, sizes, 1.0))
     others = scattered(starts[0], box.sizes, X, pool)

@@ -32,8 +32,8 @@ class Branch(NamedTuple):
     def end(self, start: Point, sign: float, stride: float, reach: float) -> Point | None:
         """By Newton's method on the root of the llr, within a bracket. None if fits keep failing.
 
-        The first step is `stride`, and `reach` is a large change of the value. The status is BUDGET,
-        or WALL if the goal is never met, and then the value may be infinite.
+        The first step is `stride`, and `reach` is a large change of the value. The status is
+        BUDGET, or WALL if the goal is never met, and then the value may be infinite.
         """
         inside, outside, failures = start, sign * math.inf, 0
         value = start.value + sign * stride

@@ -19,6 +19,7 @@ EXACT = Accuracy(1e-10, 2000)
 SAME_DEVIANCE = 1e-3
 # So many starts are taken as they come, and as many for how well they fit: fewer if a step is dear.
 _OF_EACH_KIND, _OF_EACH_IF_DEAR, _DEAR = 8, 3, 200_000
+_MOST_GIVEN = 32  # of the user's starts that are taken however they fit
 # A mean of counts that is this far below zero is no rounding error.
 _NEGATIVE = 1e-2
 
@@ -82,7 +83,9 @@ class Fitter:
         possible = np.flatnonzero(deviances < np.inf)
         users, others = possible[possible < self.given], possible[possible >= self.given]
         best = possible[np.argsort(deviances[possible], kind="stable")[:count]]
-        return self.candidates[list(dict.fromkeys([*users[:16], *others[:count], *best] or [0]))]
+        return self.candidates[
+            list(dict.fromkeys([*users[:_MOST_GIVEN], *others[:count], *best] or [0]))
+        ]
 
     def fit(
         self,
@@ -125,8 +128,8 @@ class Fitter:
         is_stray = (counts > 0) & ~((self.images + data[1])[:, : len(counts)] > 0)
         where = f", as in bin {np.argmax(is_stray.sum(axis=0))}" if is_stray.any() else ""
         return ValueError(
-            f"at none of {len(self.candidates)} starts within the constraints can the model give the "
-            f"data{where}: check the start, the bounds and the units"
+            f"at none of {len(self.candidates)} starts within the constraints can the model "
+            f"give the data{where}: check the start, the bounds and the units"
         )
 
     def lifted(self, z: Floats) -> Floats:

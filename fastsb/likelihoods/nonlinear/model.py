@@ -35,7 +35,8 @@ class NonlinearLikelihood(Likelihood):
 
     def __init__(self, statement: Statement, noise: Noise, pool: Pool) -> None:
         forward, starts = statement.forward, statement.starts
-        assert forward is not None and starts is not None
+        assert forward is not None
+        assert starts is not None
         self.noise, self.mean_variance = noise, noise.mean_variance(len(statement.K))
         self.law = Rows(noise.whiten(statement.background), self.mean_variance)
         self.normals_per_toy, self.is_discrete = self.law.normals_per_toy, bool(self.law.counted)
@@ -118,6 +119,13 @@ class NonlinearLikelihood(Likelihood):
             self, self.fitter, self.law.data_sets(self.noise.whiten(y)), pool
         )
 
+    def local_fit(self, y: Floats, pool: Pool) -> tuple[Floats, float]:
+        """The optimum that the first start leads to, and its deviance."""
+        data = self.law.data_sets(self.noise.whiten(y))
+        if self.fitter.best_of(found := self.fitter.fit(data[None], self.starts[:1], pool)) is None:
+            raise self.fitter.no_start(data, found)
+        return found.z[0], float(found.deviance[0])
+
     def experiment(
         self, expected: Floats, rng: np.random.Generator, pool: Pool
     ) -> NonlinearObservation:
@@ -157,7 +165,7 @@ class NonlinearLikelihood(Likelihood):
 
 
 def _typical_sizes(starts: Floats, white: Floats) -> Floats:
-    """Those of the starts; or, where they are about zero, of a standard deviation up to one."""
+    """Those of the first start; or, where it is about zero, of a standard deviation up to one."""
     deviations = 1 / np.maximum(np.abs(white).max(axis=0) * math.sqrt(len(white)), 1.0)
-    sizes = np.median(np.abs(starts), axis=0)
+    sizes = np.abs(starts[0])
     return np.where(sizes > 1e-3 * deviations, sizes, np.where(sizes > 0, deviations, 1.0))

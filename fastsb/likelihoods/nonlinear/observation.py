@@ -61,7 +61,7 @@ class NonlinearObservation(Observation):
         self._tangent: tuple[Tangent, Fit] | None = None
         # What the constrained fits have come upon, whichever thread made them.
         self._other_branches: set[bool] = set()
-        self.better_points: list[tuple[float, Floats]] = []
+        self._better_points: list[tuple[float, Floats]] = []
 
     def _best_fit(self) -> NonlinearFit:
         fitter, found = self.fitter, self.fitter.fit(self.data[None], self._starts, self.pool)
@@ -200,7 +200,7 @@ class NonlinearObservation(Observation):
     def _as_fit(self, found: Optima, i: int, h: Floats) -> NonlinearFit:
         deviance = float(found.deviance[i])
         if deviance < self.fit.deviance - SAME_DEVIANCE:
-            self.better_points.append((deviance, found.z[i]))
+            self._better_points.append((deviance, found.z[i]))
         point = np.nan_to_num(self.fitter.surface.lifted(found.z[i, None], self.pool)[0])
         return NonlinearFit(self, point, deviance, found.scores[i], h)
 
@@ -247,7 +247,7 @@ class NonlinearObservation(Observation):
         if law.counted:  # the bound on the deviance, as if the unknowns were as many counts
             extent = dof * math.log(4) + chi2_quantile(2 * dof, eta)
             return DevianceBall(self, self.s2 + extent, poor_fit)
-        # What the constraints keep the best fit from explaining counts against B, as for a linear K.
+        # As for a linear K, what only the constraints keep the best fit from explaining counts too.
         inside, extent = (
             float(np.sum(self.tangent().reduce(self.fit.scores) ** 2)),
             chi2_quantile(dof, eta),
@@ -264,18 +264,23 @@ class NonlinearObservation(Observation):
         found = fitter.law.residuals(self.data, means, K, fitter.solver.deviances)
         return found._replace(whitener=surface.noise.pull_whitener(self.model.bins))
 
+    def better_point(self) -> Floats | None:
+        """The best constrained fit so far, if it beats the best free one."""
+        ranked = sorted(self._better_points, key=lambda one: (one[0], *one[1]))
+        return ranked[0][1] if ranked else None
+
     def doubts(self) -> list[str]:
         found, statistic = self._deviances - self.fit.deviance, self.model.statistic
         doubts = []
         if (worse := found[found > 10 * SAME_DEVIANCE]).size:
             doubts.append(
-                f"The starts disagree: {len(worse)} of {len(found)} ended in other optima, the best "
-                f"of which has a {statistic} larger by {worse.min():.3g}."
+                f"The starts disagree: {len(worse)} of {len(found)} ended in other optima, the "
+                f"best of which has a {statistic} larger by {worse.min():.3g}."
             )
         if self._other_branches:
             doubts.append("Beyond a first end, another start found a fit that is still accepted.")
-        if self.better_points:
-            gain = self.fit.deviance - min(deviance for deviance, _ in self.better_points)
+        if self._better_points:
+            gain = self.fit.deviance - min(deviance for deviance, _ in self._better_points)
             doubts.append(
                 f"A constrained fit beat the best free one by {gain:.3g}, so the llr is too small: "
                 "give a better start."

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ...common import Floats, Pool, SolverError, Streams
+from ...common import Floats, Ints, Pool, SolverError, Streams
 from ...kernels.active_set.exits import DONE, FAILED
 from ...solvers import Draws
 from ...solvers.nonlinear import Accuracy, Optima
@@ -220,7 +220,7 @@ def _improve(
         _keep_better(held, fitter.fit(data[again], free.z[again], pool, h, own, accuracy), again)
 
 
-def _keep_better(known: Optima, found: Optima, places: Floats | None = None) -> None:
+def _keep_better(known: Optima, found: Optima, places: Ints | None = None) -> None:
     """Overwrite known optima with those that are better. An unfinished fit stays a failure."""
     indices = np.arange(len(known.z)) if places is None else places
     is_better = (found.deviance < known.deviance[indices]) | ~known.is_met[indices]
