@@ -48,6 +48,15 @@ def _call_compiled(function: Any, points: Floats, out: Floats, stop: Ints) -> bo
     return True
 
 
+class _Undecided(np.ndarray):
+    """A batch on which no branch may depend, for one point would then decide for all."""
+
+    def __bool__(self) -> bool:
+        raise TypeError("a branch depends on the batch")
+
+    __float__ = __int__ = __bool__  # type: ignore[assignment]
+
+
 class Caller:
     """A function from one point (p,) to an array of a fixed shape."""
 
@@ -80,10 +89,11 @@ class Caller:
         each = self._one_by_one(probes, pool := Pool(1))
         is_compiled = numba.extending.is_jitted(self._function) and self._takes_one
         route = self._compiled if is_compiled else self._batched
+        is_guarded = self._takes_one and not is_compiled
         # Over the wrong axis, a function of one point can give a batch the right shape by chance.
-        if (fast := route(probes, pool)) is not None:
-            spread = np.ptp(np.nan_to_num(each), axis=0).max(initial=0.0)
-            if np.allclose(fast, each, rtol=1e-9, atol=1e-9 * spread, equal_nan=True):
+        if (fast := route(probes.view(_Undecided) if is_guarded else probes, pool)) is not None:
+            size = np.abs(np.nan_to_num(each[0])).max(initial=0.0)
+            if np.allclose(fast, each, rtol=1e-9, atol=1e-12 * size, equal_nan=True):
                 return route
         return self._one_by_one
 

@@ -137,7 +137,7 @@ def solve(
             return [[list(map(part, pair)) for pair in outcome.ends] for outcome in outcomes]
 
         low, high, statuses = zip(*map(Outcome.intervals, outcomes, questions), strict=True)
-        nowhere = np.full(len(fit), np.nan)
+        nowhere = np.full(len(observation.fit.x), np.nan)
         truths = np.array(of_ends(lambda end: nowhere if end.truth is None else end.truth))
         holes = [] if model.is_linear else _holes(observation, quantities, outcomes)
         return IntervalResult(

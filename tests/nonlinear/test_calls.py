@@ -70,6 +70,13 @@ def test_a_batch_over_the_wrong_axis_is_not_trusted():
     assert osb(problem, [1.25, 3.75], [1, 0]).fit == pytest.approx([1, 3], abs=1e-4)
 
 
+def test_a_function_that_branches_on_its_point_gets_no_batch():
+    problem = Problem(Forward(lambda x: x if x[0] < 1e3 else x**2 / 1e3, start=[1]), **UNIT)
+    mu = np.linspace(10, 2000, 30)
+    exact = (np.where(mu < 1e3, mu, mu**2 / 1e3) - 5) ** 2
+    np.testing.assert_allclose(fastsb.llr(problem, np.full((30, 1), 5), [1], mu), exact, 1e-9)
+
+
 def test_a_function_may_reuse_its_array_and_change_its_argument():
     out = np.empty(len(Y))
 

@@ -69,9 +69,9 @@ def bind_functional(model: NonlinearLikelihood, functional: Functional) -> Bound
 
 
 def _probes(start: Floats, others: Floats) -> Floats:
-    """So many that a batch of them is never square."""
-    count = 5 if len(start) == 3 else 3
-    return np.vstack([start, start + _NEARBY * (others[1:count] - start)])
+    """The start, a point near it, and some far ones: so many that their batch is never square."""
+    far = others[2 : 7 + (len(start) == 7)]
+    return np.vstack([start, start + _NEARBY * (others[1] - start), far])
 
 
 def _check_unknowns(p: int) -> None:

@@ -8,6 +8,7 @@ from ...kernels.active_set.exits import BUDGET, DONE, WALL
 
 _STEPS, _FAILURES = 200, 10
 _GROWTH = 4.0
+_NEARER = 0.8  # of its miss, which a step must come within for Newton's method to go on
 # A value this many strides out stands for an infinite one.
 _FARTHEST = 1e7
 _RESOLUTION = 1e-9
@@ -36,7 +37,7 @@ class Branch(NamedTuple):
         BUDGET, or WALL if the goal is never met, and then the value may be infinite.
         """
         inside, outside, failures = start, sign * math.inf, 0
-        value = start.value + sign * stride
+        value, missed = start.value + sign * stride, math.inf
         for _ in range(_STEPS):
             trial = self.refit(inside, value)
             if trial.status not in (DONE, WALL):
@@ -64,7 +65,10 @@ class Branch(NamedTuple):
                     return inside._replace(value=outside, status=BUDGET)
                 value = outside
                 continue
-            share = sign * (self._newton(trial, sign) - inside.value)
+            # Beside a kink or a jump, the slope is no guide.
+            before, missed = missed, abs(trial.deviance - self.goal)
+            is_nearer = missed < _NEARER * before
+            share = sign * (self._newton(trial, sign) - inside.value) if is_nearer else math.nan
             if width < math.inf:
                 value = inside.value + sign * (share if 0 < share < width else width / 2)
             else:
