@@ -189,7 +189,7 @@ class NonlinearSolver:
             free = np.full(m, np.inf)
             region = Polyhedron(np.zeros(p), np.zeros(p), np.zeros((m, p)), -free, free)
             system = with_slots(new_system(np.zeros((p, p)), region), max(pins, 1))
-            matrices = aligned(rows, width), aligned(rows), aligned(width), aligned(p, width)
+            matrices = aligned(rows, width), aligned(2, rows), aligned(width), aligned(p, width)
             work = Workspace._make([*matrices, *aligned(5, padded(p)), aligned(self._n)])
             known[key] = work, system, new_tableau(system, p, pool.stop)
         work, system, tableau = known[key]

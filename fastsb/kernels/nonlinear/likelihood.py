@@ -82,7 +82,7 @@ def factorise(layout: Layout, slopes: Floats, y: Floats, work: Workspace) -> boo
             line[p] = pull / weight
         for i in range(count, whole):
             fill(panel[i], 0.0)
-        absorb(work.factor, panel[:whole], work.column, work.sums)
+        absorb(work.factor, panel[:whole], work.columns, work.sums)
     total = 0.0
     for j in range(p):
         total += abs(work.factor[j, j]) + abs(work.factor[j, p])

@@ -51,7 +51,7 @@ def _damp(factor: Floats, damping: float, work: Workspace) -> None:
             fill(panel[j], 0.0)
         for j in range(p):
             panel[j, j] = math.sqrt(damping) / work.sizes[j]
-        absorb(work.factor, panel, work.column, work.sums)
+        absorb(work.factor, panel, work.columns, work.sums)
 
 
 @step

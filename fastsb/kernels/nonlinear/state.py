@@ -77,7 +77,7 @@ class Evaluations(NamedTuple):
 
 class Workspace(NamedTuple):
     panel: Floats  # (rows, W) at least p of them, and a multiple of four
-    column: Floats  # (rows,)
+    columns: Floats  # (2, rows)
     sums: Floats  # (W,)
     factor: Floats  # (p, W)
     residuals: Floats  # (P,)
