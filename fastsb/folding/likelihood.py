@@ -108,7 +108,7 @@ class Likelihood:
         """The distinct optima, best first; and a better point that a profile has met, if any."""
         observation = self._solved.observe(self.y, pool)
         found: list[Optimum] = []
-        for fit in observation.optima:
+        for fit in observation.survey.optima:
             theta = self._theta(fit.x)
             one = Optimum(theta, fit.deviance, self._information(theta))
             gaps = (one.theta - other.theta for other in found)
@@ -118,8 +118,8 @@ class Likelihood:
 
     def _better_point(self, observation: NonlinearObservation) -> Floats | None:
         observation.endpoints(np.eye(len(self.model.free)), _PROFILED)
-        z = observation.better_point()
-        return None if z is None else self._theta(z)
+        better = sorted(observation.survey.better, key=lambda one: (one.deviance, *one.x))
+        return self._theta(better[0].x) if better else None
 
     def _theta(self, z: Floats) -> Floats:
         return self.model.thetas(self._solved.to_x(z)[None])[0]

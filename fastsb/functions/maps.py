@@ -35,6 +35,10 @@ class Map(ABC):
         if is_final and not all(np.isfinite(one).all() for one in self.with_slopes(x[None], pool)):
             raise fault("the model is not finite", x, _EVERYWHERE)
 
+    def bends(self, x: Floats, pool: Pool) -> Floats | None:
+        """(p, n) by how much each step for a difference leaves the tangent; None without such."""
+        return None
+
     def fingerprint(self, points: Floats) -> list[str]:
         """By which a checkpoint knows it, whatever the last digits."""
         return [f"{value:.7g}" for value in self.values(points, Pool(1)).flat]
@@ -101,11 +105,21 @@ class UserMap(Map):
 
     def with_slopes(self, points: Floats, pool: Pool) -> tuple[Floats, Floats]:
         if self._derivatives is None:
-            steps = self._steps * np.maximum(np.abs(points) / self._box.sizes, _SMALLEST)
-            moved = self._box.inward(points, steps)
-            return differences(partial(self.values, pool=pool), points, moved)
+            return differences(partial(self.values, pool=pool), points, self._moved(points))
         slopes = self._derivatives(points, pool).reshape(len(points), self.outputs, -1)
         return self.values(points, pool), slopes
+
+    def bends(self, x: Floats, pool: Pool) -> Floats | None:
+        if self._derivatives:
+            return None
+        moved = self._moved(x)
+        points, ends = np.array([x, x]), np.array([moved, (x + moved) / 2])
+        whole, half = differences(partial(self.values, pool=pool), points, ends)[1]
+        return np.nan_to_num((whole - half) * (moved - x)).T
+
+    def _moved(self, points: Floats) -> Floats:
+        steps = self._steps * np.maximum(np.abs(points) / self._box.sizes, _SMALLEST)
+        return self._box.inward(points, steps)
 
     def check_finite(self, x: Floats, pool: Pool, *, is_final: bool) -> None:
         if self.check_values(x, pool, is_final=is_final):
@@ -154,6 +168,11 @@ class Extended(Map):
 
     def check_finite(self, x: Floats, pool: Pool, *, is_final: bool) -> None:
         self.inner.check_finite(x[: -self.effects.shape[1]], pool, is_final=is_final)
+
+    def bends(self, x: Floats, pool: Pool) -> Floats | None:
+        if (bends := self.inner.bends(x[: -self.effects.shape[1]], pool)) is None:
+            return None
+        return np.pad(bends, ((0, 0), (0, len(self.effects) - bends.shape[1])))
 
     def _with_effects(self, values: Floats, others: Floats) -> Floats:
         total = others @ self.effects.T

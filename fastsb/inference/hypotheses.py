@@ -27,6 +27,7 @@ Value = TypeVar("Value")
 # A test has no level of its own, so the fit is judged as for an interval at this one.
 _LEVEL_OF_FIT = 0.95
 _LEVEL_OF_RANGE = 0.995
+_TIED = 1e-3  # local optima whose deviances differ by less are all best fits
 _MOST_VALUES = 10_000
 
 
@@ -74,7 +75,8 @@ class Tester:
             if not (is_allowed := here.llr < math.inf):
                 low, high = profile.limits()
                 is_allowed = low <= mu <= high
-            if side * (row @ observation.fit.x - target) > 0 and is_allowed:
+            best_fits = observation.optima_within(_TIED)
+            if is_allowed and any(side * (row @ z - target) > 0 for z in best_fits):
                 here = Slice(mu, 0.0, DONE, observation.fit, here.h)
         if here.llr == math.inf:
             return math.inf, Significance(0.0)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ..common import Floats, Ints, Pool, spans
 from ..common.arrays import aligned, pad
-from ..kernels.active_set.exits import DONE
+from ..kernels.active_set.exits import DONE, WALL
 from ..kernels.active_set.tableau import System, Tableau
 from ..kernels.algebra.dense import PANEL
 from ..kernels.algebra.lanes import padded
@@ -57,7 +57,13 @@ class Optima(NamedTuple):
     status: Ints  # (N,) DONE, WALL short of a target, FAILED or IMPOSSIBLE
     scores: Floats  # (N, n)
     slopes: Floats  # (N, k) of the deviance in each target
+    misses: Floats  # (N, k) each functional less its target
     is_met: NDArray[np.bool_]  # (N,) whether z is at the targets, even if the fit has failed
+
+    def have_ended(self, errors: Floats | float) -> NDArray[np.bool_]:
+        """Which have converged. At a functional's extreme, a fit stalls within these `errors`."""
+        is_near = self.is_met | np.all(np.abs(self.misses) <= errors, axis=1)
+        return (self.status == DONE) | ((self.status == WALL) & is_near)
 
     def only(self, chosen: Ints | slice) -> "Optima":
         return self._make(cast(Any, part)[chosen] for part in self)
@@ -81,7 +87,7 @@ class NonlinearSolver:
         """See `Layout`."""
         given = mean_variance, weights, pad(units), typical, *vars(region).values()
         self._layout = Layout(*(np.array(part, order="C") for part in given))
-        self._n, self._p, self.typical = len(weights), len(units), typical
+        self._n, self._p = len(weights), len(units)
         self._floors = min(int(np.sum(mean_variance == 0)), self._p, 8)
         self._scratch = threading.local()
         entries = max(self._n, self._p) * padded(self._p + 1)
@@ -166,12 +172,21 @@ class NonlinearSolver:
         # What is left of each miss is small enough to be allowed for to first order.
         correction = 2 * np.sum(fits.multipliers * fits.misses, axis=1)
         deviance = fits.progress["deviance"] + np.where(status == DONE, correction, 0.0)
-        reach = np.linalg.norm(
-            fits.pin_rows * np.maximum(np.abs(fits.z), self.typical)[:, None], axis=2
-        )
-        is_met = (status == DONE) | np.all(np.abs(fits.misses) <= _NEARLY * reach, axis=1)
+        nearly = _NEARLY * self.reaches(fits.z, fits.pin_rows)
+        is_met = (status == DONE) | np.all(np.abs(fits.misses) <= nearly, axis=1)
         given = fits.z.copy(), deviance, status.copy(), fits.scores.copy(), -2 * fits.multipliers
-        return Optima(*given, is_met & (deviance < np.inf))
+        return Optima(*given, fits.misses, is_met & (deviance < np.inf))
+
+    def sizes(self, z: Floats) -> Floats:
+        """A change of each unknown that is large at z, as `measure_sizes` has it."""
+        layout = self._layout
+        sizes = np.minimum(np.maximum(np.abs(z), layout.typical), layout.upper - layout.lower)
+        return np.where(sizes > 0, sizes, 1.0)
+
+    def reaches(self, z: Floats, slopes: Floats) -> Floats:
+        """(N, k) the same for functionals with these slopes (N, k, p)."""
+        with np.errstate(over="ignore"):
+            return np.linalg.norm(slopes * self.sizes(z)[:, None], axis=2)
 
     def deviances(self, measured: Floats, means: Floats) -> Floats:
         """The deviance of each row of `measured` (N, n) from the same row of whitened `means`."""

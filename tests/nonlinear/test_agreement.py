@@ -235,3 +235,55 @@ def test_toys_reach_the_other_optima_of_a_bump_hunt():
     noise = np.random.default_rng(1).standard_normal((20_000, len(t)))
     beyond = np.mean((noise @ shapes.T).max(axis=1).clip(0) ** 2 > found)
     assert abs(beyond - 0.2) < SIGMAS * np.sqrt(0.16 * (1 / draws + 1 / len(noise)))
+
+
+@pytest.mark.parametrize("constraints", [None, "nonnegative"])
+def test_a_quotient_whose_denominator_may_vanish(constraints):
+    problem, y = Problem(np.eye(2), noise=Gaussian(sigma=1), constraints=constraints), [3, 1]
+    both = Functional(lambda x: x[..., 0] / x[..., 1]), Ratio([1, 0], [0, 1])
+    found, wanted = (fastsb.interval(problem, y, h, level=[0.5, 0.95], method="osb") for h in both)
+    np.testing.assert_allclose(ends(found), ends(wanted), rtol=1e-5)
+    mu = [-10, 1, 1e4, 1e9]
+    np.testing.assert_allclose(*(fastsb.llr(problem, y, h, mu) for h in both), rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("function", "of_radius"),
+    [(lambda x: np.sum(x**2, -1), np.square), (lambda x: np.hypot(x[0], x[1]), np.abs)],
+)
+def test_a_quantity_near_its_least_value(function, of_radius):
+    problem, h = Problem(np.eye(2), noise=Gaussian(sigma=1), constraints=None), Functional(function)
+    for y in np.random.default_rng(0).normal(0.5, 1, (8, 2)):
+        radius, found = np.hypot(*y), fastsb.interval(problem, y, h, method="osb")
+        wanted = of_radius((radius + 1.959964 * np.array([-1, 1])).clip(0))
+        np.testing.assert_allclose(ends(found), wanted, atol=1e-5)
+        assert fastsb.llr(problem, y, h, [-1, 0]) == pytest.approx([np.inf, radius**2], abs=1e-4)
+    assert fastsb.interval(problem, [0.5, 0.3], h, level=0.68, rng=0).low == 0
+
+
+@pytest.mark.parametrize(
+    ("g", "constraints"), [(np.sqrt, "nonnegative"), (lambda x: np.exp(5 * x), None)]
+)
+def test_a_monotone_function_of_one_unknown(g, constraints):
+    problem = Problem([[1]], noise=Gaussian(sigma=1), constraints=constraints)
+    for y in -0.5, 0, 1, 2.5:
+        wanted = g(ends(fastsb.interval(problem, [y], [1], method="osb")))
+        found = fastsb.interval(problem, [y], Functional(lambda x: g(x[0])), method="osb")
+        np.testing.assert_allclose(ends(found), wanted, rtol=1e-4)
+
+
+def test_toys_search_as_widely_as_the_data_do():
+    t, draws = np.linspace(0, 1, 40), 300
+
+    def bump(x):
+        return x[..., :1] * np.exp(-(((t - x[..., 1:]) / 0.03) ** 2))
+
+    forward = Forward(bump, start=np.c_[np.ones(12), np.linspace(0.02, 0.98, 12)])
+    problem = Problem(forward, noise=Gaussian(sigma=1), constraints=Bounds([0, 0], [20, 1]))
+    data = np.random.default_rng(0).standard_normal((draws, len(t)))
+    observed = fastsb.llr(problem, data, [1, 0], 0)
+    assert observed[:5] == pytest.approx(
+        [fastsb.llr(problem, y, [1, 0], 0) for y in data[:5]], abs=0.02
+    )
+    found = fastsb.null_quantile(problem, [0, 0.5], [1, 0], level=0.5, draws=draws, rng=0)
+    assert abs(np.mean(observed <= found) - 0.5) < SIGMAS * np.sqrt(0.5 / draws)

@@ -49,6 +49,12 @@ def test_a_function_with_few_digits_gets_larger_differences():
     np.testing.assert_allclose(ends(found), ends(osb(decay_problem())), 1e-3)
 
 
+def test_differences_that_are_too_long_at_the_best_fit_are_refused():
+    forward = Forward(lambda x: 20 * x / (1e-9 + x), start=[0])
+    with pytest.raises(ValueError, match=r"bends too sharply for differences in x\[0\]"):
+        osb(Problem(forward, noise=Gaussian(sigma=1), constraints="nonnegative"), [10], [1])
+
+
 def test_a_batch_function_gets_batches_and_every_point_is_counted():
     sizes = []
 

@@ -27,6 +27,20 @@ def test_two_pieces_give_their_hull_and_say_so(tmp_path):
     assert not fastsb.interval(square_problem(), [1], [1], method="osb").doubts
 
 
+def test_optima_are_told_apart_however_near_they_are_beside_their_size():
+    forward = Forward(lambda x: (x - 1000) ** 2, start=[[1003], [997]])
+    problem = Problem(forward, noise=Gaussian(sigma=1), constraints=None)
+    result = fastsb.interval(problem, [9], [1], method="osb")
+    assert [1000 - result.low, result.high - 1000] == pytest.approx([np.sqrt(9 + 1.959964)] * 2)
+    assert "not one interval" in result.doubts[-1]
+
+
+@pytest.mark.parametrize("start", [-1, 1])
+def test_either_of_two_equal_fits_can_lie_on_the_hypothesis_side(start):
+    problem = Problem(Forward(np.square, start=[start]), noise=Gaussian(sigma=1), constraints=None)
+    assert fastsb.hypothesis_test(problem, [26.8], [1], 5, alternative="less", rng=0).pvalue == 1
+
+
 def test_a_start_in_the_wrong_basin_does_no_harm_and_is_reported():
     forward = Forward(lambda x: np.array([x[0] ** 2, x[0] / 2]), start=[-3])
     problem = Problem(forward, noise=Gaussian(sigma=1), constraints=None)

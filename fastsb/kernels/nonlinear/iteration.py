@@ -80,7 +80,7 @@ def _pins_state(fits: Fits, i: int, sizes: Floats) -> tuple[bool, bool]:
         miss, reach = fits.misses[i, slot], pin_reach(fits.pin_rows[i, slot], sizes)
         least = _MET * reach + _ROUNDING * abs(fits.targets[i, slot] + miss)
         is_met &= abs(miss) <= least
-        moves |= abs(fits.expected_misses[i, slot] - miss) > 0.1 * least
+        moves |= abs(fits.expected_misses[i, slot] - miss) > 0.1 * (least + _MET * abs(miss))
     return is_met, moves
 
 

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from ..active_set.exchange import find_functional, pin
+from ..active_set.exchange import pin
 from ..active_set.exits import DONE, FAILED, WALL
 from ..active_set.rebuild import reset
 from ..active_set.solve import solve_verified, trace_verified
@@ -149,14 +149,11 @@ def propose(layout: Layout, fits: Fits, i: int, work: Workspace, system: System,
                 if outcome != DONE and outcome != WALL:
                     return FAILED
                 status = max(status, outcome)
-            # For now its unit and its label, since later pins change the multiplier.
-            fits.multipliers[i, slot] = 1.0 / unit
-            fits.expected_misses[i, slot] = t.label[find_functional(t)]
     for slot in range(pins):
-        slope = 0.0
+        label, slope = len(t.gradient) + len(system.rows) + slot, 0.0
         for position in range(len(t.gradient)):
-            if t.label[position] == fits.expected_misses[i, slot]:
+            if t.label[position] == label:
                 slope = t.gradient[position]
-        fits.multipliers[i, slot] *= slope
+        fits.multipliers[i, slot] = slope / _scaled(fits.pin_rows[i, slot], work.scales, work.pin)
     _read_step(layout, fits, i, work, t.x)
     return status

@@ -8,7 +8,7 @@ import numpy as np
 from ...common import Floats, Pool, SolverError
 from ...common.arrays import range_basis
 from ...functions.calls import fault, in_words
-from ...kernels.active_set.exits import DONE, FAILED
+from ...kernels.active_set.exits import FAILED
 from ...solvers import Polyhedron, Solver
 from ...solvers.nonlinear import Accuracy, NonlinearSolver, Optima
 from ..rows import Rows, RowToys
@@ -20,6 +20,9 @@ SAME_DEVIANCE = 1e-3
 # So many starts are taken as they come, and as many for how well they fit: fewer if a step is dear.
 _OF_EACH_KIND, _OF_EACH_IF_DEAR, _DEAR = 8, 3, 200_000
 _MOST_GIVEN = 32  # of the user's starts that are taken however they fit
+# A curved quantity's extreme values are found to about this share of its reach.
+_WALL_ERROR = 1e-6
+_BENT = 1e-2  # standard deviations, within one step for a difference
 # A mean of counts that is this far below zero is no rounding error.
 _NEGATIVE = 1e-2
 
@@ -76,16 +79,48 @@ class Fitter:
         return self.images.shape[1] * self.p**2 > _DEAR
 
     def starts_for(self, data: Floats) -> Floats:
-        """The user's first few, the first few others, and those that fit a data set best."""
-        count, means = _OF_EACH_IF_DEAR if self.is_dear else _OF_EACH_KIND, self.images + data[1]
-        with np.errstate(all="ignore"):
-            deviances = self.solver.deviances(np.broadcast_to(data[0], means.shape), means)
-        possible = np.flatnonzero(deviances < np.inf)
-        users, others = possible[possible < self.given], possible[possible >= self.given]
-        best = possible[np.argsort(deviances[possible], kind="stable")[:count]]
-        return self.candidates[
-            list(dict.fromkeys([*users[:_MOST_GIVEN], *others[:count], *best] or [0]))
-        ]
+        """(N, S, p) for each data set: the user's first few, a few others, and its best fitting."""
+        count, total = _OF_EACH_IF_DEAR if self.is_dear else _OF_EACH_KIND, len(self.images)
+        fixed = [*range(min(self.given, _MOST_GIVEN)), *range(self.given, self.given + count)]
+        rest = np.setdiff1d(np.arange(total), fixed)
+        if len(data) == 1:
+            deviances = self._deviances(self.images[rest], data[0])[None]
+        else:
+            each = (self.solver.deviances(data[:, 0], self.images[i] + data[:, 1]) for i in rest)
+            deviances = np.column_stack(list(each))
+        best = rest[np.argsort(deviances, axis=1, kind="stable")[:, :count]]
+        return self.candidates[np.hstack([np.tile(fixed, (len(data), 1)), best])]
+
+    def deviances_at(self, z: Floats, data: Floats, pool: Pool) -> Floats:
+        """Those of one data set at several points."""
+        return self._deviances(self.surface.images(z[:, : self.p], pool), data)
+
+    def _deviances(self, images: Floats, data: Floats) -> Floats:
+        return self.solver.deviances(np.broadcast_to(data[0], images.shape), images + data[1])
+
+    def reaches(self, z: Floats, h: Floats) -> Floats:
+        """A large change of each row near z. At an extreme, a curved quantity's unit stands in."""
+        slopes = self.surface.pins(z[None, : self.p], h, Pool(1))[1]
+        reaches = np.nan_to_num(self.solver.reaches(z[None, : self.p], slopes)[0], posinf=1.0)
+        least = 1e-2 * np.abs(h[:, self.p :]).sum(axis=1)
+        return np.where(reaches > least, reaches, np.where(least > 0, least, 1.0))
+
+    def wall_errors(self, z: Floats, h: Floats) -> Floats:
+        """How closely fits from z find each row's extreme values. Those of a linear row are exact."""
+        is_curved = h[:, self.p :].any(axis=1)
+        return _WALL_ERROR * self.reaches(z, h) * is_curved if is_curved.any() else np.zeros(len(h))
+
+    def check_differences(self, z: Floats, data: Floats, pool: Pool) -> None:
+        """Refuse steps for differences that are too long to give the slopes at a best fit."""
+        x, forward = z[: self.p] * self.surface.units, self.surface.forward
+        if (bends := forward.bends(x, pool)) is not None:
+            self.surface.counter.add(2 * forward.cost)
+            sigma = np.sqrt(self.law.variances(data[0] + 1))
+            sizes = np.linalg.norm(self.surface.whitened(bends) / sigma, axis=1)
+            if (sizes > _BENT).any():
+                j = int(np.argmax(sizes > _BENT))
+                advice = f": give a jacobian, or a start in which x[{j}] has about the right size"
+                raise fault(f"the model bends too sharply for differences in x[{j}]", x, advice)
 
     def fit(
         self,
@@ -105,13 +140,14 @@ class Fitter:
         given = data, starts[:, : self.p], h, targets, accuracy, pool
         return self.solver.fit(self.surface, *given)[0]
 
-    def best_of(self, found: Optima) -> int | None:
+    def best_of(self, found: Optima, errors: Floats | float = 0.0) -> int | None:
         """Which of the fits to one data set is the best that met its targets, if any did."""
-        is_done, is_failed = found.status == DONE, found.status == FAILED
-        least = found.deviance[is_done].min(initial=np.inf)
-        if (is_lost := is_failed & found.is_met & (found.deviance < least - SAME_DEVIANCE)).any():
-            raise self.no_convergence(found.z[is_lost][np.argmin(found.deviance[is_lost])])
-        return int(np.argmin(np.where(is_done, found.deviance, np.inf))) if is_done.any() else None
+        has_ended, deviances = found.have_ended(errors), found.deviance
+        least = deviances[has_ended].min(initial=np.inf)
+        is_lost = (found.status == FAILED) & found.is_met & (deviances < least - SAME_DEVIANCE)
+        if is_lost.any():
+            raise self.no_convergence(found.z[is_lost][np.argmin(deviances[is_lost])])
+        return int(np.argmin(np.where(has_ended, deviances, np.inf))) if has_ended.any() else None
 
     def no_convergence(self, z: Floats, what: str = "the nonlinear fit") -> SolverError:
         return SolverError(

@@ -15,11 +15,12 @@ from ...functions import Linear, Map
 from ...solvers.nonlinear import NonlinearSolver
 from ..base import Likelihood, Noise, NullAt, NullDistribution, Statement
 from ..rows import Rows, RowToys
+from .batches import batch_llr
 from .fits import Fitter
 from .observation import NonlinearObservation
 from .starts import scattered
 from .surface import Counter, Surface
-from .toys import batch_llr, route_for_comparisons, thorough_null
+from .toys import route_for_comparisons, thorough_null
 
 # The operations that stand for one evaluation of a user's function, besides its Jacobian's.
 _CALL = 40_000
@@ -136,7 +137,7 @@ class NonlinearLikelihood(Likelihood):
     def noiseless(self, x: Floats, pool: Pool) -> NonlinearObservation:
         z = self.feasible.locate(x)
         data = np.array([self.fitter.toys_at(z).means, self.law.background])
-        return NonlinearObservation(self, self.fitter, data, pool, z[None])
+        return NonlinearObservation(self, self.fitter, data, pool, z)
 
     def llr(self, y: Floats, h: Floats, targets: Floats, pool: Pool) -> Floats:
         data, rows = self.law.data_sets(self.noise.whiten(y)), np.atleast_2d(h)

@@ -44,10 +44,7 @@ class DevianceBall(BergerBoosSet):
             wanted = np.stack(np.broadcast_arrays(image + changes + data[1], data[1]), axis=1)
             wanted[:, 0, : fitter.law.counted] = wanted[:, 0, : fitter.law.counted].clip(min=0)
             found = fitter.fit(wanted, fit.x[None], pool, h, (h @ fit.x)[None], _PLACING)
-            means = fitter.surface.images(found.z, pool) + data[1]
-            rise = (
-                fitter.solver.deviances(np.broadcast_to(data[0], means.shape), means) - fit.deviance
-            )
+            rise = fitter.deviances_at(found.z, data, pool) - fit.deviance
             lifted = fitter.surface.lifted(found.z, pool)
             is_inside = found.is_met & (rise <= _SPARE * budget) & np.isfinite(lifted).all(axis=1)
             points[moving[is_inside]] = lifted[is_inside]

@@ -37,8 +37,11 @@ class Surface:
     def images(self, z: Floats, pool: Pool = _IDLE) -> Floats:
         """The whitened means (N, n), less the background."""
         self.counter.add(len(z) * min(self.forward.cost, 1))
+        return self.whitened(self.forward.values(z * self.units, pool))
+
+    def whitened(self, values: Floats) -> Floats:
         with np.errstate(over="ignore"):
-            return self._decorrelated(self.forward.values(z * self.units, pool)) * self.weights
+            return self._decorrelated(values) * self.weights
 
     def lifted(self, z: Floats, pool: Pool = _IDLE) -> Floats:
         """The points, followed by the values of the quantities."""
