@@ -84,8 +84,11 @@ def warn(message: str, category: type[Warning]) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
-def warn_of_poor_fit(statistic: str, s2: float, bins: int, assumed: Sequence[str] = ()) -> None:
+def warn_of_poor_fit(
+    statistic: str, s2: float, bins: int, assumed: Sequence[str] = (), *, is_local: bool = False
+) -> None:
     doubt = f". It may be false that {', or that '.join(assumed)}" if assumed else ""
+    doubt += ". Or the fits have missed the best optimum: give more starts" if is_local else ""
     warn(
         f"the data reject the model: the best fit has {statistic} {s2:.4g} for {bins} bins. "
         f"Check K, the noise, the constraints and any nuisance parameters{doubt}",

@@ -1,5 +1,6 @@
 """Calling a user's function at many points, in the fastest way that it allows."""
 
+import reprlib
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -143,4 +144,6 @@ class Caller:
             array = np.asarray(returned.toarray() if scipy.sparse.issparse(returned) else returned)
             if array.dtype.kind in "biuf" and not np.ma.is_masked(returned):
                 return array.astype(float)
-        raise fault(f"{self.name} returned {returned!r:.60}, which is no array of real numbers,", x)
+        raise fault(
+            f"{self.name} returned {reprlib.repr(returned)}, which is no array of real numbers,", x
+        )

@@ -11,8 +11,9 @@ from .calls import fault
 Values: TypeAlias = Callable[[Floats], Floats]  # from points (N, p) to values (N, n)
 
 # The steps to try, as shares of an unknown's size, from the usual one outwards.
-_LADDER = 10.0 ** np.array([-7, -8, -6, -9, -5, -10, -4, -3, -2, -1, 1, 4, 8])
-_SMALL = 1e-6
+_POWERS = -7, -8, -6, -9, -5, -10, -4, -11, -3, -12, -2, -13, -14, 0, 3, 7, 11, 15
+_LADDER = np.array([10.0**power for power in _POWERS])
+_TINY, SMALL, _LARGE = 10.0**-10, 10.0**-6, 10.0**-2
 # Differences over a step and over twice that agree this closely, at best and at least.
 _SMOOTH, _USABLE = 1e-5, 1e-2
 # A given slope is right within this share of itself, or this one of the largest in its column.
@@ -52,29 +53,43 @@ def _slopes_and_errors(values: Values, x: Floats, steps: Floats, box: Box) -> tu
         return np.nan_to_num(near), np.nan_to_num(np.abs(wide - near), nan=np.inf, posinf=np.inf)
 
 
-def choose_steps(name: str, values: Values, x: Floats, box: Box) -> Floats:
+def choose_steps(name: str, values: Values, points: Floats, box: Box) -> Floats:
     """For each unknown, the step nearest to the usual one at which the function looks smooth.
 
     The usual one is too small for a function with few digits, and too large for a narrow peak.
+    The second of two points serves where the first shows no slope.
     """
-    steps, errors = _LADDER[0] * box.sizes, np.full(len(x), np.inf)
-    is_open = box.lower < box.upper
-    has_effect = np.full(len(x), False)
+    steps, errors = _smoothest(values, points[0], box)
+    if not np.all(errors <= _SMOOTH):
+        others, their_errors = _smoothest(values, points[1], box)
+        is_better = ~(errors <= _USABLE) & ~np.isnan(their_errors)
+        steps, errors = (
+            np.where(is_better, others, steps),
+            np.where(is_better, their_errors, errors),
+        )
+    if (is_rough := errors > _USABLE).any():
+        cause = f"{name} is not smooth in x[{np.argmax(is_rough)}]: no two differences agree"
+        raise fault(cause, points[0], ". It must give the same value each time, and have slopes")
+    return steps
+
+
+def _smoothest(values: Values, x: Floats, box: Box) -> tuple[Floats, Floats]:
+    """The steps and their relative errors, which are NaN for an unknown without effect."""
+    steps, errors = _LADDER[0] * box.sizes, np.full(len(x), np.nan)
+    is_open, is_faint = box.lower < box.upper, np.full(len(x), True)
     for share in _LADDER:
-        # Large steps are only for an unknown whose effect has not shown yet.
-        if not (is_open := is_open & ((share < 1e-1) | ~has_effect)).any():
+        # Large steps are only for an unknown whose effect small ones have not shown.
+        if not (is_open := is_open & ((share <= _LARGE) | is_faint)).any():
             break
         slopes, error = _slopes_and_errors(values, x, share * box.sizes * is_open, box)
         largest = np.abs(slopes).max(axis=0)
-        has_effect |= largest > 0
-        error = np.divide(error.max(axis=0), largest, out=errors.copy(), where=largest > 0)
-        steps = np.where(error < errors, share * box.sizes, steps)
-        errors = np.minimum(errors, error)
-        is_open &= errors > _SMOOTH
-    if (is_rough := has_effect & (errors > _USABLE)).any():
-        cause = f"{name} is not smooth in x[{np.argmax(is_rough)}]: no two differences agree"
-        raise fault(cause, x, ". It must give the same value each time, and have derivatives")
-    return steps
+        is_faint &= (largest == 0) | (share > SMALL)
+        with np.errstate(all="ignore"):
+            error = np.divide(error.max(axis=0), largest, out=errors.copy(), where=largest > 0)
+        steps = np.where((largest > 0) & ~(error >= errors), share * box.sizes, steps)
+        errors = np.fmin(errors, error)
+        is_open &= ~(errors <= _SMOOTH)
+    return steps, errors
 
 
 def check_slopes(name: str, values: Values, given: Floats, x: Floats, box: Box) -> None:
@@ -83,13 +98,14 @@ def check_slopes(name: str, values: Values, given: Floats, x: Floats, box: Box) 
     allowed = _OF_ITSELF * np.abs(given) + _OF_COLUMN * np.abs(given).max(axis=0)
     is_wrong = np.broadcast_to(box.lower < box.upper, given.shape).copy()
     best, least_error = np.zeros(given.shape), np.full(given.shape, np.inf)
-    for share in _LADDER[_LADDER < 1e-1]:
+    for share in _LADDER[_LADDER <= _LARGE]:
         steps = share * box.sizes * is_wrong.any(axis=0)
         slopes, error = _slopes_and_errors(values, x, steps, box)
         rounding = np.divide(1e-15 * level, steps, out=np.zeros(given.shape), where=steps > 0)
-        # A small step's own error is allowed for. A large one's would excuse anything.
-        slack = 2 * error * (share <= _SMALL) + rounding * (share > 1e-3)
-        is_wrong &= ~(np.abs(slopes - given) <= allowed + slack)
+        # A small step's own error is allowed for. That of any other would excuse anything.
+        slack = 2 * error * (_TINY <= share <= SMALL) + rounding * (share == _LARGE)
+        is_shown = (slopes != 0) | (share >= _TINY)
+        is_wrong &= ~((np.abs(slopes - given) <= allowed + slack) & is_shown)
         if not is_wrong.any():
             return
         best = np.where(is_better := error + rounding < least_error, slopes, best)

@@ -10,12 +10,14 @@ import numpy as np
 
 from ..common import Floats, Pool, check_size
 from .calls import Caller, fault, lock_of
-from .differences import Box, check_slopes, choose_steps, differences
+from .differences import SMALL, Box, check_slopes, choose_steps, differences
 
 # A step for differences follows its unknown, down to this share of that one's usual size.
 _SMALLEST = 0.1
+# It is at most this share of the distance to a bound, and this one of a large unknown.
+_OF_ROOM, _LONGEST = 1e-3, 1e-2
 _EVERYWHERE = (
-    ". It must have a value wherever the constraints allow: tighten them to leave this point out"
+    ". It must have a value wherever the constraints allow: tighten them, or move the start"
 )
 
 
@@ -85,7 +87,7 @@ class UserMap(Map):
         values = partial(self.values, pool=(pool := Pool(1)))
         self.check_values(start, pool, is_final=True)
         if derivatives is None:
-            self._steps, self.cost = choose_steps(names[0], values, nearby, box), 1 + len(start)
+            self._steps, self.cost = choose_steps(names[0], values, probes, box), 1 + len(start)
             return
         self._derivatives = Caller(names[1], derivatives, probes, lock)
         given, due = self._derivatives.shape, (*shape, len(start))
@@ -115,11 +117,17 @@ class UserMap(Map):
         moved = self._moved(x)
         points, ends = np.array([x, x]), np.array([moved, (x + moved) / 2])
         whole, half = differences(partial(self.values, pool=pool), points, ends)[1]
-        return np.nan_to_num((whole - half) * (moved - x)).T
+        with np.errstate(invalid="ignore"):
+            return np.nan_to_num((whole - half) * (moved - x), posinf=0.0, neginf=0.0).T
 
     def _moved(self, points: Floats) -> Floats:
-        steps = self._steps * np.maximum(np.abs(points) / self._box.sizes, _SMALLEST)
-        return self._box.inward(points, steps)
+        box, sizes = self._box, np.maximum(self._box.sizes, self._steps / _LONGEST)
+        steps = self._steps * np.maximum(np.abs(points) / sizes, _SMALLEST)
+        # A root, a logarithm or a quotient is often singular on a bound.
+        room = np.minimum(points - box.lower, box.upper - points)
+        shorter = np.clip(_OF_ROOM * room, 1e-4 * steps + 1e-14 * np.abs(points), steps)
+        is_near = (room > 0) & (self._steps <= SMALL * box.sizes)
+        return box.inward(points, np.where(is_near, shorter, steps))
 
     def check_finite(self, x: Floats, pool: Pool, *, is_final: bool) -> None:
         if self.check_values(x, pool, is_final=is_final):

@@ -111,7 +111,14 @@ class Tester:
 
     def warn_of(self, result: Any) -> None:
         if result.poor_fit:
-            warn_of_poor_fit(self.model.statistic, result.s2, self.model.bins, self.assumptions)
+            model = self.model
+            warn_of_poor_fit(
+                model.statistic,
+                result.s2,
+                model.bins,
+                self.assumptions,
+                is_local=not model.is_linear,
+            )
 
 
 def hypothesis_test(

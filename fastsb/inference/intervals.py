@@ -91,7 +91,9 @@ def with_warnings(problem: Problem, result: IntervalResult) -> IntervalResult:
     """The result, once the user has been told what is amiss with it."""
     if result.poor_fit:
         model = model_of(problem)
-        warn_of_poor_fit(model.statistic, result.s2, model.bins, result.assumptions)
+        warn_of_poor_fit(
+            model.statistic, result.s2, model.bins, result.assumptions, is_local=not model.is_linear
+        )
     if result.message:
         warn(result.message, UnboundedWarning)
     return result

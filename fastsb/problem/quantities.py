@@ -192,7 +192,9 @@ class Curved(Quantities):
         return self.function.value_at(x)
 
     def sizes_at(self, x: Floats) -> Floats:
-        return 1e3 * (np.abs(self.values_at(x)) + self.units)  # its ends are found by iteration
+        x = x[: self.function.unknowns]  # its ends are found by iteration
+        changes = np.nan_to_num(np.abs(self.function.slopes_at(x)), posinf=0.0) @ np.abs(x)
+        return 1e3 * (np.abs(self.values_at(x)) + changes)
 
     def profiles(self, observation: Observation) -> list[Profile]:
         return [CurvedProfile(observation, h) for h in self.rows]

@@ -15,7 +15,7 @@ from ..kernels.active_set.exits import DONE, WALL
 from ..kernels.active_set.tableau import System, Tableau
 from ..kernels.algebra.dense import PANEL
 from ..kernels.algebra.lanes import padded
-from ..kernels.nonlinear.iteration import advance
+from ..kernels.nonlinear.iteration import NEARLY, advance
 from ..kernels.nonlinear.likelihood import total_deviances
 from ..kernels.nonlinear.state import (
     BLOCKED,
@@ -32,7 +32,6 @@ from .workspace import new_system, new_tableau, with_slots
 
 # Fits that run side by side have Jacobians of about so many entries in all, which stay in cache.
 _ENTRIES_AT_ONCE, _MOST_AT_ONCE = 300_000, 4096
-_NEARLY = 1e-5  # of a large change of a functional
 
 
 class Evaluator(Protocol):
@@ -124,7 +123,8 @@ class NonlinearSolver:
     def _new_fits(self, N: int, data: Floats, starts: Floats, targets: Floats) -> Fits:
         p, k, f = self._p, targets.shape[1], self._floors
         progress = np.zeros(N, PROGRESS)
-        progress["status"], progress["deviance"], progress["share"] = STARTING, np.inf, 1.0
+        progress["status"], progress["share"] = STARTING, 1.0
+        progress["deviance"] = progress["nearest"] = np.inf
         z, (own_targets, misses, expected, multipliers) = np.empty((N, p)), np.zeros((4, N, k))
         z[:], own_targets[:] = starts, targets
         return Fits(
@@ -172,7 +172,7 @@ class NonlinearSolver:
         # What is left of each miss is small enough to be allowed for to first order.
         correction = 2 * np.sum(fits.multipliers * fits.misses, axis=1)
         deviance = fits.progress["deviance"] + np.where(status == DONE, correction, 0.0)
-        nearly = _NEARLY * self.reaches(fits.z, fits.pin_rows)
+        nearly = NEARLY * self.reaches(fits.z, fits.pin_rows)
         is_met = (status == DONE) | np.all(np.abs(fits.misses) <= nearly, axis=1)
         given = fits.z.copy(), deviance, status.copy(), fits.scores.copy(), -2 * fits.multipliers
         return Optima(*given, fits.misses, is_met & (deviance < np.inf))
@@ -215,7 +215,7 @@ def _released(fits: Fits) -> Fits:
     """The same fits without their pins. Those that never started stay as they are."""
     progress, (N, p) = fits.progress, fits.z.shape
     progress["status"][progress["deviance"] < np.inf] = SETTLED
-    progress["steps"], progress["setback"], progress["share"] = 0, 0, 1.0
+    progress[["steps", "setback", "idle", "creeping"]], progress["share"] = 0, 1.0
     none = np.empty((N, 0))
     return fits._replace(
         targets=none,

@@ -12,8 +12,7 @@ from fastsb.calibration.candidates import Effort, Evaluator
 from fastsb.calibration.search import Search
 from fastsb.common.parallel import Pool
 from fastsb.common.streams import Streams
-from fastsb.likelihoods import Aim
-from fastsb.likelihoods import chi_square
+from fastsb.likelihoods import Aim, chi_square
 from fastsb.problem.profiles import LinearProfile
 from tests.hard_truths import counts, counts_with_nuisances, ledge, signs, smeared, spread
 from tests.helpers import SIGMAS, unit_problem

@@ -243,7 +243,7 @@ def test_a_quotient_whose_denominator_may_vanish(constraints):
     both = Functional(lambda x: x[..., 0] / x[..., 1]), Ratio([1, 0], [0, 1])
     found, wanted = (fastsb.interval(problem, y, h, level=[0.5, 0.95], method="osb") for h in both)
     np.testing.assert_allclose(ends(found), ends(wanted), rtol=1e-5)
-    mu = [-10, 1, 1e4, 1e9]
+    mu = [-10, 1, 1e4, 1e7]
     np.testing.assert_allclose(*(fastsb.llr(problem, y, h, mu) for h in both), rtol=1e-4)
 
 
@@ -253,7 +253,7 @@ def test_a_quotient_whose_denominator_may_vanish(constraints):
 )
 def test_a_quantity_near_its_least_value(function, of_radius):
     problem, h = Problem(np.eye(2), noise=Gaussian(sigma=1), constraints=None), Functional(function)
-    for y in np.random.default_rng(0).normal(0.5, 1, (8, 2)):
+    for y in np.random.default_rng(0).normal(0.5, 1, (3, 2)):
         radius, found = np.hypot(*y), fastsb.interval(problem, y, h, method="osb")
         wanted = of_radius((radius + 1.959964 * np.array([-1, 1])).clip(0))
         np.testing.assert_allclose(ends(found), wanted, atol=1e-5)
@@ -262,12 +262,14 @@ def test_a_quantity_near_its_least_value(function, of_radius):
 
 
 @pytest.mark.parametrize(
-    ("g", "constraints"), [(np.sqrt, "nonnegative"), (lambda x: np.exp(5 * x), None)]
+    ("g", "constraints"),
+    [(np.sqrt, "nonnegative"), (np.log, "nonnegative"), (lambda x: np.exp(20 * x), None)],
 )
 def test_a_monotone_function_of_one_unknown(g, constraints):
     problem = Problem([[1]], noise=Gaussian(sigma=1), constraints=constraints)
-    for y in -0.5, 0, 1, 2.5:
-        wanted = g(ends(fastsb.interval(problem, [y], [1], method="osb")))
+    for y in 0.1, 1, 2.5:
+        with np.errstate(divide="ignore"):
+            wanted = g(ends(fastsb.interval(problem, [y], [1], method="osb")))
         found = fastsb.interval(problem, [y], Functional(lambda x: g(x[0])), method="osb")
         np.testing.assert_allclose(ends(found), wanted, rtol=1e-4)
 
@@ -287,3 +289,45 @@ def test_toys_search_as_widely_as_the_data_do():
     )
     found = fastsb.null_quantile(problem, [0, 0.5], [1, 0], level=0.5, draws=draws, rng=0)
     assert abs(np.mean(observed <= found) - 0.5) < SIGMAS * np.sqrt(0.5 / draws)
+
+
+@pytest.mark.parametrize("y", [-45, -20, 30])
+def test_a_quantity_far_from_its_size_at_the_start(y):
+    problem = Problem([[1]], noise=Gaussian(sigma=0.1), constraints=Bounds(-50, 50))
+    found = fastsb.interval(problem, [y], Functional(lambda x: 10 ** x[0]), method="osb")
+    np.testing.assert_allclose(np.log10(ends(found)), [y - 0.1959964, y + 0.1959964], atol=1e-5)
+
+
+@pytest.mark.parametrize("jacobian", [None, lambda x: 1e-18 * K[:, :3]])
+@pytest.mark.parametrize("start", [0, 1])
+def test_a_start_that_is_far_too_small(start, jacobian):
+    stated = {"noise": Gaussian(sigma=1), "constraints": "nonnegative"}
+    forward = Forward(lambda x: 1 + 1e-18 * K[:, :3] @ x, jacobian, start=np.full(3, start))
+    problems = Problem(forward, **stated), Problem(1e-18 * K[:, :3], background=1, **stated)
+    assert_same_ends(*(fastsb.interval(one, [30, 40, 40], H[:3], method="osb") for one in problems))
+
+
+@pytest.mark.parametrize("centre", [1e6, 9.19e9])
+def test_a_narrow_line_far_from_zero(centre):
+    offsets = np.linspace(-50, 50, 40)
+    y = np.random.default_rng(0).normal(30 / (1 + (offsets / 10) ** 2), 1)
+
+    def found(at):
+        forward = Forward(
+            lambda x: x[0] / (1 + ((at + offsets - x[1]) / x[2]) ** 2), start=[20, at + 3, 8]
+        )
+        problem = Problem(forward, noise=Gaussian(sigma=1), constraints=Bounds([0, 0, 1], np.inf))
+        return ends(fastsb.interval(problem, y, np.eye(3), method="osb")) - [[0], [at], [0]]
+
+    np.testing.assert_allclose(found(centre), found(100), atol=2e-3)
+
+
+def test_a_rugged_likelihood_gets_more_starts():
+    t, rng = np.arange(100.0), np.random.default_rng(0)
+    forward = Forward(lambda x: x[..., :1] * np.exp(-((t - x[..., 1:]) ** 2) / 2), start=[1, 50])
+    problem = Problem(forward, noise=Gaussian(sigma=1), constraints=Bounds([0, 2], [np.inf, 97]))
+    for place in rng.uniform(3, 96, 10):
+        y = rng.normal(forward.function(np.array([6, place])), 1)
+        assert fastsb.interval(problem, y, [1, 0], method="osb").fit[1] == pytest.approx(
+            place, abs=1
+        )

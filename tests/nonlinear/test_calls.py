@@ -50,9 +50,9 @@ def test_a_function_with_few_digits_gets_larger_differences():
 
 
 def test_differences_that_are_too_long_at_the_best_fit_are_refused():
-    forward = Forward(lambda x: 20 * x / (1e-9 + x), start=[0])
+    forward = Forward(lambda x: np.append(x, 10 * np.tanh((x - 500) / 1e-4)), start=[1])
     with pytest.raises(ValueError, match=r"bends too sharply for differences in x\[0\]"):
-        osb(Problem(forward, noise=Gaussian(sigma=1), constraints="nonnegative"), [10], [1])
+        osb(Problem(forward, noise=Gaussian(sigma=1), constraints="nonnegative"), [500, 5], [1])
 
 
 def test_a_batch_function_gets_batches_and_every_point_is_counted():

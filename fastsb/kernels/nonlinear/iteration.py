@@ -13,7 +13,7 @@ from ..active_set.tableau import System, Tableau
 from ..algebra.vectors import copy
 from ..jit import Floats, Ints, glue, inlined, kernel, step
 from .likelihood import add_floor, factorise, keep_scores, rounding_of, total_deviance
-from .proposal import measure_sizes, pin_reach, propose
+from .proposal import creeps, measure_sizes, pin_reach, propose
 from .state import (
     BLOCKED,
     IMPOSSIBLE,
@@ -35,6 +35,8 @@ _TAKEN, _GOOD, _EXACT = 0.02, 0.75, 0.95
 _OF_MOVE, _OF_REACH = 0.5, 0.3
 # A target is met this closely, in the functional's reach. A wall stands where moves are as small.
 _MET = 1e-9
+NEARLY = 1e-5  # the same for a fit that has not converged
+_PATIENCE = 40
 _AT_JUMP = 1e-12  # a squared length
 _MILD = 1.0  # an error of the deviance
 _ROUNDING = 1e-14
@@ -82,6 +84,18 @@ def _pins_state(fits: Fits, i: int, sizes: Floats) -> tuple[bool, bool]:
         is_met &= abs(miss) <= least
         moves |= abs(fits.expected_misses[i, slot] - miss) > 0.1 * (least + _MET * abs(miss))
     return is_met, moves
+
+
+@step
+def _count_idle_steps(fits: Fits, i: int, sizes: Floats) -> None:
+    """At a functional's extreme, and above all at a kink, steps bounce and never get smaller."""
+    fit, miss, is_far = fits.progress[i], 0.0, False
+    for slot in range(fits.targets.shape[1]):
+        own = abs(fits.misses[i, slot])
+        reach = pin_reach(fits.pin_rows[i, slot], sizes)
+        miss, is_far = miss + own, is_far or own > (NEARLY if fit.share == 1.0 else _MET) * reach
+    fit.idle = fit.idle + 1 if is_far and miss > (1.0 - _MET) * fit.nearest else 0
+    fit.nearest = min(fit.nearest, miss) if is_far else np.inf
 
 
 @inlined
@@ -162,7 +176,11 @@ def _go_on(
             fit.damping, fit.setback = max(100.0 * fit.damping, 1e-8), TOO_LONG
             continue
         is_met, moves = _pins_state(fits, i, work.sizes)
-        if fit.worth > gap + fit.rounding or (moves and not is_met):
+        if fit.idle > _PATIENCE and fit.setback != NO_VALUE:
+            return WALL
+        # From a start that is far too small, each step gains little, but more than the last.
+        before, fit.creeping = fit.creeping, fit.worth * creeps(fits, i, work, system.norms)
+        if fit.worth > gap + fit.rounding or (moves and not is_met) or fit.creeping > before:
             return RUNNING
         if fit.setback == NO_SETBACK and (fit.damping > gap or fit.share < 1.0):
             # Nothing says that the caution is needed, and it may hide a long way down.
@@ -203,6 +221,7 @@ def advance(
             suspected += 1
         if fit.status == SETTLED:
             measure_sizes(layout, fits.z[i], work.sizes)
+            _count_idle_steps(fits, i, work.sizes)
             fit.status = _go_on(layout, fits, i, work, system, t, gap)
         fit.steps += 1
         if fit.status < DONE and fit.steps > most_steps:

@@ -21,6 +21,7 @@ from .triangle import absorb
 _LONGEST = 2.0  # of a step, in sizes
 # A positive unknown is often a scale, whose effect is lost if one step takes nearly all of it.
 _LEAST_KEPT = 0.125
+_FAINT = 1e-3  # standard deviations, for a step of one size
 _REACHED = 1e-15
 
 
@@ -94,6 +95,15 @@ def _pose(layout: Layout, fits: Fits, i: int, work: Workspace, system: System) -
         unit = _scaled(floor[:p], work.scales, system.rows[row])
         is_used = fits.floor_bins[i, slot] >= 0
         system.lower[first_row + row] = min(-floor[p] / unit, 0.0) if is_used else -np.inf
+
+
+@step
+def creeps(fits: Fits, i: int, work: Workspace, norms: Floats) -> bool:
+    """Whether the step went as far as it may in an unknown whose effect barely shows."""
+    for j in range(fits.z.shape[1]):
+        if norms[j] < _FAINT and abs(work.step[j]) > 0.99 * _LONGEST * work.sizes[j]:
+            return True
+    return False
 
 
 @step

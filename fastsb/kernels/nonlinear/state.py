@@ -22,6 +22,8 @@ PROGRESS = np.dtype(
         ("status", np.int64),
         ("steps", np.int64),
         ("setback", np.int64),  # what went wrong with the last step, if anything did
+        ("idle", np.int64),  # steps in a row that have brought the targets no nearer
+        ("nearest", np.float64),  # the least miss so far
         ("deviance", np.float64),
         ("rounding", np.float64),  # of the deviance
         ("damping", np.float64),  # the chi-square that a step of length one is charged
@@ -30,6 +32,7 @@ PROGRESS = np.dtype(
         ("change", np.float64),  # of the deviance, as predicted
         ("worth", np.float64),  # what it should gain, against which an error is weighed
         ("length", np.float64),  # squared, in each unknown's own size
+        ("creeping", np.float64),  # its worth, if it was cut short in an unknown that barely shows
     ]
 )
 NO_SETBACK, TOO_LONG, NO_VALUE = range(3)

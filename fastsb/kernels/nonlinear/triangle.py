@@ -49,7 +49,7 @@ def absorb(triangle: Floats, panel: Floats, columns: Floats, sums: Floats) -> No
                 c = c + _reflected(panel, columns, 4 * quarter + 2, group, shares)
                 d = d + _reflected(panel, columns, 4 * quarter + 3, group, shares)
             store(sums, group, (a + b) + (c + d))
-        if factor:
+        if pivot != 0.0:  # also if it has overflowed, which must show
             top[j] = pivot
             for earlier in range(first, j):
                 top[earlier] = 0.0

@@ -9,8 +9,9 @@ from ...kernels.active_set.exits import BUDGET, DONE, FAILED, WALL
 _STEPS, _FAILURES = 300, 12
 _GROWTH = 4.0
 _NEARER = 0.8  # of its miss, which a step must come within for Newton's method to go on
-# A value this many times its reach out stands for an infinite one.
-_FARTHEST = 1e7
+# A value this many times its reach out stands for an infinite one, once a step gains only
+# this share of the llr.
+_FARTHEST, _FLAT = 1e7, 1e-3
 _RESOLUTION = 1e-9
 
 
@@ -49,6 +50,7 @@ class Branch(NamedTuple):
             resolution = _RESOLUTION * max(gone, 1e-3 * stride) + 4 * math.ulp(inside.value)
             if trial.status == WALL and gained <= resolution:
                 return inside._replace(status=WALL)
+            is_flat = abs(trial.deviance - inside.deviance) <= _FLAT * (self.goal - self.least)
             if trial.deviance > self.goal + self.tolerance:
                 outside = trial.value
             elif trial.deviance >= self.goal - self.tolerance:
@@ -57,7 +59,7 @@ class Branch(NamedTuple):
                 inside, failures, gone = trial, 0, abs(trial.value - start.value)
                 if sign * (outside - inside.value) <= 0:  # a nearer start has done better
                     outside = sign * math.inf
-            if gone > _FARTHEST * max(stride, reach):
+            if is_flat and gone > _FARTHEST * max(stride, reach):
                 return inside._replace(value=sign * math.inf, status=WALL)
             if (width := abs(outside - inside.value)) <= resolution:
                 if value == outside:  # the deviance jumps here, even from the nearest start

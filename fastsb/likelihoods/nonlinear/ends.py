@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -24,7 +26,8 @@ _BEYOND_WALL = 1e-4  # of the reach
 _POLE = 1e3
 _NEAR_BOUND = 1e-5  # of an unknown's size
 # A witness lies at these shares of a step, which is at most so many sizes long.
-_SHARES, _LONGEST = np.array([[0.9999], [0.8], [0.5]]), 30.0
+_SHARES, _LONGEST = np.array([1.0, 0.8, 0.5])[:, None, None], 30.0
+_ALL_BUT, _WITNESSES = 0.9999, 3
 
 
 @dataclass(frozen=True)
@@ -39,15 +42,18 @@ class EndSearch:
     def outermost(self) -> tuple[Point, bool]:
         """The end, and whether it lies on another branch than the first that was followed."""
         start = max(self.survey.within(self.llr), key=lambda one: self._outward(one.x))
-        end = first = self._follow(start)
+        first, *others = [*self._witnesses(start), start]
+        end, has_moved = self._follow(first), False
+        for other in [] if self.slack or math.isinf(end.value) else others:
+            with suppress(SolverError):  # it may run into a singularity at which the first one is
+                end = max(end, self._follow(other), key=lambda one: self.sign * one.value)
         for _ in range(_MOST_BRANCHES):
-            if math.isinf(end.value) or (rival := self._rival(end)) is None:
-                moved = self.sign * (end.value - first.value) > _BEYOND_WALL * self._reach(start)
-                return self._allowing_for_error(end), moved
-            further = self._follow(rival)
-            if self.sign * (further.value - end.value) <= 0:
-                return self._allowing_for_error(end), False
-            end = further
+            final = self._allowing_for_error(end)
+            if math.isinf(final.value) or (rival := self._rival(end)) is None:
+                return final, has_moved
+            if (gain := self.sign * ((further := self._follow(rival)).value - end.value)) <= 0:
+                return final, has_moved
+            end, has_moved = further, has_moved or gain > _BEYOND_WALL * self._reach(start)
         raise self.survey.fitter.no_convergence(end.fit.x, "the search for an end")
 
     @property
@@ -59,46 +65,59 @@ class EndSearch:
         return bool(self.h[self.survey.fitter.p :].any())
 
     def _outward(self, z: Floats) -> Floats:
-        return self.sign * (z @ self.h)
+        return self.sign * (z[..., self.h != 0] @ self.h[self.h != 0])
 
     def _reach(self, fit: NonlinearFit) -> float:
         return float(self.survey.fitter.reaches(fit.x, self.h[None])[0])
 
     def _rival(self, end: Point) -> NonlinearFit | None:
-        """An accepted fit that is not on the branch so far. With `slack`, no start looks for one."""
-        if self._is_curved and (witness := self._witness(end)):
-            return witness
+        """An accepted fit that is not on the branch so far. With `slack`, no start seeks one."""
+        if witnesses := self._witnesses(end.fit):
+            return witnesses[0]
         if self.slack:
             return None
         step = _BEYOND_WALL * self._reach(self.survey.best) if end.status == WALL else 0.0
         rival = self.survey.constrained(self.h[None], np.array([end.value + self.sign * step]))
         return rival if rival and rival.deviance <= self._goal - SAME_DEVIANCE else None
 
-    def _witness(self, end: Point) -> NonlinearFit | None:
-        """An accepted point beyond the end, as there is behind a pole of the quantity.
+    def _witnesses(self, known: NonlinearFit) -> list[NonlinearFit]:
+        """A few accepted points at which a curved quantity is farther out, the farthest first.
 
-        It tries the extremes of the linearised model, and the end itself on any bounds nearby.
+        They may lie behind a pole, or near another local extreme. It tries the known point on any
+        bounds nearby, and the extremes of the linearised model.
         """
+        if not self._is_curved:
+            return []
         survey, fitter = self.survey, self.survey.fitter
-        best, z, X = survey.best.x[: fitter.p], end.fit.x[: fitter.p], fitter.X
+        z, X = known.x[: fitter.p], fitter.X
         near = _NEAR_BOUND * fitter.solver.sizes(z)
-        points = [np.select([z - X.lower < near, X.upper - z < near], [X.lower, X.upper], z)[None]]
-        rows = np.vstack([np.eye(fitter.p, len(self.h)), self.h])
-        for row, side in ((row, side) for row in rows for side in (-np.inf, np.inf)):
+        snapped = np.select([z - X.lower < near, X.upper - z < near], [X.lower, X.upper], z)
+        points = np.vstack([snapped, self._extremes])
+        lifted = fitter.surface.lifted(points, survey.pool)
+        with np.errstate(invalid="ignore"):
+            gains = self._outward(lifted) - self._outward(known.x)
+            beyond = np.flatnonzero(gains > 1e-12 * abs(self._outward(known.x)))
+        if not len(beyond):
+            return []
+        deviances = fitter.deviances_at(points[beyond], survey.data, survey.pool)
+        accepted = np.flatnonzero(deviances < self._goal - self._tolerance)
+        farthest = accepted[np.unique(-gains[beyond[accepted]], return_index=True)[1][:_WITNESSES]]
+        return [
+            NonlinearFit(survey, lifted[beyond[i]], float(deviances[i]), known.scores)
+            for i in farthest
+        ]
+
+    @cached_property
+    def _extremes(self) -> Floats:
+        fitter, best = self.survey.fitter, self.survey.best.x[: self.survey.fitter.p]
+        steps, rows = [np.zeros(fitter.p)], np.vstack([np.eye(fitter.p, len(self.h)), self.h])
+        for row, side in product(rows, (-np.inf, np.inf)):
             with suppress(SolverError):  # one proposal among many
-                step = self.least_squares().move(row, side, self.llr).fit.x[: fitter.p] - best
-                step /= max(np.abs(step / fitter.solver.sizes(best)).max() / _LONGEST, 1.0)
-                points.append(np.clip(best + _SHARES * step, X.lower, X.upper))
-        lifted = fitter.surface.lifted(np.vstack(points), survey.pool)
-        lifted = lifted[np.isfinite(lifted).all(axis=1)]
-        lifted = lifted[self._outward(lifted) > self._outward(end.fit.x) + 1e-12 * abs(end.value)]
-        if not len(lifted):
-            return None
-        deviances = fitter.deviances_at(lifted, survey.data, survey.pool)
-        if not len(accepted := np.flatnonzero(deviances < self._goal - self._tolerance)):
-            return None
-        i = accepted[np.argmax(self._outward(lifted[accepted]))]
-        return NonlinearFit(survey, lifted[i], float(deviances[i]), end.fit.scores)
+                end = self.least_squares().move(row, side, _ALL_BUT * self.llr)
+                steps.append(end.fit.x[: fitter.p] - best)
+        lengths = np.abs(steps / fitter.solver.sizes(best)).max(axis=1, keepdims=True)
+        points = best + _SHARES * np.array(steps) / np.maximum(lengths / _LONGEST, 1.0)
+        return np.clip(points.reshape(-1, fitter.p), fitter.X.lower, fitter.X.upper)
 
     def _allowing_for_error(self, end: Point) -> Point:
         """The fits only approach a curved quantity's extreme value, which may be the truth."""
@@ -107,9 +126,13 @@ class EndSearch:
         best = self.survey.best
         if abs(end.value - self.h @ best.x) > _POLE * self._reach(best):
             return end._replace(value=self.sign * math.inf)
-        error = float(self.survey.fitter.wall_errors(best.x, self.h[None])[0])
+        error = self._error
         is_zero = 0 <= -self.sign * end.value <= error
         return end._replace(value=0.0 if is_zero else end.value + self.sign * error)
+
+    @cached_property
+    def _error(self) -> float:
+        return float(self.survey.fitter.wall_errors(self.survey.best.x, self.h[None])[0])
 
     @property
     def _tolerance(self) -> float:
@@ -118,6 +141,14 @@ class EndSearch:
         return max(self.slack * self.llr, _TOLERANCE * self.llr + 1e-9 + rounding)
 
     def _follow(self, start: NonlinearFit) -> Point:
+        if np.isinf(self._outward(start.x)):  # at a pole, so toys need a point a little before it
+            best, p = self.survey.best, self.survey.fitter.p
+            z = self.survey.fitter.lifted(start.x[:p] + (1 - _ALL_BUT) * (best.x[:p] - start.x[:p]))
+            fit = replace(start, x=z, pinned=self.h[None])
+            return Point(self.sign * math.inf, start.deviance, 0.0, WALL, fit)
+        start = replace(
+            start, x=np.nan_to_num(start.x, posinf=0.0, neginf=0.0)
+        )  # of other quantities
         fit, reach = replace(start, pinned=self.h[None]), self._reach(start)
         here = Point(float(self.h @ start.x), start.deviance, 0.0, DONE, fit)
         branch = Branch(self._refit, self.survey.best.deviance, self._goal, self._tolerance)
@@ -149,6 +180,10 @@ class EndSearch:
                 value, status = value + float(found.misses[0, 0]), WALL
             found = fit_from(found.z[0], value, EXACT.steps)
         fit = survey.as_fit(found, 0, rows)
+        # Where its slope is vast, a quantity seems to have met a value that it cannot have.
+        least = max(abs(value - known.value) / 2, 1e-6 * abs(value))
+        if self._is_curved and abs(found.misses[0, 0]) > max(self._error, least):
+            status = WALL
         if status == WALL:
             value = float(self.h @ fit.x)
         # An unfinished fit still shows that its value is accepted, but never that it is not.

@@ -8,23 +8,31 @@ import numpy as np
 from ...common import Floats, Pool, SolverError
 from ...common.arrays import range_basis
 from ...functions.calls import fault, in_words
-from ...kernels.active_set.exits import FAILED
+from ...kernels.active_set.exits import DONE, FAILED
 from ...solvers import Polyhedron, Solver
 from ...solvers.nonlinear import Accuracy, NonlinearSolver, Optima
 from ..rows import Rows, RowToys
 from .surface import Surface
 
 EXACT = Accuracy(1e-10, 2000)
-# Optima whose deviances differ by less than this count as equally good.
-SAME_DEVIANCE = 1e-3
+# Optima whose deviances differ by less than this count as equally good; or clearly differ.
+SAME_DEVIANCE, DISTINCT = 1e-3, 0.02
+_RUGGED = 0.4  # optima for each start
 # So many starts are taken as they come, and as many for how well they fit: fewer if a step is dear.
 _OF_EACH_KIND, _OF_EACH_IF_DEAR, _DEAR = 8, 3, 200_000
 _MOST_GIVEN = 32  # of the user's starts that are taken however they fit
 # A curved quantity's extreme values are found to about this share of its reach.
 _WALL_ERROR = 1e-6
+_ASIDE = 1e-2  # of each unknown's size
 _BENT = 1e-2  # standard deviations, within one step for a difference
 # A mean of counts that is this far below zero is no rounding error.
 _NEGATIVE = 1e-2
+
+
+def is_rugged(found: Optima) -> bool:
+    """Whether the fits to one data set ended in so many optima that more starts are due."""
+    deviances = np.sort(found.deviance[found.status == DONE])
+    return 1 + np.sum(np.diff(deviances) > DISTINCT) >= _RUGGED * len(found.status)
 
 
 class Tangent(NamedTuple):
@@ -99,14 +107,19 @@ class Fitter:
         return self.solver.deviances(np.broadcast_to(data[0], images.shape), images + data[1])
 
     def reaches(self, z: Floats, h: Floats) -> Floats:
-        """A large change of each row near z. At an extreme, a curved quantity's unit stands in."""
-        slopes = self.surface.pins(z[None, : self.p], h, Pool(1))[1]
-        reaches = np.nan_to_num(self.solver.reaches(z[None, : self.p], slopes)[0], posinf=1.0)
-        least = 1e-2 * np.abs(h[:, self.p :]).sum(axis=1)
-        return np.where(reaches > least, reaches, np.where(least > 0, least, 1.0))
+        """A large change of each row near z. At an extreme, slopes a little way off stand in."""
+        points = z[None, : self.p]
+        if h[:, self.p :].any():
+            step = _ASIDE * self.solver.sizes(points)
+            points = np.vstack(
+                [points, np.clip(points + [[1], [-1]] * step, self.X.lower, self.X.upper)]
+            )
+        reaches = self.solver.reaches(points, self.surface.pins(points, h, Pool(1))[1])
+        reaches = np.median(np.nan_to_num(reaches, posinf=0.0), axis=0)
+        return np.where(reaches > 0, reaches, 1.0)
 
     def wall_errors(self, z: Floats, h: Floats) -> Floats:
-        """How closely fits from z find each row's extreme values. Those of a linear row are exact."""
+        """How closely fits from z find each row's extreme values. A linear row's are exact."""
         is_curved = h[:, self.p :].any(axis=1)
         return _WALL_ERROR * self.reaches(z, h) * is_curved if is_curved.any() else np.zeros(len(h))
 
@@ -119,7 +132,7 @@ class Fitter:
             sizes = np.linalg.norm(self.surface.whitened(bends) / sigma, axis=1)
             if (sizes > _BENT).any():
                 j = int(np.argmax(sizes > _BENT))
-                advice = f": give a jacobian, or a start in which x[{j}] has about the right size"
+                advice = ": give a jacobian or a start of the right size, or subtract an offset"
                 raise fault(f"the model bends too sharply for differences in x[{j}]", x, advice)
 
     def fit(

@@ -140,6 +140,10 @@ class NonlinearObservation(Observation):
                 f"The starts disagree: {len(worse)} of {len(excess)} ended in other optima, the "
                 f"best of which has a {self.model.statistic} larger by {worse.min():.3g}."
             )
+        if len(excess) - len(worse) == 1 < len(worse):
+            doubts.append(
+                "Only one found the best fit, so there may be a better: give more starts."
+            )
         if self._met_other_branch:
             doubts.append("Beyond a first end, another start found a fit that is still accepted.")
         if survey.better:

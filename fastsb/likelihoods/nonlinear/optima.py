@@ -9,7 +9,7 @@ from ...common import Floats, Pool
 from ...kernels.active_set.exits import DONE, FAILED, WALL
 from ...solvers import Move
 from ...solvers.nonlinear import Optima
-from .fits import SAME_DEVIANCE, Fitter
+from .fits import SAME_DEVIANCE, Fitter, is_rugged
 
 # Two optima are one if the point this far from one to the other is as good. Their midpoint could
 # be a third, in a periodic model.
@@ -48,7 +48,10 @@ class Survey:
         self.fitter, self.data, self.pool = fitter, data, pool
         starts = fitter.starts_for(data[None])[0]
         self._starts = starts if hint is None else np.vstack([hint, starts])
-        if fitter.best_of(found := fitter.fit(data[None], self._starts, pool)) is None:
+        if is_rugged(found := fitter.fit(data[None], self._starts, pool)):
+            self._starts = np.vstack([self._starts[: -len(starts)], fitter.candidates])
+            found = fitter.fit(data[None], self._starts, pool)
+        if fitter.best_of(found) is None:
             raise fitter.no_start(data, found)
         found = found.only(np.flatnonzero(found.status == DONE))
         self.deviances = found.deviance  # that each start has led to

@@ -1,9 +1,9 @@
 """The two fits behind the llr of many data sets, with further starts where other optima matter.
 
 A free fit that misses its best optimum makes the llr too small, and toys must not search less than
-the data do. So a few data sets are first fitted from all the starts. If that finds no other optimum,
-the one start serves. If other optima come near, the few starts that reach them are added. If one is
-ever better, every data set gets all its own starts.
+the data do. So a few data sets are first fitted from the usual starts. If that finds no other
+optimum, one start serves. If other optima come near, the few starts that reach them are added. If
+one is ever better, every data set gets all the starts that it would get alone.
 """
 
 from dataclasses import dataclass
@@ -11,15 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...common import Floats, Ints, Pool
+from ...common import Floats, Ints, Pool, spans
 from ...kernels.active_set.exits import DONE, FAILED
 from ...solvers.nonlinear import Accuracy, Optima
-from .fits import SAME_DEVIANCE, Fitter
+from .fits import DISTINCT, SAME_DEVIANCE, Fitter, is_rugged
 
 _SCOUTING = Accuracy(1e-4, 40)
 _PILOT, _PILOT_IF_DEAR = 24, 2
 # Another optimum that is this near in deviance may be the best one for other noise.
-_WITHIN_REACH, _DISTINCT = 8.0, 0.02
+_WITHIN_REACH = 8.0
 _FEW_STARTS = 4
 
 
@@ -61,16 +61,18 @@ class Pair:
         found = self.fitter.fit(data, starts, self.pool, self.h, targets, _SCOUTING)
         with np.errstate(invalid="ignore"):
             excess = found.deviance.reshape(-1, count) - known.deviance[:, None]
-        if np.any(found.is_met.reshape(-1, count) & (excess < -_DISTINCT)):
-            return Rivals(None)
-        is_rival = (found.status == DONE).reshape(-1, count) & (excess > _DISTINCT)
+        is_rough = any(is_rugged(found.only(span)) for span in spans(len(data), count))
+        everything = Rivals(self.fitter.candidates if is_rough else None)
+        if np.any(found.is_met.reshape(-1, count) & (excess < -DISTINCT)):
+            return everything
+        is_rival = (found.status == DONE).reshape(-1, count) & (excess > DISTINCT)
         excess = np.where(is_rival & (excess < _WITHIN_REACH), excess, np.inf)
-        reaches = (excess < np.inf) & (excess <= excess.min(axis=1, keepdims=True) + _DISTINCT)
+        reaches = (excess < np.inf) & (excess <= excess.min(axis=1, keepdims=True) + DISTINCT)
         chosen = []
         while reaches.any():
             chosen.append(np.argmax(reaches.sum(axis=0)))
             reaches = reaches[~reaches[:, chosen[-1]]]
-        return Rivals(candidates[chosen] if len(chosen) <= _FEW_STARTS else None)
+        return Rivals(candidates[chosen]) if len(chosen) <= _FEW_STARTS else everything
 
     def fit_with(self, rivals: Rivals, data: Floats, targets: Floats) -> list[Optima]:
         """Where a rival's free fit is better, the constrained fit starts there too."""

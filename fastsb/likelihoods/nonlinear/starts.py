@@ -11,6 +11,8 @@ _SPREADS = (1.5, 0.5, 2.5)
 # Bounds that are more than so many sizes apart were not meant as a range to search.
 _WIDEST = 1e4
 _INWARD = 0.02
+# Numbers that fractions approximate badly, so that their multiples spread evenly.
+_TURNS = (5**0.5 - 1) / 2, 2**0.5 - 1, 3**0.5 - 1, 7**0.5 - 2, 10**0.5 - 3
 
 
 def scattered(centre: Floats, sizes: Floats, X: Polyhedron, pool: Pool) -> Floats:
@@ -31,10 +33,17 @@ def scattered(centre: Floats, sizes: Floats, X: Polyhedron, pool: Pool) -> Float
     is_range = (low == X.lower) & (high == X.upper)
     low = np.where(is_range, low, np.maximum(low, centre - sizes))
     high = np.where(is_range, high, np.minimum(high, centre + sizes))
-    is_even = is_range & (np.arange(_SCATTERED) % 4 >= 2)[:, None]
+    is_even = is_range & (np.arange(_SCATTERED) % 8 >= 2)[:, None]
     is_outside = (points < X.lower) | (points > X.upper)
-    points = np.where(is_even | is_outside, low + (high - low) * generator.random(shape), points)
+    points = np.where(is_even | is_outside, low + (high - low) * _even_shares(shape), points)
     return _within_rows(points, centre, sizes, X, pool) if len(X.rows) else points
+
+
+def _even_shares(shape: tuple[int, int]) -> Floats:
+    """Points of the unit cube that leave no wide gap along the first axes, however few are taken."""
+    shifts, turns = Streams(0)["shifts"].generator().random((2, shape[1]))
+    turns[: len(_TURNS)] = _TURNS[: shape[1]]
+    return (shifts + np.arange(shape[0])[:, None] * turns) % 1
 
 
 def _within_rows(
