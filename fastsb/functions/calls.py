@@ -55,7 +55,7 @@ class _Undecided(np.ndarray):
     def __bool__(self) -> bool:
         raise TypeError("a branch depends on the batch")
 
-    __float__ = __int__ = __bool__  # type: ignore[assignment]
+    __float__ = __int__ = __bool__
 
 
 class Caller:

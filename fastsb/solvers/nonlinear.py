@@ -4,7 +4,7 @@ A data set is a pair of rows: the measurements, and the known part of their mean
 """
 
 import threading
-from typing import Any, NamedTuple, Protocol, cast
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,7 +65,8 @@ class Optima(NamedTuple):
         return (self.status == DONE) | ((self.status == WALL) & is_near)
 
     def only(self, chosen: Ints | slice) -> "Optima":
-        return self._make(cast(Any, part)[chosen] for part in self)
+        parts: list[Any] = [part[chosen] for part in self]
+        return Optima(*parts)
 
 
 def joined(parts: list[Optima]) -> Optima:

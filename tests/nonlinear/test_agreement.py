@@ -263,11 +263,16 @@ def test_a_quantity_near_its_least_value(function, of_radius):
 
 @pytest.mark.parametrize(
     ("g", "constraints"),
-    [(np.sqrt, "nonnegative"), (np.log, "nonnegative"), (lambda x: np.exp(20 * x), None)],
+    [
+        (np.sqrt, "nonnegative"),
+        (np.log, "nonnegative"),
+        (lambda x: x**4, "nonnegative"),
+        (lambda x: np.exp(20 * x), None),
+    ],
 )
 def test_a_monotone_function_of_one_unknown(g, constraints):
     problem = Problem([[1]], noise=Gaussian(sigma=1), constraints=constraints)
-    for y in 0.1, 1, 2.5:
+    for y in 0.1 if g is np.log else -0.1, 1, 2.5:  # the best fit must have a value
         with np.errstate(divide="ignore"):
             wanted = g(ends(fastsb.interval(problem, [y], [1], method="osb")))
         found = fastsb.interval(problem, [y], Functional(lambda x: g(x[0])), method="osb")
@@ -331,3 +336,33 @@ def test_a_rugged_likelihood_gets_more_starts():
         assert fastsb.interval(problem, y, [1, 0], method="osb").fit[1] == pytest.approx(
             place, abs=1
         )
+
+
+def random_case(seed):
+    rng = np.random.default_rng(seed)
+    n, p = rng.integers(1, 9), rng.integers(1, 7)
+    K = (rng.random((n, p)) + 0.05) * (rng.random((n, p)) < 0.8) * 10.0 ** rng.integers(-2, 3, p)
+    x = rng.exponential(10 ** rng.uniform(0, 3), p) * (rng.random(p) < 0.7) / (K.sum(axis=0) + 1e-2)
+    shape = ["nonnegative", ["nonnegative", "decreasing"], Bounds(0, 2 * x.max() + 1)][seed % 3]
+    means = K @ (np.sort(x)[::-1] if seed % 3 == 1 else x) + 0.3
+    noise, y = (
+        (Poisson(), rng.poisson(means)) if seed % 2 else (Gaussian(sigma=1), rng.normal(means))
+    )
+    return (
+        K,
+        y,
+        rng.integers(-2, 3, (2, p)),
+        {"noise": noise, "constraints": shape, "background": 0.3},
+    )
+
+
+@pytest.mark.filterwarnings("ignore::fastsb.PoorFitWarning")
+@pytest.mark.parametrize("seeds", [range(12), pytest.param(range(12, 400), marks=pytest.mark.slow)])
+def test_random_linear_functions(seeds):
+    for seed in seeds:
+        K, y, H, stated = random_case(seed)
+        wanted, found = (
+            ends(fastsb.interval(one, y, H, method="osb")) for one in as_forward(K, **stated)
+        )
+        size = np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
+        np.testing.assert_allclose(found, wanted, rtol=0, atol=1e-5 * size, err_msg=f"seed {seed}")

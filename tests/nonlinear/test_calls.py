@@ -119,7 +119,7 @@ def beyond(limit, then):
     [
         (beyond(100, lambda x: 1 // 0), r"raised ZeroDivisionError.* at x = \[\d\d\d"),
         (beyond(100, lambda x: x * np.nan), r"gave NaN at x = \[\d\d\d.*tighten"),
-        (beyond(100, lambda x: x * np.inf), r"gave inf at x = \[100"),
+        (beyond(100, lambda x: x * np.inf), r"gave inf at x = \[(100|99\.99)"),
         (beyond(100, lambda x: np.append(x, 1)), r"shape \(2,\), not \(1,\), at x = \[\d\d\d"),
         (beyond(100, lambda x: None), r"returned None, which is no array"),
         (lambda x: x * 1j, r"no array of real numbers, at x = \[1\]"),

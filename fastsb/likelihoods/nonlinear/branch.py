@@ -9,8 +9,8 @@ from ...kernels.active_set.exits import BUDGET, DONE, FAILED, WALL
 _STEPS, _FAILURES = 300, 12
 _GROWTH = 4.0
 _NEARER = 0.8  # of its miss, which a step must come within for Newton's method to go on
-# A value this many times its reach out stands for an infinite one, once a step gains only
-# this share of the llr.
+# A value this many times its reach out stands for an infinite one, once the steps gain
+# ever less, and at most this share of the llr.
 _FARTHEST, _FLAT = 1e7, 1e-3
 _RESOLUTION = 1e-9
 
@@ -38,7 +38,7 @@ class Branch(NamedTuple):
         BUDGET; or WALL if the goal is never met, and then the value may be infinite; or FAILED.
         """
         inside, outside, failures = start, sign * math.inf, 0
-        value, missed = start.value + sign * stride, math.inf
+        value, missed, rise = start.value + sign * stride, math.inf, 0.0
         for _ in range(_STEPS):
             trial = self.refit(inside, value)
             if trial.status == FAILED:
@@ -50,7 +50,8 @@ class Branch(NamedTuple):
             resolution = _RESOLUTION * max(gone, 1e-3 * stride) + 4 * math.ulp(inside.value)
             if trial.status == WALL and gained <= resolution:
                 return inside._replace(status=WALL)
-            is_flat = abs(trial.deviance - inside.deviance) <= _FLAT * (self.goal - self.least)
+            earlier, rise = rise, trial.deviance - inside.deviance
+            is_flat = rise <= min(max(earlier, self.tolerance), _FLAT * (self.goal - self.least))
             if trial.deviance > self.goal + self.tolerance:
                 outside = trial.value
             elif trial.deviance >= self.goal - self.tolerance:

@@ -151,8 +151,10 @@ class EndSearch:
         )  # of other quantities
         fit, reach = replace(start, pinned=self.h[None]), self._reach(start)
         here = Point(float(self.h @ start.x), start.deviance, 0.0, DONE, fit)
-        branch = Branch(self._refit, self.survey.best.deviance, self._goal, self._tolerance)
-        if (end := branch.end(here, self.sign, self._stride(reach), reach)).status == FAILED:
+        least = self.survey.best.deviance
+        branch = Branch(self._refit, least, self._goal, self._tolerance)
+        stride = self._stride(reach) if start.deviance <= least + SAME_DEVIANCE else 1e-3 * reach
+        if (end := branch.end(here, self.sign, stride, reach)).status == FAILED:
             raise self.survey.fitter.no_convergence(end.fit.x)
         return end
 

@@ -23,7 +23,7 @@ _OF_EACH_KIND, _OF_EACH_IF_DEAR, _DEAR = 8, 3, 200_000
 _MOST_GIVEN = 32  # of the user's starts that are taken however they fit
 # A curved quantity's extreme values are found to about this share of its reach.
 _WALL_ERROR = 1e-6
-_ASIDE = 1e-2  # of each unknown's size
+_ASIDE = np.array([[0.01], [0.017]])  # of each unknown's size
 _BENT = 1e-2  # standard deviations, within one step for a difference
 # A mean of counts that is this far below zero is no rounding error.
 _NEGATIVE = 1e-2
@@ -32,7 +32,7 @@ _NEGATIVE = 1e-2
 def is_rugged(found: Optima) -> bool:
     """Whether the fits to one data set ended in so many optima that more starts are due."""
     deviances = np.sort(found.deviance[found.status == DONE])
-    return 1 + np.sum(np.diff(deviances) > DISTINCT) >= _RUGGED * len(found.status)
+    return 1 + int(np.sum(np.diff(deviances) > DISTINCT)) >= _RUGGED * len(found.status)
 
 
 class Tangent(NamedTuple):
@@ -107,15 +107,12 @@ class Fitter:
         return self.solver.deviances(np.broadcast_to(data[0], images.shape), images + data[1])
 
     def reaches(self, z: Floats, h: Floats) -> Floats:
-        """A large change of each row near z. At an extreme, slopes a little way off stand in."""
-        points = z[None, : self.p]
-        if h[:, self.p :].any():
-            step = _ASIDE * self.solver.sizes(points)
-            points = np.vstack(
-                [points, np.clip(points + [[1], [-1]] * step, self.X.lower, self.X.upper)]
-            )
+        """A large change of each row, from slopes a little way off z, which may be singular."""
+        z, X = z[: self.p], self.X
+        inward = np.where(X.upper - z >= z - X.lower, 1.0, -1.0) * self.solver.sizes(z)
+        points = np.clip(z + _ASIDE * inward, X.lower, X.upper)
         reaches = self.solver.reaches(points, self.surface.pins(points, h, Pool(1))[1])
-        reaches = np.median(np.nan_to_num(reaches, posinf=0.0), axis=0)
+        reaches = np.nan_to_num(reaches, posinf=0.0).max(axis=0)
         return np.where(reaches > 0, reaches, 1.0)
 
     def wall_errors(self, z: Floats, h: Floats) -> Floats:

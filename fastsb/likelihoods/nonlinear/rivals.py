@@ -87,11 +87,9 @@ class Pair:
         self, known: Optima, rivals: Rivals, data: Floats, targets: Floats | None = None
     ) -> Ints:
         """Overwrite optima with any better ones from further starts, and say which."""
-        fit, best = self.fitter.fit, Optima(*map(np.copy, known))
+        fit, best = self.fitter.fit, known.only(everyone := np.arange(len(data)))
         for starts in rivals.for_each(self.fitter, data):
-            _keep_better(
-                best, fit(data, starts, self.pool, self.h, targets, _SCOUTING), np.arange(len(data))
-            )
+            _keep_better(best, fit(data, starts, self.pool, self.h, targets, _SCOUTING), everyone)
         ahead = np.flatnonzero(best.deviance < known.deviance - SAME_DEVIANCE)
         if len(ahead):
             own = None if targets is None else targets[ahead]
