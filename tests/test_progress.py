@@ -12,7 +12,7 @@ from fastsb.common.parallel import Pool, _progress_bar
 def folded():
     bounds = {"flux": (0, 500), "index": (0, 5)}
     given = [60, 30, 15], np.eye(3), [1, 2, 4, 8], fastsb.folding.PowerLaw()
-    return fastsb.folding.fit(*given, bounds=bounds, rng=0)
+    return fastsb.folding.fit(*given, bounds=bounds, method="osb", rng=0)
 
 
 T = np.linspace(0, 1, 60)

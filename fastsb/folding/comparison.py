@@ -34,7 +34,7 @@ class Comparison(Report):
     >>> import numpy as np
     >>> from fastsb import folding
     >>> edges, K = [1, 2, 4, 8, 16], np.eye(4)  # a perfect detector
-    >>> options = {"bounds": {"flux": (0, 5000), "index": (0, 5)}, "draws": 1000, "rng": 0}
+    >>> options = {"bounds": {"flux": (0, 5000), "index": (0, 5)}, "method": "osb", "rng": 0}
     >>> counts, shape = [850, 450, 250, 150], folding.PowerLaw()
     >>> fits = {
     ...     "clean": folding.fit(counts, K, edges, shape, **options),
@@ -109,7 +109,7 @@ def compare(
     >>> import numpy as np
     >>> from fastsb import folding
     >>> edges, K = [1, 2, 4, 8, 16], np.eye(4)  # a perfect detector
-    >>> options = {"bounds": {"flux": (0, 5000), "index": (0, 5)}, "draws": 1000, "rng": 0}
+    >>> options = {"bounds": {"flux": (0, 5000), "index": (0, 5)}, "method": "osb", "rng": 0}
     >>> counts, shape = [850, 450, 250, 150], folding.PowerLaw()
     >>> fits = {
     ...     "clean": folding.fit(counts, K, edges, shape, **options),

@@ -46,7 +46,7 @@ class Goodness(Report):
     >>> import numpy as np
     >>> from fastsb import folding
     >>> edges, K = [1, 2, 4, 8, 16], np.eye(4)  # a perfect detector
-    >>> options = {"bounds": {"flux": (0, 5000), "index": (0, 5)}, "draws": 1000, "rng": 0}
+    >>> options = {"bounds": {"flux": (0, 5000), "index": (0, 5)}, "method": "osb", "rng": 0}
     >>> result = folding.fit([800, 400, 350, 100], K, edges, folding.PowerLaw(), **options)
     >>> goodness = folding.goodness_of_fit(result, toys=19, rng=0)
     >>> 2 in goodness.excess, 1 in goodness.deficit
@@ -187,7 +187,7 @@ def goodness_of_fit(
     >>> import numpy as np
     >>> from fastsb import folding
     >>> edges, K = [1, 2, 4, 8, 16], np.eye(4)  # a perfect detector
-    >>> options = {"bounds": {"flux": (0, 5000), "index": (0, 5)}, "draws": 1000, "rng": 0}
+    >>> options = {"bounds": {"flux": (0, 5000), "index": (0, 5)}, "method": "osb", "rng": 0}
     >>> result = folding.fit([800, 400, 350, 100], K, edges, folding.PowerLaw(), **options)
     >>> folding.goodness_of_fit(result, toys=19, rng=0).pvalue
     0.05

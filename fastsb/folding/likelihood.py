@@ -71,7 +71,7 @@ class _FoldedForward(Forward):
         super().__init__((folded := _Folded(model)).value_at, folded.slopes_at, start=starts)
         vars(self)["_folded"] = folded
 
-    def _map(self, probes: Floats, box: Box) -> Map:
+    def _map(self, probes: Floats, box: Box, pool: Pool) -> Map:
         return vars(self)["_folded"]
 
 

@@ -62,7 +62,12 @@ class Caller:
     """A function from one point (p,) to an array of a fixed shape."""
 
     def __init__(
-        self, name: str, function: Callable[..., Any], probes: Floats, lock: threading.Lock
+        self,
+        name: str,
+        function: Callable[..., Any],
+        probes: Floats,
+        lock: threading.Lock,
+        pool: Pool,
     ) -> None:
         """`probes` are a few distinct points. One thread at a time runs Python under `lock`."""
         self.name, self._function, self._lock = name, function, lock
@@ -74,7 +79,7 @@ class Caller:
                 if (batch := self._tried_on_batch(probes)) is None:
                     raise
                 self._takes_one, self.shape = False, batch.shape[1:]
-            self._route = self._fastest_route(probes)
+            self._route = self._fastest_route(probes, pool)
 
     def __call__(self, points: Floats, pool: Pool) -> Floats:
         """The values (N, ...) at points (N, p). They need not be finite."""
@@ -82,12 +87,13 @@ class Caller:
         if self._route != self._compiled:
             guard = self._lock
         with guard, np.errstate(all="ignore"):
+            pool.check()
             if (values := self._route(points, pool)) is None:
                 values = self._one_by_one(points, pool)
         return values
 
-    def _fastest_route(self, probes: Floats) -> Callable[[Floats, Pool], Floats | None]:
-        each = self._one_by_one(probes, pool := Pool(1))
+    def _fastest_route(self, probes: Floats, pool: Pool) -> Callable[[Floats, Pool], Floats | None]:
+        each = self._one_by_one(probes, pool)
         is_compiled = numba.extending.is_jitted(self._function) and self._takes_one
         route = self._compiled if is_compiled else self._batched
         is_guarded = self._takes_one and not is_compiled

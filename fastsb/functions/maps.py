@@ -14,8 +14,8 @@ from .differences import SMALL, Box, check_slopes, choose_steps, differences
 
 # A step for differences follows its unknown, down to this share of that one's usual size.
 _SMALLEST = 0.1
-# It is at most this share of the distance to a bound, and this one of a large unknown.
-_OF_ROOM, _LONGEST = 1e-3, 1e-2
+_OF_ROOM = 1e-3  # the most that it takes of the distance to a bound
+_LONGEST = 1e-2  # and of an unknown that has outgrown its start
 _EVERYWHERE = (
     ". It must have a value wherever the constraints allow: tighten them, or move the start"
 )
@@ -74,22 +74,23 @@ class UserMap(Map):
         derivatives: Callable[..., Any] | None,
         probes: Floats,
         box: Box,
+        pool: Pool | None = None,
     ) -> None:
         """`probes` are distinct points of X. The first is the start, and the next is near it."""
         self._given, self._box = (names, function, derivatives, probes, box), box
-        self.probes, lock = probes, lock_of(function)
-        self._function, self._derivatives = Caller(names[0], function, probes, lock), None
+        self.probes, lock, pool = probes, lock_of(function), pool or Pool(1)
+        self._function, self._derivatives = Caller(names[0], function, probes, lock, pool), None
         shape, (start, nearby, *_) = self._function.shape, probes
         self.is_scalar, self.outputs, self.unknowns = not shape, int(np.prod(shape)), len(start)
         if len(shape) > 1 or not self.outputs:
             raise fault(f"{names[0]} returned shape {shape}, which is no vector,", start)
         check_size("the Jacobian", (self.outputs, len(start)))
-        values = partial(self.values, pool=(pool := Pool(1)))
+        values = partial(self.values, pool=pool)
         self.check_values(start, pool, is_final=True)
         if derivatives is None:
             self._steps, self.cost = choose_steps(names[0], values, probes, box), 1 + len(start)
             return
-        self._derivatives = Caller(names[1], derivatives, probes, lock)
+        self._derivatives = Caller(names[1], derivatives, probes, lock, pool)
         given, due = self._derivatives.shape, (*shape, len(start))
         if [size for size in given if size != 1] != [size for size in due if size != 1]:
             advice = "; transpose it" if given == due[::-1] else ""

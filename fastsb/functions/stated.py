@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import Floats, as_floats, read_only
+from ..common import Floats, Pool, as_floats, read_only
 from ..common.validation import check_unknowns
 from .differences import Box
 from .maps import Map, UserMap
@@ -91,9 +91,9 @@ class Forward:
     def __repr__(self) -> str:
         return f"<Forward: {_name_of(self.function)} of {self.start.shape[-1]} unknowns>"
 
-    def _map(self, probes: Floats, box: Box) -> Map:
+    def _map(self, probes: Floats, box: Box, pool: Pool) -> Map:
         names = "the forward function", "its jacobian"
-        return UserMap(names, self.function, self.jacobian, probes, box)
+        return UserMap(names, self.function, self.jacobian, probes, box, pool)
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -143,6 +143,6 @@ class Functional:
         gradient = self.gradient and partial(_picked, self.gradient, i, -2)
         return Functional(partial(_picked, self.function, i, -1), gradient)
 
-    def _map(self, probes: Floats, box: Box) -> UserMap:
+    def _map(self, probes: Floats, box: Box, pool: Pool) -> UserMap:
         names = "the functional", "its gradient"
-        return UserMap(names, self.function, self.gradient, probes, box)
+        return UserMap(names, self.function, self.gradient, probes, box, pool)

@@ -7,7 +7,6 @@ from .base import (
     Functionals,
     Likelihood,
     Model,
-    Noise,
     NullAt,
     NullDistribution,
     Observation,
@@ -16,5 +15,6 @@ from .base import (
     ToyTerms,
 )
 from .gaussian import Gaussian
+from .noise import Noise
 from .poisson import Poisson
 from .symmetric import Symmetric

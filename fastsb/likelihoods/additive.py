@@ -10,7 +10,8 @@ from ..common import Floats, Pool
 from ..common.arrays import range_basis
 from ..common.sparse import sparse_range_basis, stays_sparse
 from ..constraints.feasible import feasible_set
-from .base import DataSet, Model, Noise, Statement
+from .base import DataSet, Model, Statement
+from .noise import Noise
 
 # Beyond this many standard deviations, a double no longer resolves the noise.
 MAX_SIGNAL = 1e12

@@ -15,13 +15,13 @@ from .base import (
     BergerBoosSet,
     FitResiduals,
     Likelihood,
-    Noise,
     NullDistribution,
     Observation,
     Outline,
     Statement,
     ToyTerms,
 )
+from .noise import Noise
 
 # A batch of data sets is fitted in runs of about so many operations, each started by its first.
 # That decides the last digits, so it is not the size of a task.

@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 from ..common import Floats, as_floats, read_only, run
 from ..common.distributions import chi2_quantile
 from ..common.validation import check_elements
-from .base import Noise, Statement
+from .base import Statement
 from .chi_square import ChiSquareLikelihood
+from .noise import Noise
 
 # An effect is added to the covariance unless that makes a large matrix, or costs digits.
 _MOST_BINS_TO_CORRELATE, _LARGEST_ABSORBED = 500, 1e4

@@ -16,17 +16,10 @@ from ..common.validation import check_elements
 from ..constraints.feasible import feasible_set
 from ..solvers import DONE, CountFit, CountSolver, Fit, Move
 from ..solvers.linear_programs import lift_rows
-from .base import (
-    FitResiduals,
-    Likelihood,
-    Noise,
-    NullDistribution,
-    Observation,
-    Statement,
-    ToyTerms,
-)
+from .base import FitResiduals, Likelihood, NullDistribution, Observation, Statement, ToyTerms
 from .garwood import GarwoodSet
 from .gaussian import Gaussian
+from .noise import Noise
 from .rows import MAX_COUNT, Rows, RowToys
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from ..common import Floats, Pool
 from ..solvers import Fit, Solver
 from .additive import AdditiveData, AdditiveModel
-from .base import Noise, Statement
+from .base import Statement
+from .noise import Noise
 
 
 @dataclass(frozen=True)

@@ -219,7 +219,7 @@ def check_linear(name: str, model: Model, question: Question | None = None) -> N
             f"method {name!r} needs a linear model and a linear h, so it cannot serve a Forward or "
             'a Functional: use "adaosb", "ssb" or "osb"'
         )
-    if question and not question.quantities.is_linear:
+    if question and not question.quantities.are_weighted_sums:
         raise ValueError(
             f'method {name!r} cannot serve a Ratio: use "adaosb", or "ssb" for a proof'
         )

@@ -40,7 +40,7 @@ def corner(result: FoldedFit, *, figure: Figure | None = None) -> Any:
     >>> import fastsb
     >>> counts, K, edges = [510, 240, 130], np.eye(3), [1, 2, 4, 8]
     >>> shape, bounds = fastsb.folding.PowerLaw(), {"flux": (0, 2000), "index": (1, 4)}
-    >>> result = fastsb.folding.fit(counts, K, edges, shape, bounds=bounds, rng=0)
+    >>> result = fastsb.folding.fit(counts, K, edges, shape, bounds=bounds, method="osb", rng=0)
     >>> axes = fastsb.plot.corner(result, figure=Figure())
     >>> [ax.get_xlabel() for ax in axes[-1]]
     ['flux', 'index']
@@ -102,7 +102,7 @@ def predictive(
     >>> import fastsb
     >>> counts, K, edges = [510, 240, 130], np.eye(3), [1, 2, 4, 8]
     >>> shape, bounds = fastsb.folding.PowerLaw(), {"flux": (0, 2000), "index": (1, 4)}
-    >>> result = fastsb.folding.fit(counts, K, edges, shape, bounds=bounds, rng=0)
+    >>> result = fastsb.folding.fit(counts, K, edges, shape, bounds=bounds, method="osb", rng=0)
     >>> ax = fastsb.plot.predictive(result, edges, ax=Figure().subplots())
     >>> ax.get_legend_handles_labels()[1]
     ['predictive, 0.95', 'best fit', 'counts']
@@ -161,7 +161,7 @@ def folded_band(
     >>> import fastsb
     >>> counts, K, edges = [510, 240, 130], np.eye(3), [1, 2, 4, 8]
     >>> shape, bounds = fastsb.folding.PowerLaw(), {"flux": (0, 2000), "index": (1, 4)}
-    >>> result = fastsb.folding.fit(counts, K, edges, shape, bounds=bounds, rng=0)
+    >>> result = fastsb.folding.fit(counts, K, edges, shape, bounds=bounds, method="osb", rng=0)
     >>> problem = fastsb.Problem(K, noise=fastsb.Poisson(), constraints="nonnegative")
     >>> unfolded = fastsb.interval(problem, counts, np.eye(3), method="osb")
     >>> ax = fastsb.plot.folded_band(result, unfolded, edges, ax=Figure().subplots())

@@ -1,25 +1,19 @@
-"""What a user asks about: functionals, ratios of them, or nonlinear functions."""
+"""What a user asks about: functionals, or ratios of them."""
 
 import math
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import scipy.linalg
 from numpy.typing import ArrayLike, NDArray
 
-from ..common import Floats, Pool, as_floats, run
-from ..functions import Extended, Functional, Map, UserMap
+from ..common import Floats, as_floats
 from ..likelihoods import BergerBoosSet, Model, Observation
-from ..likelihoods.nonlinear import NonlinearLikelihood, bind_functional, from_linear
 from ..solvers import WALL
 from .inverse_problem import Problem, model_of
-from .profiles import CurvedProfile, LinearProfile, Profile, Slice, anywhere
-from .ratio import Ratio
+from .profiles import LinearProfile, Profile, Slice, anywhere
 from .ratio_profile import RatioProfile, signs_on, vanishes
-
-Asked: TypeAlias = ArrayLike | Ratio | Functional
 
 # A row this near the span of others depends on them, and its value must follow theirs as closely.
 _DEPENDENT = 1e-9
@@ -35,7 +29,7 @@ class Quantities:
     units: Floats  # (k,)
     is_batch: bool  # or else the user gave one vector
 
-    is_linear = True
+    are_weighted_sums = True
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -109,7 +103,7 @@ class Ratios(Quantities):
     lower_rows: Floats  # (k, p) as `rows`
     signs: list[list[int]]  # those that each denominator can have on X
 
-    is_linear = False
+    are_weighted_sums = False
 
     def describe(self) -> Any:
         return self.weights, self.denominators
@@ -170,46 +164,6 @@ class Ratios(Quantities):
         return is_implied
 
 
-@dataclass(frozen=True, eq=False)
-class Curved(Quantities):
-    """The k values of a `Functional`. They follow z, and `rows` pick them out."""
-
-    function: UserMap
-
-    is_linear = False
-
-    def model_of(self, problem: Problem) -> Model:
-        function: Map = self.function
-        if nuisances := model_of(problem).unknowns - self.function.unknowns:
-            function = Extended(function, np.zeros((len(self), nuisances)))
-        return _nonlinear_model(problem).for_one_call(function, self.units)
-
-    def describe(self) -> Any:
-        return self.function.fingerprint(self.function.probes)
-
-    def values_at(self, x: Floats) -> Floats:
-        self.function.check_values(x := x[: self.function.unknowns], Pool(1), is_final=True)
-        return self.function.value_at(x)
-
-    def sizes_at(self, x: Floats) -> Floats:
-        x = x[: self.function.unknowns]  # its ends are found by iteration
-        changes = np.nan_to_num(np.abs(self.function.slopes_at(x)), posinf=0.0) @ np.abs(x)
-        return 1e3 * (np.abs(self.values_at(x)) + changes)
-
-    def profiles(self, observation: Observation) -> list[Profile]:
-        return [CurvedProfile(observation, h) for h in self.rows]
-
-    def _implied(self, values: Floats) -> NDArray[np.bool_]:
-        return np.full(len(self), False)
-
-
-def _nonlinear_model(problem: Problem) -> NonlinearLikelihood:
-    if isinstance(model := model_of(problem), NonlinearLikelihood):
-        return model
-    noise = problem._extension.noise
-    return model.once("nonlinear", lambda: run(partial(from_linear, model, noise), workers=1))
-
-
 def _levelled(rows: Floats) -> Floats:
     """The rows for other units of x, in which no unknown is too light to tell them apart."""
     shares = np.abs(rows) / np.abs(rows).max(axis=1, keepdims=True).clip(1e-300)
@@ -233,39 +187,3 @@ def _implied_rows(rows: Floats, targets: Floats) -> NDArray[np.bool_]:
             f"and not {targets[row] * sizes[row]:.12g}: correct that, or leave the row out"
         )
     return np.isin(np.arange(len(rows)), others)
-
-
-def quantities_of(problem: Problem, h: Asked, *, batch: bool = True) -> Quantities:
-    """A user's h. With `batch` it may have several rows."""
-    model = model_of(problem)
-    if isinstance(h, Functional):
-        nonlinear = _nonlinear_model(problem)
-        function, units = run(lambda pool: bind_functional(nonlinear, h), workers=1)
-        if len(units) > 1 and not batch:
-            raise ValueError(f"the functional must give one number here, not {len(units)}")
-        rows = np.eye(len(units), model.unknowns + len(units), model.unknowns)
-        is_batch = batch and not function.is_scalar
-        return Curved(rows, rows, units, is_batch, function)
-    if not isinstance(h, Ratio):
-        weights = problem._functional(h, batch=batch)
-        H = np.atleast_2d(weights)
-        return Quantities(H, *model.functionals(H), weights.ndim == 2)
-    above, below = (
-        np.atleast_2d(problem._functional(np.broadcast_to(part, h.shape), batch=batch))
-        for part in (h.numerator, h.denominator)
-    )
-    top, bottom = model.functionals(above), model.functionals(below)
-    signs = _signs(model, bottom.rows)
-    units = top.units / bottom.units
-    return Ratios(above, top.rows, units, len(h.shape) == 2, below, bottom.rows, signs)
-
-
-def _signs(model: Model, rows: Floats) -> list[list[int]]:
-    def on_constraints(pool: Pool) -> list[list[int]]:
-        start = anywhere(model, pool)
-        return [signs_on(start, row) for row in rows]
-
-    signs = run(on_constraints, workers=1)
-    if not all(signs):
-        raise ValueError("the constraints make a denominator zero, so that ratio has no value")
-    return signs

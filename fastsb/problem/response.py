@@ -33,7 +33,7 @@ def as_response(K: Any, constraints: Any, can_reduce: bool, pool: Pool) -> Respo
     if isinstance(K, Forward):
         forward, starts = bind_forward(K, constraints, pool)
         forward.check_finite(starts[0], pool, is_final=True)
-        return Response(forward.slopes_at(starts[0]), forward, starts)
+        return Response(forward.with_slopes(starts[:1], pool)[1][0], forward, starts)
     if isinstance(K, LinearOperator):
         K = _written_out(K, pool)
     elif callable(K):

@@ -28,7 +28,7 @@ from tests.folding.spectra import (
     power_law,
     wilks_fit,
 )
-from tests.helpers import FALSE_ALARM, SIGMAS, shared
+from tests.helpers import FALSE_ALARM, SIGMAS, counting, shared
 
 
 def shifted(scale, offset=0.0):
@@ -171,6 +171,18 @@ def test_the_profile_intervals_match_scipys_fits():
     for end in result.intervals["index"]:
         profile = optimize.minimize_scalar(deviance, bounds=(0.01, 5), args=(end,))
         assert profile.fun - best.fun == pytest.approx(stats.chi2.ppf(0.95, 1), abs=1e-3)
+
+
+def test_the_default_intervals_are_calibrated():
+    # With the index fixed and one bin, the flux is a Poisson mean.
+    given = [0], [[1.0]], [1, 2], PowerLaw()
+    options = {"bounds": {"flux": (0, 20), "index": (2, 2)}, "rng": 0}
+    with warnings.catch_warnings(action="ignore", category=fastsb.SamplingWarning):
+        default, wilks = folding.fit(*given, **options), wilks_fit(*given, **options)
+    linear = fastsb.interval(counting([[1]]), [0], [1], rng=0)
+    assert (default.method, wilks.method) == ("adaosb", "osb")
+    assert wilks.intervals["flux"] == pytest.approx((0, stats.chi2.ppf(0.95, 1) / 2), abs=1e-5)
+    assert default.intervals["flux"] == pytest.approx((0, linear.high), rel=0.05)
 
 
 def test_the_users_own_spectrum_gives_what_the_built_in_one_does():

@@ -4,14 +4,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...common import Floats, Pool
+from ...common import Floats, Pool, check_size
 from ...common.arrays import binary_scale
 from ...constraints.feasible import stated_region
 from ...functions import Forward, Functional, Linear, Map, UserMap
 from ...functions.calls import fault
 from ...functions.differences import Box
 from ...solvers import Polyhedron
-from ..base import Model, Noise
+from ..base import Model
+from ..noise import Noise
 from .model import NonlinearLikelihood
 from .starts import scattered
 
@@ -35,7 +36,7 @@ def bind_forward(forward: Forward, constraints: Any, pool: Pool) -> tuple[Map, F
     sizes = np.where(sizes > 0, sizes, np.minimum(X.upper - X.lower, 1.0))
     box = Box(X.lower, X.upper, np.where(sizes > 0, sizes, 1.0))
     others = scattered(starts[0], box.sizes, X, pool)
-    return forward._map(_probes(starts[0], others), box), starts
+    return forward._map(_probes(starts[0], others), box, pool), starts
 
 
 def from_linear(model: Model, noise: Noise, pool: Pool) -> NonlinearLikelihood:
@@ -43,8 +44,7 @@ def from_linear(model: Model, noise: Noise, pool: Pool) -> NonlinearLikelihood:
     statement = model.statement
     noise.mean_variance(model.rows)  # refuses a noise without a law
     _check_unknowns(model.unknowns)
-    if not isinstance(statement.K, np.ndarray):
-        raise ValueError("a Functional needs K as a dense matrix, and this one is too large")
+    check_size("K, which a Functional needs written out,", statement.K.shape)
     X = stated_region(statement.constraints, model.unknowns, noise.floors(statement))
     scale = binary_scale(noise.whiten(statement.K.T))
     sizes = 3 / np.where(scale > 0, scale, scale.max() or 1.0)
@@ -55,7 +55,9 @@ def from_linear(model: Model, noise: Noise, pool: Pool) -> NonlinearLikelihood:
     return NonlinearLikelihood(statement, noise, pool)
 
 
-def bind_functional(model: NonlinearLikelihood, functional: Functional) -> BoundFunctional:
+def bind_functional(
+    model: NonlinearLikelihood, functional: Functional, pool: Pool
+) -> BoundFunctional:
     """The checked function. It sees x without any nuisance parameters."""
     p = model.unknowns - len(model.statement.nuisance_values)
     units, X = model.surface.units[:p], model.feasible.region
@@ -63,8 +65,8 @@ def bind_functional(model: NonlinearLikelihood, functional: Functional) -> Bound
     start, others = model.starts[0, :p] * units, model.scattered[:, :p] * units
     # The start may be a corner, at which a quotient has no value.
     probes = _probes(start + _NEARBY * (others.mean(axis=0) - start), others)
-    bound = functional._map(probes, box)
-    scale = binary_scale(bound.slopes_at(probes[1]) * units)
+    bound = functional._map(probes, box, pool)
+    scale = binary_scale(bound.with_slopes(probes[1:2], pool)[1][0] * units)
     return BoundFunctional(bound, np.where(scale > 0, scale, 1.0))
 
 

@@ -27,7 +27,8 @@ _POLE = 1e3
 _NEAR_BOUND = 1e-5  # of an unknown's size
 # A witness lies at these shares of a step, which is at most so many sizes long.
 _SHARES, _LONGEST = np.array([1.0, 0.8, 0.5])[:, None, None], 30.0
-_ALL_BUT, _WITNESSES = 0.9999, 3
+_WITNESSES = 3
+_ALL_BUT = 0.9999  # of the llr, or of the way to a pole
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class EndSearch:
         return self.sign * (z[..., self.h != 0] @ self.h[self.h != 0])
 
     def _reach(self, fit: NonlinearFit) -> float:
-        return float(self.survey.fitter.reaches(fit.x, self.h[None])[0])
+        return float(self.survey.fitter.reaches(fit.x, self.h[None], self.survey.pool)[0])
 
     def _rival(self, end: Point) -> NonlinearFit | None:
         """An accepted fit that is not on the branch so far. With `slack`, no start seeks one."""
@@ -126,13 +127,13 @@ class EndSearch:
         best = self.survey.best
         if abs(end.value - self.h @ best.x) > _POLE * self._reach(best):
             return end._replace(value=self.sign * math.inf)
-        error = self._error
-        is_zero = 0 <= -self.sign * end.value <= error
-        return end._replace(value=0.0 if is_zero else end.value + self.sign * error)
+        is_zero = 0 <= -self.sign * end.value <= self._error
+        return end._replace(value=0.0 if is_zero else end.value + self.sign * self._error)
 
     @cached_property
     def _error(self) -> float:
-        return float(self.survey.fitter.wall_errors(self.survey.best.x, self.h[None])[0])
+        survey = self.survey
+        return float(survey.fitter.wall_errors(survey.best.x, self.h[None], survey.pool)[0])
 
     @property
     def _tolerance(self) -> float:
@@ -146,11 +147,9 @@ class EndSearch:
             z = self.survey.fitter.lifted(start.x[:p] + (1 - _ALL_BUT) * (best.x[:p] - start.x[:p]))
             fit = replace(start, x=z, pinned=self.h[None])
             return Point(self.sign * math.inf, start.deviance, 0.0, WALL, fit)
-        start = replace(
-            start, x=np.nan_to_num(start.x, posinf=0.0, neginf=0.0)
-        )  # of other quantities
-        fit, reach = replace(start, pinned=self.h[None]), self._reach(start)
-        here = Point(float(self.h @ start.x), start.deviance, 0.0, DONE, fit)
+        z = np.nan_to_num(start.x, posinf=0.0, neginf=0.0)  # other quantities may have no value
+        fit, reach = replace(start, x=z, pinned=self.h[None]), self._reach(start)
+        here = Point(float(self.h @ z), start.deviance, 0.0, DONE, fit)
         least = self.survey.best.deviance
         branch = Branch(self._refit, least, self._goal, self._tolerance)
         stride = self._stride(reach) if start.deviance <= least + SAME_DEVIANCE else 1e-3 * reach
@@ -189,8 +188,7 @@ class EndSearch:
         if status == WALL:
             value = float(self.h @ fit.x)
         # An unfinished fit still shows that its value is accepted, but never that it is not.
-        if found.status[0] == FAILED and not (
-            found.is_met[0] and fit.deviance < self._goal - self._tolerance
-        ):
+        is_accepted = found.is_met[0] and fit.deviance < self._goal - self._tolerance
+        if found.status[0] == FAILED and not is_accepted:
             status = FAILED
         return Point(value, fit.deviance, float(found.slopes[0, 0]), status, fit)

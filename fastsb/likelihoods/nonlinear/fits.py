@@ -106,19 +106,22 @@ class Fitter:
     def _deviances(self, images: Floats, data: Floats) -> Floats:
         return self.solver.deviances(np.broadcast_to(data[0], images.shape), images + data[1])
 
-    def reaches(self, z: Floats, h: Floats) -> Floats:
+    def reaches(self, z: Floats, h: Floats, pool: Pool) -> Floats:
         """A large change of each row, from slopes a little way off z, which may be singular."""
         z, X = z[: self.p], self.X
         inward = np.where(X.upper - z >= z - X.lower, 1.0, -1.0) * self.solver.sizes(z)
         points = np.clip(z + _ASIDE * inward, X.lower, X.upper)
-        reaches = self.solver.reaches(points, self.surface.pins(points, h, Pool(1))[1])
+        if X.violations(points[-1]).any():  # of a row, where the quantity may have no value
+            points = z + _ASIDE * (self.candidates.mean(axis=0) - z)
+        reaches = self.solver.reaches(points, self.surface.pins(points, h, pool)[1])
         reaches = np.nan_to_num(reaches, posinf=0.0).max(axis=0)
         return np.where(reaches > 0, reaches, 1.0)
 
-    def wall_errors(self, z: Floats, h: Floats) -> Floats:
+    def wall_errors(self, z: Floats, h: Floats, pool: Pool) -> Floats:
         """How closely fits from z find each row's extreme values. A linear row's are exact."""
-        is_curved = h[:, self.p :].any(axis=1)
-        return _WALL_ERROR * self.reaches(z, h) * is_curved if is_curved.any() else np.zeros(len(h))
+        if not (is_curved := h[:, self.p :].any(axis=1)).any():
+            return np.zeros(len(h))
+        return _WALL_ERROR * self.reaches(z, h, pool) * is_curved
 
     def check_differences(self, z: Floats, data: Floats, pool: Pool) -> None:
         """Refuse steps for differences that are too long to give the slopes at a best fit."""
@@ -143,10 +146,8 @@ class Fitter:
     ) -> Optima:
         """See `NonlinearSolver.fit`."""
         if h is None or targets is None:
-            h, targets = (
-                np.empty((0, self.p + len(self.surface.functional_units))),
-                np.empty((1, 0)),
-            )
+            width = self.p + len(self.surface.functional_units)
+            h, targets = np.empty((0, width)), np.empty((1, 0))
         given = data, starts[:, : self.p], h, targets, accuracy, pool
         return self.solver.fit(self.surface, *given)[0]
 

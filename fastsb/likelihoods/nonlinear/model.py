@@ -13,7 +13,8 @@ from ...common.parallel import task_size
 from ...constraints.feasible import feasible_set
 from ...functions import Linear, Map
 from ...solvers.nonlinear import NonlinearSolver
-from ..base import Likelihood, Noise, NullAt, NullDistribution, Statement
+from ..base import Likelihood, NullAt, NullDistribution, Statement
+from ..noise import Noise
 from ..rows import Rows, RowToys
 from .batches import batch_llr
 from .fits import Fitter
@@ -47,13 +48,10 @@ class NonlinearLikelihood(Likelihood):
         white = noise.whiten(statement.K.T).T
         sizes = _typical_sizes(starts, white)
         floors = noise.floors(statement) if isinstance(forward, Linear) else None
-        feasible = feasible_set(
-            statement.constraints, np.vstack([white, 1 / sizes]), floors, plain=True
-        )
-        scale = np.asarray(feasible.coordinates.scale)
-        super().__init__(
-            statement._replace(bins=self.law.counted or statement.bins), feasible, white / scale
-        )
+        seen = np.vstack([white, 1 / sizes])  # so that a column of zeros has a unit too
+        feasible = feasible_set(statement.constraints, seen, floors, plain=True)
+        scale, bins = np.asarray(feasible.coordinates.scale), self.law.counted or statement.bins
+        super().__init__(statement._replace(bins=bins), feasible, white / scale)
         self.first_fit_cost = self.fit_cost = 10 * (_CALL + self.K.size * self.unknowns)
 
         X, ones = feasible.region, np.ones(self.rows)
@@ -72,16 +70,13 @@ class NonlinearLikelihood(Likelihood):
         surface = replace(
             self.surface, functional=functional, functional_units=units, counter=Counter()
         )
-        other.surface, other.fitter, other._known = (
-            surface,
-            replace(self.fitter, surface=surface),
-            {},
-        )
+        other.surface, other.fitter = surface, replace(self.fitter, surface=surface)
+        other._known = {}
         return other
 
     def describe(self) -> Any:
-        points = np.vstack([self.starts, self.scattered[:3]]) * self.surface.units
-        return self.statement.starts, self.surface.forward.fingerprint(points[-4:])
+        points = np.vstack([self.starts[:1], self.scattered[:3]]) * self.surface.units
+        return self.statement.starts, self.surface.forward.fingerprint(points)
 
     @property
     def evaluations(self) -> int:
@@ -103,8 +98,7 @@ class NonlinearLikelihood(Likelihood):
         return super().to_x(z[..., : self.unknowns])
 
     def image(self, z: Floats) -> Floats:
-        images = self.surface.images(np.atleast_2d(z)[:, : self.unknowns])
-        return images.reshape(*z.shape[:-1], -1)
+        return self.surface.images(z[None, : self.unknowns])[0]
 
     def expected(self, x: Floats) -> Floats:
         self.surface.forward.check_finite(x, Pool(1), is_final=True)
@@ -116,9 +110,8 @@ class NonlinearLikelihood(Likelihood):
         self.law.check_counts(y)
 
     def observe(self, y: Floats, pool: Pool) -> NonlinearObservation:
-        return NonlinearObservation(
-            self, self.fitter, self.law.data_sets(self.noise.whiten(y)), pool
-        )
+        data = self.law.data_sets(self.noise.whiten(y))
+        return NonlinearObservation(self, self.fitter, data, pool)
 
     def local_fit(self, y: Floats, pool: Pool) -> tuple[Floats, float]:
         """The optimum that the first start leads to, and its deviance."""

@@ -1,6 +1,7 @@
 """One data set under a nonlinear model, as the methods see it."""
 
 import math
+import threading
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ class NonlinearObservation(Observation):
         """A `hint` is one more start."""
         self.model, self.fitter, self.data, self.pool, self._hint = model, fitter, data, pool, hint
         self._linearisation: tuple[Tangent, Fit] | None = None
-        self._met_other_branch = False
+        self._lock, self._met_other_branch = threading.Lock(), False
 
     def _best_fit(self) -> NonlinearFit:
         return Survey(self.fitter, self.data, self.pool, self._hint).best
@@ -65,7 +66,7 @@ class NonlinearObservation(Observation):
         return self.pool.map_spans(task, len(targets), 1)
 
     def endpoints(self, H: Floats, critical: float) -> Floats:
-        self.least_squares()  # which all threads then share
+        _ = self.fit  # which all threads then share
         tasks = [(h, sign, critical + self.model.tie) for sign in (-1.0, 1.0) for h in H]
         return np.reshape(self.pool.map(lambda task: self.endpoint(*task).value, tasks), (2, -1))
 
@@ -91,21 +92,24 @@ class NonlinearObservation(Observation):
         return self._linearised()[1]
 
     def _linearised(self) -> tuple[Tangent, Fit]:
-        """In the fit, each quantity is one more unknown, which a row ties to the others."""
-        if self._linearisation is None:
-            best, p, X = self.fit.x, self.fitter.p, self.fitter.X
-            k = len(best) - p
-            tangent = self.fitter.tangent(best, np.eye(k, p + k, p), self.sigma, self.pool)
-            ties = np.hstack([np.nan_to_num(tangent.h, posinf=0.0, neginf=0.0), -np.eye(k)])
-            free, rows = np.full(k, np.inf), np.pad(X.rows, ((0, 0), (0, k)))
-            bounds = np.append(X.lower, -free), np.append(X.upper, free)
-            region = Polyhedron(*bounds, rows, X.row_lower, X.row_upper)
-            region = region.with_rows(ties, ties @ best, ties @ best)
-            K = np.pad(tangent.solver.K, ((0, 0), (0, k)))
-            y = K @ best + tangent.reduce(self.fit.scores * self.sigma)
-            solver = Solver.of(K, region, best, self.pool, self.model.pins)
-            self._linearisation = tangent, solver.fit(y)
+        with self._lock:  # or the count of evaluations would depend on the threads
+            self._linearisation = self._linearisation or self._linearise()
         return self._linearisation
+
+    def _linearise(self) -> tuple[Tangent, Fit]:
+        """In the fit, each quantity is one more unknown, which a row ties to the others."""
+        best, p, X = self.fit.x, self.fitter.p, self.fitter.X
+        k = len(best) - p
+        tangent = self.fitter.tangent(best, np.eye(k, p + k, p), self.sigma, self.pool)
+        ties = np.hstack([np.nan_to_num(tangent.h, posinf=0.0, neginf=0.0), -np.eye(k)])
+        free, rows = np.full(k, np.inf), np.pad(X.rows, ((0, 0), (0, k)))
+        bounds = np.append(X.lower, -free), np.append(X.upper, free)
+        region = Polyhedron(*bounds, rows, X.row_lower, X.row_upper)
+        region = region.with_rows(ties, ties @ best, ties @ best)
+        K = np.pad(tangent.solver.K, ((0, 0), (0, k)))
+        y = K @ best + tangent.reduce(self.fit.scores * self.sigma)
+        solver = Solver.of(K, region, best, self.pool, self.model.pins)
+        return tangent, solver.fit(y)
 
     def simultaneous(self, tail: float) -> tuple[DevianceBall | None, float]:
         radius = self.fitter.law.largest_deviance(tail)

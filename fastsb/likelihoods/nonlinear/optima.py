@@ -69,7 +69,9 @@ class Survey:
         fitter = self.fitter
         starts = np.vstack([*(one.x[: fitter.p] for one in self.optima), self._starts])
         found = fitter.fit(self.data[None], starts, self.pool, h, targets[None])
-        if (best := fitter.best_of(found, fitter.wall_errors(self.best.x, h))) is not None:
+        if (
+            best := fitter.best_of(found, fitter.wall_errors(self.best.x, h, self.pool))
+        ) is not None:
             return self.as_fit(found, best, h)
         is_open = (found.status == FAILED) & (found.deviance < self.best.deviance + _HOPELESS)
         if is_open.any() and not np.any(found.status == WALL):

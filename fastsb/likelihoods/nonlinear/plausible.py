@@ -69,16 +69,19 @@ class DevianceBall(BergerBoosSet):
                         direction = tangent.reduce(aim.direction * sigma)
                         step[:] = farthest_in_ball(here, direction, radius)
                     else:
-                        step[:] = nearest_in_ball(
-                            here, tangent.reduce(aim.target - tangent.image), radius
-                        )
+                        target = tangent.reduce(aim.target - tangent.image)
+                        step[:] = nearest_in_ball(here, target, radius)
         return tangent.image * sigma, tangent.expand(steps @ tangent.solver.K.T) * sigma
 
+    def whitened(self, z: Floats) -> Floats:
+        fitter, pool = self.observation.fitter, self.observation.pool
+        images = fitter.surface.images(np.atleast_2d(z)[:, : fitter.p], pool)
+        return images.reshape(*z.shape[:-1], -1) / self.sigma
+
     def whitened_by_least_squares(self, z: Floats) -> Floats:
-        tangent, best = self.observation.tangent(), self.observation.fit.x
-        return tangent.image + tangent.expand(
-            tangent.solver.K @ (z - best)[: len(tangent.solver.start)]
-        )
+        tangent, p = self.observation.tangent(), self.observation.fitter.p
+        step = (z - self.observation.fit.x)[:p]
+        return tangent.image + tangent.expand(tangent.solver.K @ step)
 
     def extent(self, H: Floats) -> Floats:
         return self.observation.endpoints(H, self.largest_llr)

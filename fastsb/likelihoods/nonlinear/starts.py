@@ -40,7 +40,7 @@ def scattered(centre: Floats, sizes: Floats, X: Polyhedron, pool: Pool) -> Float
 
 
 def _even_shares(shape: tuple[int, int]) -> Floats:
-    """Points of the unit cube that leave no wide gap along the first axes, however few are taken."""
+    """Points of the unit cube that leave no wide gap along the first axes."""
     shifts, turns = Streams(0)["shifts"].generator().random((2, shape[1]))
     turns[: len(_TURNS)] = _TURNS[: shape[1]]
     return (shifts + np.arange(shape[0])[:, None] * turns) % 1

@@ -8,7 +8,7 @@ import numpy as np
 from ...common import Floats, Pool
 from ...functions import Map
 from ...kernels.nonlinear.state import Evaluations
-from ..base import Noise
+from ..noise import Noise
 
 _IDLE = Pool(1)
 

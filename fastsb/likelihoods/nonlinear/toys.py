@@ -25,7 +25,7 @@ _FEW_FAILURES, _SHARE_OF_FAILURES = 3, 0.02
 
 
 def thorough_null(fitter: Fitter, z: Floats, h: Floats, pool: Pool) -> NullDistribution:
-    toys, targets, errors = fitter.toys_at(z), (h @ z)[None], fitter.wall_errors(z, h)
+    toys, targets, errors = fitter.toys_at(z), (h @ z)[None], fitter.wall_errors(z, h, pool)
     pair = Pair(fitter, z, h, _COUNTS if fitter.law.counted else _GAUSSIAN, pool)
     pilot = toys.draw(_WIDER * _normals(fitter, pilot_size(fitter)))
     candidates = fitter.starts_for(np.array([[toys.means, fitter.law.background]]))[0]
@@ -65,9 +65,8 @@ def linearised_null(fitter: Fitter, z: Floats, h: Floats, pool: Pool) -> NullDis
         sigma = np.sqrt(law.variances((toys := fitter.toys_at(z)).means) + 1e-3)
     try:
         tangent = fitter.tangent(z, h, sigma, pool)
-        start = tangent.solver.fit(
-            np.zeros(tangent.solver.rows), None, (*tangent.h,), reusable=True
-        )
+        no_noise = np.zeros(tangent.solver.rows)
+        start = tangent.solver.fit(no_noise, None, tuple(tangent.h), reusable=True)
     except SolverError:
         return local_null(fitter, z, h, pool)
 
