@@ -47,7 +47,7 @@ def test_effective_samples(race):
         detector.simulate(500, spectrum, index=2, rng=0).detected_energy, DETECTED
     )[0]
     K, bounds = detector.response(EDGES, DETECTED), {"flux": (0, 5), "index": (1, 5)}
-    options = {"chains": CHAINS, "warmup": WARMUP, "draws": DRAWS, "workers": 1, "progress": False}
+    options = {"chains": CHAINS, "warmup": WARMUP, "draws": DRAWS, "method": "osb", "workers": 1}
     ours, theirs = race(
         "one effective sample, a folded power law",
         "NumPyro's NUTS",

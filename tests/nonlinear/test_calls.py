@@ -2,6 +2,7 @@
 
 import _thread
 import pickle
+import signal
 import threading
 import time
 
@@ -200,7 +201,10 @@ def test_a_failed_toy_never_lowers_a_quantile(monkeypatch):
     assert failing[-1] > 2 * sound[-1]
 
 
-def test_ctrl_c_ends_the_calls():
+def test_ctrl_c_ends_the_calls(request):
+    # A job in the background ignores it.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     calls, is_armed = [], threading.Event()
 
     def slow(x):
