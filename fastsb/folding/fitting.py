@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import Floats, Pool, Seed, SolverError, Streams, read_only, run
+from ..common import Floats, Pool, Seed, SolverError, Streams, as_choice, read_only, run
 from ..common.errors import SamplingWarning, warn
 from ..common.validation import as_count, as_probability, check_size
 from ..inference.intervals import solve
-from ..methods import Method, as_method
+from ..methods import AdaOSB, Method, Question, as_method
+from ..problem import Problem, model_of, quantities_of
 from .evaluator import Evaluator
 from .likelihood import TOO_MANY_MODES, Likelihood, Optimum, deviances, find_optima, first_starts
 from .model import FoldingModel
@@ -118,12 +119,13 @@ def fit(
     model = FoldingModel(counts, K, true_edges, spectrum, bounds, background, calibrations)
     check_size("the draws", (shape[0], shape[1] + warmup, len(model.free)))
     table = tabulate_priors(model, {} if priors is None else priors)
-    chosen = as_method(method)
+    starts, each = first_starts(model, streams["starts"].generator()), np.eye(len(model.free))
+    chosen = _checked(method, Likelihood(model, starts).problem, each, level)
 
     def job(pool: Pool) -> tuple[list[Optimum], dict[str, Floats], Diagnostics]:
-        starts = first_starts(model, streams["starts"].generator())
+        known = starts
         for _ in range(_ATTEMPTS):
-            optima = find_optima(model, starts, pool)
+            optima = find_optima(model, known, pool)
             samples, diagnostics = sample_posterior(
                 model, table, optima, shape, warmup, streams["chains"], pool
             )
@@ -131,11 +133,11 @@ def fit(
             visited = model.thetas(spaced_out(samples, _INSPECTED))
             if (found := deviances(model, visited)).min() > optima[0].deviance - 1e-3:
                 return optima, samples, diagnostics
-            starts = np.vstack([visited[np.argmin(found)], *(one.theta for one in optima)])
+            known = np.vstack([visited[np.argmin(found)], *(one.theta for one in optima)])
         raise SolverError(TOO_MANY_MODES)
 
     optima, samples, diagnostics = run(job, workers, progress)
-    best, likelihood, each = optima[0], Likelihood.around(model, optima), np.eye(len(model.free))
+    best, likelihood = optima[0], Likelihood.around(model, optima)
     toys = streams["intervals"].generator()
     ends = solve(likelihood.problem, likelihood.y, each, level, chosen, toys, workers, progress)
     pairs = zip(ends.low.tolist(), ends.high.tolist(), strict=True)
@@ -156,6 +158,15 @@ def fit(
     for complaint in result.complaints:
         warn(complaint, SamplingWarning)
     return result
+
+
+def _checked(method: str | Method, problem: Problem, h: Floats, level: float) -> Method:
+    """Refused now, and not after the sampler has run."""
+    if not isinstance(method, AdaOSB):
+        method = as_choice("method", method, ("adaosb", "osb"))
+    chosen = as_method(method)
+    chosen.check(model_of(problem), Question(quantities_of(problem, h), level))
+    return chosen
 
 
 def _with_names(sentence: str, names: list[str]) -> str:

@@ -41,10 +41,6 @@ class Map(ABC):
         """(p, n) by how much each step for a difference leaves the tangent; None without such."""
         return None
 
-    def fingerprint(self, points: Floats) -> list[str]:
-        """By which a checkpoint knows it, whatever the last digits."""
-        return [f"{value:.7g}" for value in self.values(points, Pool(1)).flat]
-
     def value_at(self, x: Floats) -> Floats:
         return self.values(np.array(x, float)[None], Pool(1))[0]
 

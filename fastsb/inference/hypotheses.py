@@ -18,7 +18,7 @@ from ..constraints.rows import assumed_shapes
 from ..likelihoods import Likelihood, Observation
 from ..methods import Method, Question, as_method, side_of
 from ..methods.base import Significance, fits_poorly
-from ..problem import Asked, Problem, Quantities, Slice, model_of, quantities_of
+from ..problem import Asked, Problem, Profile, Quantities, Slice, model_of, quantities_of
 from ..solvers import DONE
 from .pvalue_results import ConfidenceCurve, HypothesisTest
 
@@ -66,21 +66,17 @@ class Tester:
         self, observation: Observation, values: Floats, side: int
     ) -> tuple[float, Significance]:
         """The llr at the user's values, and its p-value."""
-        here = self.quantities.slice_at(observation, values)
+        slices = [self.quantities.slice_at(observation, values)]
         if side:
             (profile,) = self.quantities.profiles(observation)
-            mu = (values / self.quantities.units).item()
-            side, (row, target) = profile.valid_side(side), profile.equation(mu)
-            # Counts can rule out a value that a limit still holds.
-            if not (is_allowed := here.llr < math.inf):
-                low, high = profile.limits()
-                is_allowed = low <= mu <= high
-            best_fits = observation.optima_within(_TIED)
-            if is_allowed and any(side * (row @ z - target) > 0 for z in best_fits):
-                here = Slice(mu, 0.0, DONE, observation.fit, here.h)
-        if here.llr == math.inf:
-            return math.inf, Significance(0.0)
-        return here.llr, self.method.test(observation, here, side, self.streams)
+            mu, side = (values / self.quantities.units).item(), profile.valid_side(side)
+            slices = _slices_on_side(profile, slices[0]._replace(value=mu), side)
+        tests = [
+            (here.llr, self.method.test(observation, here, side, self.streams))
+            for here in slices
+            if here.llr < math.inf
+        ]
+        return max(tests, key=lambda one: one[1].pvalue, default=(math.inf, Significance(0.0)))
 
     def for_each(
         self, observation: Observation, task: Callable[[Observation, Floats], Value], items: Floats
@@ -121,6 +117,23 @@ class Tester:
             )
 
 
+def _slices_on_side(profile: Profile, here: Slice, side: int) -> list[Slice]:
+    """Those that a one-sided test must reject: this one, and that of a better optimum beyond it."""
+    observation, (row, target) = profile.observation, profile.equation(here.value)
+    if here.llr == math.inf:  # counts can rule out a value that a limit still holds
+        low, high = profile.limits()
+        if not low <= here.value <= high:
+            return []
+
+    def beyond(llr: float) -> list[Floats]:
+        return [z for z in observation.optima_within(llr) if side * (row @ z - target) > 0]
+
+    if beyond(_TIED):
+        return [Slice(here.value, 0.0, DONE, observation.fit, here.h)]
+    values = [*filter(math.isfinite, map(profile.value, beyond(here.llr)))]
+    return [here, *map(profile.at, values[:1])]
+
+
 def hypothesis_test(
     problem: Problem,
     y: ArrayLike,
@@ -144,7 +157,7 @@ def hypothesis_test(
         The response, the noise and the constraints.
     y : array_like, shape (n,)
         The data.
-    h : array_like, shape (p,) or (k, p), or Ratio
+    h : array_like, shape (p,) or (k, p), or Ratio, or Functional
         The functional. With k of them this is one joint test, as of a theory's spectrum.
     mu : float or array_like, shape (k,)
         The value of each functional under the hypothesis, or one for all.
@@ -244,7 +257,7 @@ def confidence_curve(
         The response, the noise and the constraints.
     y : array_like, shape (n,)
         The data.
-    h : array_like, shape (p,), or Ratio
+    h : array_like, shape (p,), or Ratio, or Functional
         The functional.
     mu : array_like, shape (N,)
         The values to test. None stands for evenly spaced ones across the interval at level 0.995.

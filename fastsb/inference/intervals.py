@@ -34,7 +34,7 @@ def interval(
         The response, the noise and the constraints.
     y : array_like, shape (n,)
         The data.
-    h : array_like, shape (p,) or (k, p), or Ratio
+    h : array_like, shape (p,) or (k, p), or Ratio, or Functional
         The functional, or k of them: the quantity of interest is h'x. Each interval has the level
         on its own, and with the default method it is the same as it would be alone.
     level : float or array_like, shape (L,)

@@ -23,10 +23,18 @@ _REFINEMENTS = 4
 _NO_AREA = "the two quantities determine each other, or one is fixed, so the region has no area"
 _NO_MIDDLE = "the region is empty, or leaves out the best fit"
 _NO_END = "the region is unbounded, so it has no outline; `contains` still serves"
+_HIDDEN = (
+    "the region has several pieces, or bends so far that rays from its middle miss a part, so it "
+    "has no outline; `contains` still serves, as on a grid"
+)
+# On the way to a point of the region, an llr that is this many times the critical value hides it.
+_ON_THE_WAY, _BARRIER = (0.2, 0.35, 0.5, 0.65, 0.8), 1.2
 
 
 def outline_of(tester: Tester, observation: Observation, level: float, points: int) -> Floats:
     centre, axes = _accepted_frame(tester, observation, level)
+    if not tester.model.is_linear:
+        _check_view(tester.quantities, observation, centre, chi2_quantile(2, 1 - level))
 
     def reach(own: Observation, direction: Floats) -> float:
         ray = HalfLine(own, tester.quantities, centre, axes @ direction)
@@ -54,6 +62,20 @@ def outline_of(tester: Tester, observation: Observation, level: float, points: i
             edge = np.insert(edge, worst + 1, edge_at(between), axis=0)
             angles = np.insert(angles, worst + 1, between)
     return centre + edge @ axes.T
+
+
+def _check_view(
+    quantities: Quantities, observation: Observation, centre: Floats, llr: float
+) -> None:
+    """Refuse a region of which an optimum or an extreme cannot be seen from the centre."""
+    ends = [
+        one.end(sign, llr).fit.x for one in quantities.profiles(observation) for sign in (-1, 1)
+    ]
+    for z in *observation.optima_within(llr), *ends:
+        way = quantities.values_at(observation.model.to_x(z)) - centre
+        ray = HalfLine(observation, quantities, centre, way)
+        if any(ray.at(share).llr > _BARRIER * llr for share in _ON_THE_WAY):
+            raise ValueError(_HIDDEN)
 
 
 def _even_angles(count: int) -> Floats:

@@ -39,6 +39,8 @@ class JointRegion(Report):
         The `rng` that gives the same answers again.
     assumptions : tuple of str
         What the constraints assume of the spectrum's shape, in words.
+    doubts : tuple of str
+        For a nonlinear model or quantity, in words: where the starts of the fits disagree.
 
     Examples
     --------
@@ -55,6 +57,7 @@ class JointRegion(Report):
     poor_fit: bool
     seed: int
     assumptions: tuple[str, ...]
+    doubts: tuple[str, ...]
     _tester: Tester = field(repr=False)
     _workers: int | None = field(repr=False)
     _progress: bool | None = field(repr=False)
@@ -100,7 +103,8 @@ class JointRegion(Report):
         -------
         ndarray, shape (points, 2)
             The outermost accepted point along each of so many rays from the middle, anticlockwise.
-            A region that is unbounded, or has no area, raises a `ValueError`.
+            A region that is unbounded, has no area, or has parts that such rays cannot reach,
+            raises a `ValueError`.
         """
         tester, points = self._tester, as_count("points", points, 3)
         if (k := len(tester.quantities)) != 2:
@@ -121,7 +125,7 @@ class JointRegion(Report):
             f"{title} at level {self.level:.10g}, s2 = {round(self.s2, 9):.4g}, seed {self.seed}"
         )
         doubt = ["The data reject the model."] if self.poor_fit else []
-        return [caption, *stated(self.assumptions), *doubt]
+        return [caption, *stated(self.assumptions), *self.doubts, *doubt]
 
 
 def region(
@@ -143,7 +147,7 @@ def region(
         The response, the noise and the constraints.
     y : array_like, shape (n,)
         The data.
-    H : array_like, shape (k, p), or Ratio
+    H : array_like, shape (k, p), or Ratio, or Functional
         The functionals.
     level : float
         The share of experiments in which the region must hold all k true values, whatever x is.
@@ -191,7 +195,7 @@ def region(
         observation = tester.observe(pool)
         fit = observation.s2, bool(fits_poorly(observation, level))
         shown = level, tester.method.name, *fit, tester.streams.seed, tester.assumptions
-        return JointRegion(*shown, tester, workers, progress)
+        return JointRegion(*shown, tuple(observation.doubts()), tester, workers, progress)
 
     tester.warn_of(found := run(job, workers, progress))
     return found

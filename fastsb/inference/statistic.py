@@ -29,7 +29,7 @@ def llr(
         The response, the noise and the constraints.
     y : array_like, shape (n,) or (N, n)
         One data set, or N of them.
-    h : array_like, shape (p,) or (k, p), or Ratio
+    h : array_like, shape (p,) or (k, p), or Ratio, or Functional
         The functional: the quantity of interest is h'x. With k of them it is their joint llr.
     mu : float or array_like, shape (N,), (k,) or (N, k)
         The value of h'x to test, or N of them. With k functionals, each has a value for each.
@@ -111,7 +111,7 @@ def null_quantile(
         The response, the noise and the constraints.
     x : array_like, shape (p,)
         The truth. It must meet the constraints.
-    h : array_like, shape (p,) or (k, p), or Ratio
+    h : array_like, shape (p,) or (k, p), or Ratio, or Functional
         The functional: the quantity of interest is h'x. With k of them it is their joint llr.
     level : float
         The probability below the quantile.

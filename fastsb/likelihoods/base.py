@@ -16,7 +16,7 @@ from ..common.arrays import binary_scale
 from ..common.parallel import task_size
 from ..constraints.feasible import FeasibleSet
 from ..functions import Map
-from ..solvers import Draws, Fit, Move, Polyhedron, Solver
+from ..solvers import RAY, Draws, Fit, Move, Polyhedron, Solver
 from ..solvers.interior import Nodes
 from ..solvers.lockstep import Lockstep
 from ..solvers.projection import Projection
@@ -145,6 +145,10 @@ class Model(ABC):
     def describe(self) -> Any:
         """K, as a checkpoint knows it."""
         return self.statement.K
+
+    def fingerprint(self, x: Floats) -> list[str]:
+        """The same for any functions, in a study of the truth x."""
+        return []
 
     def for_one_call(self) -> Self:
         """The same model, with a count of `evaluations` of its own."""
@@ -439,6 +443,11 @@ class BergerBoosSet(ABC):
     @abstractmethod
     def farthest(self, h: Floats) -> Floats:
         """A point of B where h is greatest."""
+
+    def support(self, h: Floats) -> Floats | None:
+        """The same, or None if h grows without limit."""
+        is_ray = self.observation.least_squares().move(h, np.inf, 1.0).status == RAY
+        return None if is_ray else self.farthest(h)
 
     @abstractmethod
     def outline(self) -> Outline: ...

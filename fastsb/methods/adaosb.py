@@ -133,8 +133,10 @@ class AdaOSB(Method):
         self.check_level(model, question.level)
 
     def check_model(self, model: Model) -> None:
-        if self.calibration == "uniform" or self.sampler != "auto":
-            check_linear(self.name if self.sampler == "auto" else self.sampler, model)
+        if self.sampler != "auto" and not model.is_linear:
+            raise ValueError("sampling the set B needs a linear model and a linear h")
+        if self.calibration == "uniform":
+            check_linear(self.name, model)
 
     def check_level(self, model: Model, level: float) -> None:
         self.check_model(model)

@@ -47,7 +47,7 @@ def llr_curve(
         The response, the noise and the constraints.
     y : array_like, shape (n,)
         The data.
-    h : array_like, shape (p,), or Ratio
+    h : array_like, shape (p,), or Ratio, or Functional
         The weights of the functional h'x.
     results : IntervalResult or sequence of IntervalResult
         What `interval` gave for these data and this functional. Each is a bar below the curve.

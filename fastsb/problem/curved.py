@@ -1,8 +1,7 @@
 """Nonlinear quantities. Their values follow z, so that each is a row again."""
 
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +12,10 @@ from ..likelihoods import Model, Observation
 from ..likelihoods.nonlinear import NonlinearLikelihood, bind_functional, from_linear
 from .inverse_problem import Problem, model_of
 from .profiles import CurvedProfile, Profile
-from .quantities import Quantities
+from .quantities import Quantities, levelled
+
+# Gradients that are this near to dependent are so, for differences have such errors.
+_DEPENDENT = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +29,7 @@ class Curved(Quantities):
     @classmethod
     def of(cls, problem: Problem, h: Functional, batch: bool) -> "Curved":
         model = _nonlinear_model(problem)
-        function, units = run(partial(bind_functional, model, h), workers=1)
+        function, units = run(partial(bind_functional, model, h, problem._shape[1]), workers=1)
         if (k := len(units)) > 1 and not batch:
             raise ValueError(f"the functional must give one number here, not {k}")
         rows = np.eye(k, model.unknowns + k, model.unknowns)
@@ -38,9 +40,6 @@ class Curved(Quantities):
         if nuisances := model_of(problem).unknowns - self.function.unknowns:
             function = Extended(function, np.zeros((len(self), nuisances)))
         return _nonlinear_model(problem).for_one_call(function, self.units)
-
-    def describe(self) -> Any:
-        return self.function.fingerprint(self.function.probes)
 
     def values_at(self, x: Floats) -> Floats:
         self.function.check_values(x := x[: self.function.unknowns], Pool(1), is_final=True)
@@ -55,7 +54,22 @@ class Curved(Quantities):
         return [CurvedProfile(observation, h) for h in self.rows]
 
     def _implied(self, values: Floats) -> NDArray[np.bool_]:
+        if self._rank < len(self):
+            raise ValueError(
+                f"the {len(self)} values of the functional depend on each other, as do fractions "
+                f"whose sum is 1: a joint test or region needs {self._rank} that do not"
+            )
         return np.full(len(self), False)
+
+    @cached_property
+    def _rank(self) -> int:
+        """That of the gradient, at the most."""
+        slopes = self.function.with_slopes(self.function.probes, Pool(1))[1]
+        ranks = []
+        for rows in map(levelled, slopes[np.isfinite(slopes).all(axis=(1, 2))]):
+            rows = rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-300)
+            ranks.append(int(np.linalg.matrix_rank(rows, _DEPENDENT)))
+        return max(ranks, default=len(self))
 
 
 def _nonlinear_model(problem: Problem) -> NonlinearLikelihood:

@@ -92,7 +92,7 @@ class Quantities:
         return Slice(math.nan, increase, status, fit, h)
 
     def _implied(self, values: Floats) -> NDArray[np.bool_]:
-        return _implied_rows(_levelled(self.weights), values)
+        return _implied_rows(levelled(self.weights), values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,7 +149,7 @@ class Ratios(Quantities):
         return found
 
     def _implied(self, values: Floats) -> NDArray[np.bool_]:
-        above, below = np.split(_levelled(np.vstack([self.weights, self.denominators])), 2)
+        above, below = np.split(levelled(np.vstack([self.weights, self.denominators])), 2)
         rows = above - values[:, None] * below
         is_implied = _implied_rows(rows, np.zeros(len(rows)))
         basis = np.linalg.qr(rows[~is_implied].T)[0]
@@ -164,7 +164,7 @@ class Ratios(Quantities):
         return is_implied
 
 
-def _levelled(rows: Floats) -> Floats:
+def levelled(rows: Floats) -> Floats:
     """The rows for other units of x, in which no unknown is too light to tell them apart."""
     shares = np.abs(rows) / np.abs(rows).max(axis=1, keepdims=True).clip(1e-300)
     return rows / shares.max(axis=0).clip(1e-100)

@@ -26,6 +26,7 @@ _ROUNDING = 1e-13
 # A sum this small beside its terms is zero, and a ratio this large is infinite.
 _VANISHING, _LARGEST = 1e-10, 1e20
 _GROWTH = 16.0  # of a step, while nothing limits the ratio
+_FARTHEST_FIT = 1e5  # of the first step: nonlinear fits cannot follow a ratio much farther
 # The sign of a denominator is certain if the other one is rejected with this error.
 _NO_DOUBT = 1e-12
 
@@ -70,25 +71,24 @@ class RatioProfile(Profile):
 
         def support(row: Floats) -> Floats | None:
             moves.append((move := self.observation.endpoint(row, 1.0, llr, slack), sign * row))
-            return None if move.status == RAY else move.fit.x
+            return None if math.isinf(move.value) else move.fit.x
 
         value = sign * math.inf if llr >= self._pole else self._farthest(sign, support, slack)
-        if moves and moves[-1][0].status != RAY:
+        if moves and math.isfinite(moves[-1][0].value):
             move, h = moves[-1]
             if math.isclose(self.value(move.fit.x), value, rel_tol=1e-6, abs_tol=1e-9):
                 return Slice(value, *move[1:], h)
         # No fit has this ratio. It is the limit along a ray, or where the denominator vanishes.
-        has_ray = any(move.status == RAY for move, _ in moves)
-        is_far_out = has_ray and (math.isfinite(value) or moves[-1][0].status == RAY)
-        return self.at(value)._replace(status=RAY if is_far_out else WALL)
+        rays = [move for move, _ in moves if math.isinf(move.value)]
+        if not rays or (math.isinf(value) and math.isfinite(moves[-1][0].value)):
+            return self.at(value)._replace(status=WALL)
+        if rays[0].status != RAY:  # a nonlinear model's llr has levelled off above zero
+            return self.at(self.value(rays[0].fit.x))._replace(value=value, status=WALL)
+        return self.at(value)._replace(status=RAY)
 
     def extent(self, region: BergerBoosSet) -> Floats:
-        def support(row: Floats) -> Floats | None:
-            is_ray = self.observation.least_squares().move(row, np.inf, 1.0).status == RAY
-            return None if is_ray else region.farthest(row)
-
         if not self._has_both_signs:
-            return self._range(support)
+            return self._range(region.support)
         low, high = region.extent(self._b[None])[:, 0]
         if low <= 0 <= high:
             return np.array([-np.inf, np.inf])
@@ -118,6 +118,7 @@ class RatioProfile(Profile):
         inside, outside, first = -math.inf, math.inf, 0.0  # these and mu are times the sign
         mu = sign * float(np.nan_to_num(self.value(self.observation.fit.x)))
         stride = max(abs(mu), 1.0)
+        largest_stride = math.inf if self.observation.model.is_linear else _FARTHEST_FIT * stride
         for _ in range(_STEPS):
             row, known = sign * self.equation(sign * mu)[0], inside
             if (z := support(row)) is None:
@@ -139,6 +140,8 @@ class RatioProfile(Profile):
                 mu = (inside + outside) / 2
             else:
                 mu, stride = mu + (stride if outside == math.inf else -stride), stride * _GROWTH
+                if stride > largest_stride:
+                    return sign * math.copysign(math.inf, mu)
             if abs(mu) > _LARGEST:
                 return sign * math.copysign(math.inf, mu)
         raise SolverError("the end of a ratio did not converge")

@@ -68,6 +68,7 @@ def _header(plan: Plan) -> dict[str, Any]:
     if plan.noise is not None:
         noise = noise, _fingerprint(plan.noise, problem._shape[0])
     quantities, level, side = plan.question
+    functions = quantities.model_of(problem).fingerprint(plan.x)
     return {
         "format": FORMAT,
         "version": VERSION,
@@ -77,6 +78,7 @@ def _header(plan: Plan) -> dict[str, Any]:
         "truth": _digest(plan.x),
         "functional": _digest(quantities.describe()),
         **({"side": side} if side else {}),
+        **({"functions": _digest(functions)} if functions else {}),
         "methods": {
             name: _digest(m.name, m.settings()) for name, m in sorted(plan.methods.items())
         },

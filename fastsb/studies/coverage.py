@@ -99,7 +99,7 @@ def coverage(
         The response, the noise and the constraints.
     x : array_like, shape (p,)
         The truth. It must meet the constraints.
-    h : array_like, shape (p,) or (k, p), or Ratio
+    h : array_like, shape (p,) or (k, p), or Ratio, or Functional
         The functional, or k of them: the quantity of interest is h'x.
     methods : list or dict
         Names and method objects, as for `interval`, or a dict from your own names to those.

@@ -131,7 +131,7 @@ def hunt(
         The response, the noise and the constraints.
     x : array_like, shape (p,)
         The truth. It must meet the constraints.
-    h : array_like, shape (p,), or Ratio
+    h : array_like, shape (p,), or Ratio, or Functional
         The functional: the quantity of interest is h'x.
     level : float
         The confidence level, between 0 and 1.
@@ -313,7 +313,7 @@ def coverage_hunt(
         The response, the noise and the constraints.
     x : array_like, shape (p,)
         The truth. It must meet the constraints.
-    h : array_like, shape (p,) or (k, p), or Ratio
+    h : array_like, shape (p,) or (k, p), or Ratio, or Functional
         The functional, or k of them: the quantity of interest is h'x.
     methods : list or dict
         Names and method objects, as for `interval`, or a dict from your own names to those.

@@ -377,6 +377,20 @@ def test_bad_input_is_named(change, message):
         wilks_fit(**given | change, rng=0)
 
 
+@pytest.mark.parametrize("options", [{"method": "ssb"}, {"level": 1 - 1e-9}])
+def test_a_method_that_cannot_serve_is_refused_before_the_chains_run(options, monkeypatch):
+    monkeypatch.delattr("fastsb.folding.fitting.sample_posterior")
+    with pytest.raises(ValueError, match=next(iter(options))):
+        folding.fit([2] * 20, K, TRUE, PowerLaw(), bounds=BOUNDS, **options)
+
+
+@pytest.mark.filterwarnings("ignore::fastsb.SamplingWarning")
+def test_without_counts_the_flux_reaches_exactly_zero():
+    given = [0] * 4, np.eye(4), [1, 2, 4, 8, 16], PowerLaw()
+    result = wilks_fit(*given, bounds={"flux": (0, 5000), "index": (0, 5)}, rng=0)
+    assert result.intervals == {"flux": (0, pytest.approx(3.841459 / 2)), "index": (0, 5)}
+
+
 def test_an_error_inside_a_chain_reaches_the_caller():
     calls = []
 

@@ -1,5 +1,8 @@
 """Nonlinear fits beside the linear ones that they must equal, and beside other programs."""
 
+from itertools import combinations
+
+import cvxpy
 import numpy as np
 import pytest
 from iminuit import Minuit
@@ -22,6 +25,7 @@ from tests.nonlinear.problems import (
 
 K = np.array([[0.8, 0.3, 0.0, 0.1], [0.2, 0.6, 0.3, 0.0], [0.0, 0.1, 0.7, 0.5]])
 H, Y = np.array([1.0, 1.0, -1.0, 0.0]), np.array([4.0, 3.0, 9.0])
+Z = stats.norm.isf(0.025)
 NOISES = {
     "gaussian": Gaussian(sigma=[1, 2, 1.5]),
     "correlated": Gaussian(cov=np.eye(3) + 0.6),
@@ -366,3 +370,37 @@ def test_random_linear_functions(seeds):
         )
         size = np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
         np.testing.assert_allclose(found, wanted, rtol=0, atol=1e-5 * size, err_msg=f"seed {seed}")
+
+
+def test_a_ratio_whose_denominator_has_either_sign_without_passing_zero():
+    forward = Forward(lambda x: np.stack([x[..., 0], x[..., 1] ** 2], -1), start=[10, 5])
+    problem = Problem(forward, noise=Gaussian(sigma=1), constraints=None)
+    angles = np.linspace(0, 2 * np.pi, 100_000)
+    largest = np.max((10 + Z * np.cos(angles)) / np.sqrt(25 + Z * np.sin(angles)))
+    result = fastsb.interval(problem, [10, 25], Ratio([[1, 0], [2, 0]], [0, 1]), method="osb")
+    assert [*-result.low, *result.high] == pytest.approx([largest, 2 * largest] * 2, rel=1e-5)
+
+
+@pytest.mark.parametrize("method", ["osb", "ssb"])
+@pytest.mark.parametrize("h", [[1, -100], Ratio([1, 0], [0, 1])])
+def test_a_plateau_in_one_unknown_leaves_a_mixed_quantity_unbounded(h, method):
+    forward = Forward(lambda x: np.array([-5 * np.expm1(-x[0]), x[1]]), start=[1, 10])
+    problem = Problem(forward, noise=Gaussian(sigma=1), constraints=Bounds([0, 1], np.inf))
+    assert fastsb.interval(problem, [4, 10], h, method=method).high == np.inf
+    assert fastsb.interval(problem, [4, 10], h, method=method, level=0.3).high < np.inf
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_sum_of_squares_where_the_data_leave_x_free(seed):
+    rng = np.random.default_rng(seed)
+    K = rng.random((6, 12)) / 0.05
+    y = K @ rng.random(12)
+    problem = Problem(K, noise=Gaussian(sigma=1), constraints="nonnegative")
+    squares = Functional(lambda x: np.sum(x**2, axis=-1))
+    result = fastsb.interval(problem, y, squares, method="osb")
+    x = cvxpy.Variable(12, nonneg=True)
+    least = cvxpy.Problem(cvxpy.Minimize(cvxpy.sum_squares(x)), [cvxpy.norm(K @ x - y) <= Z])
+    assert result.low == pytest.approx(least.solve(), rel=1e-5)
+    # It is greatest at a corner of the exact fits, or beyond. Those have six entries.
+    corners = (np.linalg.solve(K[:, list(some)], y) for some in combinations(range(12), 6))
+    assert result.high > max(corner @ corner for corner in corners if corner.min() >= 0)

@@ -14,6 +14,8 @@ from tests.helpers import SIGMAS, holds_its_size
 from tests.nonlinear.problems import decay_data, decay_problem, square_problem
 
 TRUTH, RATE = [5, 0.5, 5, 3], [0, 1, 0, 0]
+FREE = {"noise": Gaussian(sigma=1), "constraints": None}
+MIRROR = Problem(Forward(lambda x: np.array([x[0], x[1] ** 2, x[1] / 10]), start=[10, 5]), **FREE)
 
 
 def test_two_pieces_give_their_hull_and_say_so(tmp_path):
@@ -135,3 +137,59 @@ def test_the_example(capsys):
     length = ours["high"] - ours["low"]
     assert ours["low"] - 2 * length < report["truth"] < ours["high"] + 2 * length
     assert abs(once["low"] - report["truth"]) > 3 * length
+
+
+@pytest.mark.parametrize("mu", [0, -3])
+def test_a_one_sided_test_heeds_a_worse_optimum_on_its_side(mu):
+    options = {"alternative": "greater", "method": "osb"}
+    pvalue = fastsb.hypothesis_test(MIRROR, [10, 25, 0.5], [0, 1], mu, **options).pvalue
+    assert pvalue == pytest.approx(0.15866, abs=1e-4)  # the mirror image is one sigma off
+    for level, holds in (0.99 - pvalue, False), (1.01 - pvalue, True):
+        limit = fastsb.interval(MIRROR, [10, 25, 0.5], [0, 1], level=level, **options)
+        assert (limit.low < mu) == holds
+
+
+def test_an_outline_is_whole_or_refused():
+    def outline(problem, y):
+        return fastsb.region(problem, y, np.eye(2), level=0.68, method="osb").outline(8)
+
+    edge = outline(MIRROR, [10, 25, 3])
+    assert fastsb.llr(MIRROR, [10, 25, 3], np.eye(2), edge) == pytest.approx(2.2789, rel=1e-3)
+    both = fastsb.region(MIRROR, [10, 25, 0.5], np.eye(2), method="osb")
+    assert both.contains([10, -5])
+    assert "starts disagree" in str(both)
+    banana = Forward(lambda x: np.array([x[0], 10 * (x[1] - x[0] ** 2)]), start=[1, 1])
+    for given in (MIRROR, [10, 25, 0.5]), (Problem(banana, **FREE), [0, 0]):
+        with pytest.raises(ValueError, match="several pieces, or bends"):
+            outline(*given)
+
+
+def test_a_joint_test_refuses_values_that_depend_on_each_other():
+    problem = Problem(np.eye(3), noise=Poisson(), constraints="nonnegative")
+    shares = Functional(lambda x: x / x.sum(axis=-1, keepdims=True))
+    with pytest.raises(ValueError, match="needs 2 that do not"):
+        fastsb.hypothesis_test(problem, [20, 20, 20], shares, [0.3333] * 3)
+    two = Functional(lambda x: shares.function(x)[..., :2]), fastsb.Ratio(np.eye(3)[:2], [1, 1, 1])
+    found = [fastsb.hypothesis_test(problem, [9, 20, 20], h, 0.3, method="osb").pvalue for h in two]
+    assert found[0] == pytest.approx(found[1], rel=1e-5)
+
+
+def test_a_functional_of_the_extended_problem_sees_the_nuisance_parameter():
+    nuisances = {"offset": Nuisance([1, 0], value=2, sigma=0.5, bounds=(0, 5))}
+    problem = Problem(np.eye(2), noise=Gaussian(sigma=1), constraints=None, nuisances=nuisances)
+    last = fastsb.interval(problem.extended, [10, 10, 2], Functional(lambda x: x[-1]), method="osb")
+    assert [last.low, last.high] == pytest.approx([2 - 0.979982, 2 + 0.979982])
+
+
+def test_a_study_notices_an_edit_that_shows_only_near_its_truth(tmp_path):
+    def study(forward, h, name):
+        problem = Problem(Forward(forward, start=[1]), **FREE)
+        fastsb.coverage(problem, [300], h, methods=["osb"], trials=2, checkpoint=tmp_path / name)
+
+    def bent(x):
+        return x + 0.5 * np.maximum(x - 300, 0) ** 2
+
+    for name, edited in ("f", (bent, Functional(np.copy))), ("h", (np.copy, Functional(bent))):
+        study(np.copy, Functional(np.copy), name)
+        with pytest.raises(ValueError, match="differs in its functions"):
+            study(*edited, name)

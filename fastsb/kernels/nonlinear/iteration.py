@@ -13,7 +13,7 @@ from ..active_set.tableau import System, Tableau
 from ..algebra.vectors import copy
 from ..jit import Floats, Ints, glue, inlined, kernel, step
 from .likelihood import add_floor, factorise, keep_scores, rounding_of, total_deviance
-from .proposal import creeps, measure_sizes, pin_reach, propose
+from .proposal import creeps, least_damping, measure_sizes, pin_reach, propose
 from .state import (
     BLOCKED,
     IMPOSSIBLE,
@@ -171,6 +171,9 @@ def _go_on(
 ) -> int:
     """RUNNING, with a trial point; or how the fit ends."""
     fit = fits.progress[i]
+    # Where the data leave x free, a long step costs nothing, and spoils a curved functional anew.
+    if fit.steps and not _pins_state(fits, i, work.sizes)[0]:
+        fit.damping = max(fit.damping, least_damping(fits.factor[i], work.sizes))
     for _ in range(_RETRIES):
         if propose(layout, fits, i, work, system, t) == FAILED:
             fit.damping, fit.setback = max(100.0 * fit.damping, 1e-8), TOO_LONG

@@ -23,6 +23,7 @@ _LONGEST = 2.0  # of a step, in sizes
 _LEAST_KEPT = 0.125
 _FAINT = 1e-3  # standard deviations, for a step of one size
 _REACHED = 1e-15
+_RESOLVED = 1e-5  # the smallest share of a column that the solver is sure to heed
 
 
 @step
@@ -39,6 +40,16 @@ def pin_reach(row: Floats, sizes: Floats) -> float:
     for j in range(len(row)):
         squares += (row[j] * sizes[j]) ** 2
     return math.sqrt(squares)
+
+
+@step
+def least_damping(factor: Floats, sizes: Floats) -> float:
+    """One that is just enough to pick the shortest among steps that fit equally well."""
+    largest = 0.0
+    for row in range(len(factor)):
+        for j in range(row, len(factor)):
+            largest = max(largest, abs(factor[row, j]) * sizes[j])
+    return (_RESOLVED * max(largest, 1.0)) ** 2
 
 
 @step

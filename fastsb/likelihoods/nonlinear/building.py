@@ -56,10 +56,9 @@ def from_linear(model: Model, noise: Noise, pool: Pool) -> NonlinearLikelihood:
 
 
 def bind_functional(
-    model: NonlinearLikelihood, functional: Functional, pool: Pool
+    model: NonlinearLikelihood, functional: Functional, p: int, pool: Pool
 ) -> BoundFunctional:
-    """The checked function. It sees x without any nuisance parameters."""
-    p = model.unknowns - len(model.statement.nuisance_values)
+    """The checked function. It sees the first p unknowns, and so no nuisance parameter."""
     units, X = model.surface.units[:p], model.feasible.region
     box = Box(X.lower[:p] * units, X.upper[:p] * units, model.typical[:p] * units)
     start, others = model.starts[0, :p] * units, model.scattered[:, :p] * units

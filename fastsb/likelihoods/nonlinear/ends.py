@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from ...kernels.active_set.exits import DONE, FAILED, WALL
 from ...solvers import Fit
 from ...solvers.nonlinear import Accuracy, Optima
 from .branch import Branch, Point
+from .extremes import Extremes
 from .fits import EXACT, SAME_DEVIANCE
 from .optima import NonlinearFit, Survey
 
@@ -25,8 +25,6 @@ _BEYOND_WALL = 1e-4  # of the reach
 # A curved quantity that stalls this many times its reach out is at a pole.
 _POLE = 1e3
 _NEAR_BOUND = 1e-5  # of an unknown's size
-# A witness lies at these shares of a step, which is at most so many sizes long.
-_SHARES, _LONGEST = np.array([1.0, 0.8, 0.5])[:, None, None], 30.0
 _WITNESSES = 3
 _ALL_BUT = 0.9999  # of the llr, or of the way to a pole
 
@@ -39,22 +37,25 @@ class EndSearch:
     sign: float
     llr: float
     slack: float
+    far_points: Floats  # (N, p) where an unknown has run as far as it can
 
     def outermost(self) -> tuple[Point, bool]:
-        """The end, and whether it lies on another branch than the first that was followed."""
+        """The end, and whether other branches end elsewhere."""
         start = max(self.survey.within(self.llr), key=lambda one: self._outward(one.x))
         first, *others = [*self._witnesses(start), start]
-        end, has_moved = self._follow(first), False
-        for other in [] if self.slack or math.isinf(end.value) else others:
+        ends = [self._follow(first)]
+        for other in [] if self.slack or math.isinf(ends[0].value) else others:
             with suppress(SolverError):  # it may run into a singularity at which the first one is
-                end = max(end, self._follow(other), key=lambda one: self.sign * one.value)
+                ends.append(self._follow(other))
+        nearest, *_, end = sorted([ends[0], *ends], key=lambda one: self.sign * one.value)
         for _ in range(_MOST_BRANCHES):
             final = self._allowing_for_error(end)
-            if math.isinf(final.value) or (rival := self._rival(end)) is None:
-                return final, has_moved
-            if (gain := self.sign * ((further := self._follow(rival)).value - end.value)) <= 0:
-                return final, has_moved
-            end, has_moved = further, has_moved or gain > _BEYOND_WALL * self._reach(start)
+            rival = None if math.isinf(final.value) else self._rival(end)
+            further = self._follow(rival) if rival else end
+            if not self.sign * further.value > self.sign * end.value:
+                gap = abs(end.value - nearest.value) if math.isfinite(final.value) else 0.0
+                return final, gap > 0 and gap > _BEYOND_WALL * self._reach(start)
+            end = further
         raise self.survey.fitter.no_convergence(end.fit.x, "the search for an end")
 
     @property
@@ -82,18 +83,19 @@ class EndSearch:
         return rival if rival and rival.deviance <= self._goal - SAME_DEVIANCE else None
 
     def _witnesses(self, known: NonlinearFit) -> list[NonlinearFit]:
-        """A few accepted points at which a curved quantity is farther out, the farthest first.
+        """A few accepted points at which the quantity is farther out, the farthest first.
 
-        They may lie behind a pole, or near another local extreme. It tries the known point on any
-        bounds nearby, and the extremes of the linearised model.
+        Those of a curved quantity may lie behind a pole, or near another local extreme. It also
+        tries the known point on any bounds nearby, and the extremes of the linearised model.
         """
-        if not self._is_curved:
+        survey, fitter, points = self.survey, self.survey.fitter, self.far_points
+        if self._is_curved:
+            z, X = known.x[: fitter.p], fitter.X
+            near = _NEAR_BOUND * fitter.solver.sizes(z)
+            snapped = np.select([z - X.lower < near, X.upper - z < near], [X.lower, X.upper], z)
+            points = np.vstack([snapped, self._extremes, points])
+        if not len(points):
             return []
-        survey, fitter = self.survey, self.survey.fitter
-        z, X = known.x[: fitter.p], fitter.X
-        near = _NEAR_BOUND * fitter.solver.sizes(z)
-        snapped = np.select([z - X.lower < near, X.upper - z < near], [X.lower, X.upper], z)
-        points = np.vstack([snapped, self._extremes])
         lifted = fitter.surface.lifted(points, survey.pool)
         with np.errstate(invalid="ignore"):
             gains = self._outward(lifted) - self._outward(known.x)
@@ -110,21 +112,18 @@ class EndSearch:
 
     @cached_property
     def _extremes(self) -> Floats:
-        fitter, best = self.survey.fitter, self.survey.best.x[: self.survey.fitter.p]
-        steps, rows = [np.zeros(fitter.p)], np.vstack([np.eye(fitter.p, len(self.h)), self.h])
-        for row, side in product(rows, (-np.inf, np.inf)):
-            with suppress(SolverError):  # one proposal among many
-                end = self.least_squares().move(row, side, _ALL_BUT * self.llr)
-                steps.append(end.fit.x[: fitter.p] - best)
-        lengths = np.abs(steps / fitter.solver.sizes(best)).max(axis=1, keepdims=True)
-        points = best + _SHARES * np.array(steps) / np.maximum(lengths / _LONGEST, 1.0)
-        return np.clip(points.reshape(-1, fitter.p), fitter.X.lower, fitter.X.upper)
+        given = self.survey, self.least_squares(), self.sign * self.h, _ALL_BUT * self.llr
+        return Extremes(*given).points(climbs=not self.slack)
 
     def _allowing_for_error(self, end: Point) -> Point:
-        """The fits only approach a curved quantity's extreme value, which may be the truth."""
-        if end.status != WALL or not self._is_curved or math.isinf(end.value):
+        """The fits only approach a quantity's extreme value, which may be the truth."""
+        if end.status != WALL or math.isinf(end.value):
             return end
         best = self.survey.best
+        if not self._is_curved:
+            limit = self.least_squares().move(self.h, self.sign * np.inf).value
+            is_there = abs(limit - end.value) <= _NEAR_BOUND * self._reach(end.fit)
+            return end._replace(value=limit) if is_there else end
         if abs(end.value - self.h @ best.x) > _POLE * self._reach(best):
             return end._replace(value=self.sign * math.inf)
         is_zero = 0 <= -self.sign * end.value <= self._error

@@ -10,7 +10,7 @@ import numpy as np
 from ...common import Floats, Pool
 from ...common.distributions import chi2_quantile
 from ...common.parallel import task_size
-from ...constraints.feasible import feasible_set
+from ...constraints.feasible import feasible_set, stated_region
 from ...functions import Linear, Map
 from ...solvers.nonlinear import NonlinearSolver
 from ..base import Likelihood, NullAt, NullDistribution, Statement
@@ -27,6 +27,7 @@ from .toys import route_for_comparisons, thorough_null
 _CALL = 40_000
 # The llr is taken never to need more degrees of freedom than twice the unknowns, and so many more.
 _SPARE_DOF = 20
+_AROUND = np.array([1e-3, -1e-3, 0.1, -0.1, 1.0, -1.0, 10.0, -10.0])[:, None]  # of each unknown
 
 
 class NonlinearLikelihood(Likelihood):
@@ -75,8 +76,15 @@ class NonlinearLikelihood(Likelihood):
         return other
 
     def describe(self) -> Any:
-        points = np.vstack([self.starts[:1], self.scattered[:3]]) * self.surface.units
-        return self.statement.starts, self.surface.forward.fingerprint(points)
+        return self.statement.starts
+
+    def fingerprint(self, x: Floats) -> list[str]:
+        """The points follow from what the user has stated, so that later versions can match."""
+        surface, X = self.surface, stated_region(self.statement.constraints, len(x))
+        steps = _AROUND * np.cos(1 + 2.4 * np.arange(len(x))) * np.where(x, x, 1.0)
+        points = np.array([x, *filter(X.holds, np.clip(x + steps, X.lower, X.upper))])
+        maps = filter(None, [surface.forward, surface.functional])
+        return [f"{value:.7g}" for one in maps for value in one.values(points, Pool(1)).flat]
 
     @property
     def evaluations(self) -> int:

@@ -2,13 +2,16 @@
 
 import math
 import threading
+from contextlib import suppress
+from itertools import product
 from typing import Any
 
 import numpy as np
 
-from ...common import Floats, Pool
+from ...common import Floats, Pool, SolverError
 from ...common.distributions import chi2_quantile
-from ...kernels.active_set.exits import RAY
+from ...functions import Linear
+from ...kernels.active_set.exits import RAY, WALL
 from ...solvers import Fit, Move, Polyhedron, Solver
 from ...solvers.nonlinear import Accuracy
 from ..base import FitResiduals, Observation
@@ -18,6 +21,7 @@ from .optima import NonlinearFit, Survey
 from .plausible import DevianceBall
 
 _FINEST = Accuracy(1e-16, 300)
+_ROUGH = 0.05  # of the llr at an end
 
 
 class NonlinearObservation(Observation):
@@ -27,7 +31,8 @@ class NonlinearObservation(Observation):
         """A `hint` is one more start."""
         self.model, self.fitter, self.data, self.pool, self._hint = model, fitter, data, pool, hint
         self._linearisation: tuple[Tangent, Fit] | None = None
-        self._lock, self._met_other_branch = threading.Lock(), False
+        self._lock, self._met_other_branch = threading.RLock(), False
+        self._scouted: dict[float, Floats] = {}
 
     def _best_fit(self) -> NonlinearFit:
         return Survey(self.fitter, self.data, self.pool, self._hint).best
@@ -73,13 +78,39 @@ class NonlinearObservation(Observation):
     def endpoint(
         self, h: Floats, sign: float, critical: float, slack: float = 0.0
     ) -> Move[NonlinearFit]:
-        llr = max(critical, self.model.tie)
-        end, has_moved = EndSearch(self.survey, self.least_squares, h, sign, llr, slack).outermost()
-        self._met_other_branch |= has_moved
+        llr, p = max(critical, self.model.tie), self.fitter.p
+        is_mixed = np.count_nonzero(h) > 1 or h[p:].any()
+        far = self._far_points(llr) if is_mixed else np.empty((0, p))
+        search = EndSearch(self.survey, self.least_squares, h, sign, llr, slack, far)
+        end, has_branches = search.outermost()
+        if has_branches:
+            self._met_other_branch = True
         increase = max(end.deviance - self.fit.deviance, 0.0)
         if math.isinf(end.value) and increase <= self.model.tie:
             return Move(end.value, 0.0, RAY, self.fit)
         return Move(end.value, increase, end.status, end.fit)
+
+    def _far_points(self, llr: float) -> Floats:
+        """Where single unknowns reach a bound or infinity. The search for a sum may miss these.
+
+        Each power of four of the llr is scouted once. A large model is not, for the cost.
+        """
+        p, scouted = self.fitter.p, 4.0 ** math.ceil(math.log(max(llr, 1.0), 4))
+        points = np.empty((0, p))
+        if self.fitter.is_dear or isinstance(self.fitter.surface.forward, Linear):
+            return points
+        with self._lock:
+            if scouted not in self._scouted:
+                given = self.survey, self.least_squares
+                ends = []
+                for h, sign in product(np.eye(p, len(self.fit.x)), (-1.0, 1.0)):
+                    with suppress(SolverError):  # one proposal among many
+                        ends.append(
+                            EndSearch(*given, h, sign, scouted, _ROUGH, points).outermost()[0]
+                        )
+                walls = (end.fit.x[:p] for end in ends if end.status == WALL)
+                self._scouted[scouted] = np.vstack([points, *walls])
+        return self._scouted[scouted]
 
     def scores(self, fit: NonlinearFit) -> Floats:
         return fit.scores
@@ -149,7 +180,9 @@ class NonlinearObservation(Observation):
                 "Only one found the best fit, so there may be a better: give more starts."
             )
         if self._met_other_branch:
-            doubts.append("Beyond a first end, another start found a fit that is still accepted.")
+            doubts.append(
+                "The starts lead to different ends. These are the outermost that they found."
+            )
         if survey.better:
             gain = self.fit.deviance - min(one.deviance for one in survey.better)
             doubts.append(

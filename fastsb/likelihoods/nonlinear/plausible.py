@@ -92,5 +92,9 @@ class DevianceBall(BergerBoosSet):
     def farthest(self, h: Floats) -> Floats:
         return self.observation.endpoint(h, 1.0, self.largest_llr).fit.x
 
+    def support(self, h: Floats) -> Floats | None:
+        end = self.observation.endpoint(h, 1.0, self.largest_llr)
+        return None if np.isinf(end.value) else end.fit.x
+
     def outline(self) -> Outline:
         raise ValueError("sampling the set B needs a linear model")
