@@ -49,7 +49,7 @@ def setting(model, form):
     return problem, example.x, example.h
 
 
-def scipy_llr(problem, y, h, x):
+def scipy_llr(problem, y, h, x, **tolerances):
     """Both fits from the truth, with the same function and Jacobian, in well-scaled unknowns."""
     f, J, sigma, bounds = (
         problem.K.function,
@@ -59,7 +59,7 @@ def scipy_llr(problem, y, h, x):
     )
     bounds = bounds[0] if isinstance(bounds, list) else bounds
     free = optimize.least_squares(
-        lambda x: (f(x) - y) / sigma, x, lambda x: J(x) / sigma, bounds, x_scale="jac"
+        lambda x: (f(x) - y) / sigma, x, lambda x: J(x) / sigma, bounds, x_scale="jac", **tolerances
     )
     unit = sigma / np.linalg.norm(J(x), axis=0)
 
@@ -103,6 +103,9 @@ def test_one_llr(race, table, model, form, target):
         target=target,
         rounds=3,
     )
+    # At its default tolerances, which the race uses, `least_squares` stops short of the optimum.
+    tight = [scipy_llr(problem, y, h, x, ftol=1e-14, xtol=1e-14, gtol=1e-14) for y in data[:3]]
+    assert found[:3] == pytest.approx(tight, abs=0.03)
     table.note(
         f"{model}, {form}: SciPy's llr is off by up to {np.abs(found[:theirs] - wanted).max():.1g}"
     )

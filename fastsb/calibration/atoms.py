@@ -9,10 +9,11 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import gammaln, xlogy
 
 from ..common import Floats, Streams
 from ..common.monte_carlo import Quantile, reaches
-from ..problem import Path
+from ..problem import Path, Slice
 from .candidates import Candidate, Evaluator
 from .sample import Sample
 from .splitting import RARE, least_to_split
@@ -43,6 +44,31 @@ def atom_spacing(sample: Sample, observed: float, tie: float) -> float:
     if largest.sum() > _LUMPY * gaps.sum():
         return min(float(gaps[-1]), 1.0)
     return 1.0 if observed > tie and sample.chance_of_tie(observed) > _HEAVY * sample.tail else 0.0
+
+
+def spacing_in_slice(
+    evaluator: Evaluator, here: Slice, sample: Sample, draws: int, streams: Streams
+) -> float:
+    """That of a sample, or else at the constrained fit.
+
+    A search can prefer a truth with more counts, whose toys hide the step that the data lie on.
+    """
+    model = evaluator.model
+    if gap := atom_spacing(sample, here.increase, model.tie):
+        return gap
+    ((_, truth),) = evaluator.place(here, [evaluator.constrained_fit])
+    means = model.counted_means(truth).clip(min=0)
+    modes = np.floor(means)
+    likeliest = math.exp(np.sum(xlogy(modes, means) - means - gammaln(modes + 1)))
+    if likeliest < _HEAVY * sample.tail:
+        return 0.0
+    at_fit = evaluator.sample(here, truth, _few(draws, sample.tail), streams, sample.tail)
+    return atom_spacing(at_fit, here.increase, model.tie)
+
+
+def _few(draws: int, tail: float) -> int:
+    least = least_to_split(tail) if tail < RARE else math.ceil(1 / min(tail, 1 - tail))
+    return max(draws // 8, least)
 
 
 @dataclass(frozen=True)
@@ -83,11 +109,9 @@ class Sweep:
 
     def _accepts(self, root: float) -> Floats | None:
         """A truth of that slice whose quantile reaches the observed llr, if any does."""
-        evaluator, tail = self.evaluator, self.evaluator.tail
+        evaluator, few = self.evaluator, _few(self.draws, self.evaluator.tail)
         here = self.path.end(self.sign, root**2)
         observed = here.increase - self.margin
-        least = least_to_split(tail) if tail < RARE else math.ceil(1 / min(tail, 1 - tail))
-        few = max(self.draws // 8, least)
         # The step that the data lie on weighs most where their own counts are likeliest.
         likeliest = map(Candidate, evaluator.region.towards_the_counts(here.fit))
         for _, truth in evaluator.place(here, [*likeliest, *self.candidates]):

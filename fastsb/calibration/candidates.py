@@ -95,7 +95,7 @@ class Evaluator:
         """`side` and `gap` are those of the `Toys`."""
         self.region, self.tail, self.side, self.gap = region, tail, side, gap
         self.model, self.pool, self.draws = region.observation.model, region.observation.pool, 0
-        self._stand_in: NullAt | None = None
+        self._stand_in: tuple[Optimum, NullAt | None] | None = None  # in the latest slice
 
     @property
     def constrained_fit(self) -> Candidate:
@@ -119,13 +119,11 @@ class Evaluator:
         self, here: Slice, candidates: list[Candidate], draws: int, streams: Streams
     ) -> list[Evaluation]:
         """The candidates in a slice, on the same noise. Best first."""
-        if self._stand_in is None:
-            best = self.region.observation.fit.x
-            self._stand_in = self.model.null_for_comparisons(best, here.h, self.pool)
-        placed, toys = (
-            self.place(here, candidates),
-            self._toys(here).for_comparisons(self._stand_in),
-        )
+        if self._stand_in is None or self._stand_in[0] is not here.fit:
+            stand_in = self.model.null_for_comparisons(here.fit.x, here.h, self.pool)
+            self._stand_in = here.fit, stand_in
+        placed, toys = self.place(here, candidates), self._toys(here)
+        toys = toys.for_comparisons(self._stand_in[1])
         scores = scores_at(toys, [z for _, z in placed], self.tail, draws, streams)
         self.draws += toys_behind_score(self.tail, draws) * len(placed)
         found = (

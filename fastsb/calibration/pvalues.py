@@ -13,7 +13,7 @@ from scipy.special import ndtr, ndtri
 
 from ..common import Floats, Streams
 from ..problem import Slice
-from .atoms import atom_spacing
+from .atoms import spacing_in_slice
 from .candidates import Candidate, Effort, Evaluation
 from .race import Race, Setting
 from .sample import Chance, Sample
@@ -91,7 +91,8 @@ def _final(
     meter = _Meter(race, here, here.increase - maximum.margin, least, race.streams["fresh"])
     chance, sample = meter.chance(best.truth, tail, draws)
     found, leaders = [(chance, best.truth)], [one.staying() for one in maximum.best]
-    if evaluator.model.is_discrete and atom_spacing(sample, here.increase, evaluator.model.tie):
+    given = evaluator, here, sample, race.effort.final, race.streams["steps"]
+    if evaluator.model.is_discrete and spacing_in_slice(*given):
         # The scores do not see the step that the data lie on, so try each truth as `Sweep` does.
         likeliest = map(Candidate, evaluator.region.towards_the_counts(here.fit))
         others = [best.staying(), *likeliest, evaluator.constrained_fit, *leaders]

@@ -14,6 +14,7 @@ A slice of B on one side of the best fit is known here by its observed llr.
 
 import math
 from dataclasses import dataclass
+from itertools import filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ from ..common.monte_carlo import Quantile
 from ..problem import Path, Profile, Slice
 from ..solvers import BUDGET, RAY
 from .ascent import Maximum
-from .atoms import Sweep, atom_spacing
+from .atoms import Sweep, spacing_in_slice
 from .candidates import Candidate, Effort, Evaluation
 from .quantile import NOT_NEEDED, End
 from .race import ROUNDS, Race
@@ -48,6 +49,7 @@ _SLOWER = 8.0
 # A full search can find this many times the quantile that the scan's few draws showed.
 _OVERLOOKED = 2.0
 _GLOBAL_SLICES = 9
+_WELL_WITHIN = 0.99  # of its llr, so that an end of B counts as in it
 
 
 def planned_draws(effort: Effort, tail: float, starts: int, sliced: bool) -> int:
@@ -247,10 +249,10 @@ class Search:
     def _outermost_atom(self, sign: float, found: Calibration, limit: float) -> Calibration:
         """The last accepted step of the llr up to `limit`, if it comes in steps."""
         evaluator, (best, margin) = self.evaluator, found.maximum
-        if not (gap := atom_spacing(found.sample, found.here.increase, self.tie)):
+        draws, streams = self.effort.final, self.streams["fresh"]
+        if not (gap := spacing_in_slice(evaluator, found.here, found.sample, draws, streams)):
             return found
         candidates = [evaluator.constrained_fit, *(one.staying() for one in best)]
-        draws, streams = self.effort.final, self.streams["fresh"]
         sweep = Sweep(evaluator, self.path, sign, candidates, margin, draws, streams)
         critical, truth = sweep.outermost(found.critical.value, gap, limit, found.truth)
         return found._replace(critical=critical, truth=truth)
@@ -274,13 +276,22 @@ def largest_quantile(
         here = profile.at(mu)
         return race.finish(here, race.winners(here, [one.staying() for one in known])[0])
 
-    found = [best_at(mu, []) for mu in np.unique(np.clip(_grid(profile, race), least, most))]
+    def is_in_gap(mu: float) -> bool:
+        """B can have several pieces, if the model is nonlinear."""
+        if race.evaluator.model.is_linear:
+            return False
+        here = profile.at(mu)
+        return not race.evaluator.region.meets(here.h, here.fit.x, _WELL_WITHIN * here.llr)
+
+    grid = np.unique(np.clip(_grid(profile, race), least, most))
+    found = [best_at(mu, []) for mu in [*filterfalse(is_in_gap, grid)] or grid]
     for _ in range(2):  # look between the best slice and its neighbours
         found.sort(key=lambda entry: entry[0].here.value)
         i = max(range(len(found)), key=lambda i: found[i][0].score)
         best, mu = found[i][0], found[i][0].here.value
         neighbours = [one.here.value for one, _ in found[max(i - 1, 0) : i + 2]]
-        found += [best_at((mu + other) / 2, [best]) for other in neighbours if other != mu]
+        between = ((mu + other) / 2 for other in neighbours if other != mu)
+        found += [best_at(value, [best]) for value in filterfalse(is_in_gap, between)]
     best, maximum = max(found, key=lambda entry: entry[0].score)
     critical = _calibrate(race, best, maximum).critical
     return End(math.nan, critical, best.truth, race.evaluator.draws, maximum.margin)

@@ -14,6 +14,7 @@ import scipy.sparse
 from ..common import Floats, Ints, Pool
 
 _SHOWN = 12  # entries of a point
+_ONE_ARGUMENT = ". It must take all the unknowns as one vector, and nothing else"
 _LOCKS: WeakValueDictionary[int, threading.Lock] = WeakValueDictionary()
 _LOCK_OF_LOCKS = threading.Lock()
 
@@ -140,7 +141,8 @@ class Caller:
         try:
             returned = self._function(x.copy() if self._takes_one else x[None].copy())
         except Exception as error:
-            raise fault(f"{self.name} raised {error!r}", x) from error
+            advice = _ONE_ARGUMENT if "required positional" in str(error) else ""
+            raise fault(f"{self.name} raised {error!r}", x, advice) from error
         if type(returned) is not np.ndarray or returned.dtype != float:
             returned = self._as_array(returned, x)
         return returned if self._takes_one else returned[0]

@@ -148,6 +148,7 @@ def null_quantile(
     """
     x, quantities = likelihood_of(problem).truth("x", x), quantities_of(problem, h)
     model = quantities.model_of(problem).likelihood("the llr")
+    quantities.check_joint()
     rows = quantities.rows_at(truth := model.locate(x))
     level = as_probability("level", level)
     draws = as_count("draws", draws)

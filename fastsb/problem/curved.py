@@ -53,12 +53,15 @@ class Curved(Quantities):
     def profiles(self, observation: Observation) -> list[Profile]:
         return [CurvedProfile(observation, h) for h in self.rows]
 
-    def _implied(self, values: Floats) -> NDArray[np.bool_]:
-        if self._rank < len(self):
+    def check_joint(self) -> None:
+        if len(self) > 1 and self._rank < len(self):
             raise ValueError(
                 f"the {len(self)} values of the functional depend on each other, as do fractions "
                 f"whose sum is 1: a joint test or region needs {self._rank} that do not"
             )
+
+    def _implied(self, values: Floats) -> NDArray[np.bool_]:
+        self.check_joint()
         return np.full(len(self), False)
 
     @cached_property

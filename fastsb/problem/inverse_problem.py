@@ -190,6 +190,8 @@ class Problem(Storable):
             raise ValueError(f"the uniform recipe cannot serve a {kind}: use the default method")
         if callable(h):
             raise ValueError("h is a function: pass it as fastsb.Functional(function)")
+        if isinstance(h, list | tuple) and any(isinstance(one, Functional) for one in h):
+            raise ValueError("h is a list: pass one Functional that returns all the values")
         h = as_vectors("h", h, self._shape[1], _words_for(self.K)[1], batch=batch)
         return _followed_by(h, np.zeros(len(self.unknown_nuisances)))
 

@@ -76,6 +76,9 @@ class Quantities:
             raise ValueError(f"{name} has shape {array.shape}, but there are {len(self)} rows in h")
         return array if array.ndim else np.full(len(self), array)
 
+    def check_joint(self) -> None:
+        """Refuse quantities that cannot all be held fixed at once."""
+
     def equations(self, observation: Observation, values: Floats) -> tuple[Floats, Floats]:
         """The rows (k, p) and targets of the user's values. A row that others imply is zero."""
         pairs = zip(self.profiles(observation), values / self.units, strict=True)

@@ -5,13 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from ..common import Floats, Pool, as_floats, check_size, read_only, spans
+from ..common import Floats, Pool, as_floats, check_size, read_only
 from ..common.sparse import as_sparse, stays_sparse
 from ..common.validation import MAX_ENTRIES, check_unknowns
 from ..functions import Forward, Map
 from ..likelihoods.nonlinear import bind_forward
-
-_COLUMNS_AT_ONCE = 64
 
 
 class Response(NamedTuple):
@@ -45,8 +43,9 @@ def as_response(K: Any, constraints: Any, can_reduce: bool, pool: Pool) -> Respo
 def _written_out(operator: Any, pool: Pool) -> Floats:
     check_unknowns("K", operator)
     check_size("K", operator.shape)
-    p, blocks = operator.shape[1], []
-    for span in spans(p, _COLUMNS_AT_ONCE):
+    columns = []
+    for j in range(p := operator.shape[1]):
         pool.check()
-        blocks.append(np.array(operator @ np.eye(p, span.stop - span.start, -span.start)))
-    return np.hstack(blocks)
+        # One vector at a time, for a product with a matrix would give `matvec` columns (p, 1).
+        columns.append(np.array(operator @ np.eye(1, p, j)[0]))
+    return np.column_stack(columns)

@@ -249,6 +249,8 @@ def test_other_refusals(tmp_path):
             lambda: Problem(problem.K, noise=fastsb.Symmetric(), constraints=Bounds(0, 50)),
             "Poisson",
         ),
+        (lambda: decay_problem(lambda t, a, b: a, None), "as one vector"),
+        (lambda: fastsb.region(problem, Y, [Functional(np.sum)] * 2), "pass one Functional"),
         (lambda: osb(problem, Y[1:]), "30 values of the forward function"),
         (lambda: fastsb.sample(problem, Y, 10), "needs a linear model"),
         (lambda: problem.save(tmp_path / "problem.json"), "holds no code"),

@@ -169,6 +169,8 @@ def test_a_joint_test_refuses_values_that_depend_on_each_other():
     shares = Functional(lambda x: x / x.sum(axis=-1, keepdims=True))
     with pytest.raises(ValueError, match="needs 2 that do not"):
         fastsb.hypothesis_test(problem, [20, 20, 20], shares, [0.3333] * 3)
+    with pytest.raises(ValueError, match="needs 2 that do not"):
+        fastsb.null_quantile(problem, [20, 20, 20], shares, level=0.95, draws=1000)
     two = Functional(lambda x: shares.function(x)[..., :2]), fastsb.Ratio(np.eye(3)[:2], [1, 1, 1])
     found = [fastsb.hypothesis_test(problem, [9, 20, 20], h, 0.3, method="osb").pvalue for h in two]
     assert found[0] == pytest.approx(found[1], rel=1e-5)
@@ -193,3 +195,19 @@ def test_a_study_notices_an_edit_that_shows_only_near_its_truth(tmp_path):
         study(np.copy, Functional(np.copy), name)
         with pytest.raises(ValueError, match="differs in its functions"):
             study(*edited, name)
+
+
+def test_the_step_that_one_count_lies_on_is_not_hidden_by_a_truth_with_more():
+    t, y = np.arange(6.0), [1, 0, 0, 0, 0, 0]
+    decay = Forward(lambda x: x[..., :1] * np.exp(-t / x[..., 1:]), start=[2, 2])
+    problem = Problem(decay, noise=Poisson(), constraints=Bounds([0, 0.1], [np.inf, 20]))
+    # With one count expected, these very data have a chance of 1 / e times the first bin's share.
+    least = 1 / np.e / np.exp(-t / 20).sum()
+    assert least > 0.06
+    assert fastsb.hypothesis_test(problem, y, [0, 1], 20, rng=0).pvalue > least
+    assert fastsb.interval(problem, y, [0, 1], rng=0).high == 20
+
+
+def test_the_hunt_keeps_out_of_the_gap_between_two_pieces():
+    truths = fastsb.hunt(square_problem(), [5], [1], level=0.68, rng=0)
+    assert all(abs(one.value**2 - 25) < 2.6 for one in truths.values())

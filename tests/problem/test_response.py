@@ -13,6 +13,8 @@ from tests.helpers import ends, unit_problem
 def test_an_operator_is_its_matrix():
     K = np.random.default_rng(0).random((5, 70))
     np.testing.assert_array_equal(unit_problem(LinearOperator(K.shape, lambda x: K @ x)).K, K)
+    blur = LinearOperator((4, 3), lambda x: np.convolve(x, [1, 2]), dtype=float)
+    np.testing.assert_array_equal(unit_problem(blur).K, np.eye(4, 3) + 2 * np.eye(4, 3, -1))
 
 
 @pytest.mark.parametrize(

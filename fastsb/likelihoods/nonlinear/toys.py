@@ -27,12 +27,13 @@ _FEW_FAILURES, _SHARE_OF_FAILURES = 3, 0.02
 def thorough_null(fitter: Fitter, z: Floats, h: Floats, pool: Pool) -> NullDistribution:
     toys, targets, errors = fitter.toys_at(z), (h @ z)[None], fitter.wall_errors(z, h, pool)
     pair = Pair(fitter, z, h, _COUNTS if fitter.law.counted else _GAUSSIAN, pool)
-    pilot = toys.draw(_WIDER * _normals(fitter, pilot_size(fitter)))
+    pilot = np.unique(toys.draw(_WIDER * _normals(fitter, pilot_size(fitter))), axis=0)
     candidates = fitter.starts_for(np.array([[toys.means, fitter.law.background]]))[0]
     rivals = pair.rivals(pilot, pair.fit(pilot, targets)[1], candidates)
 
     def null(normals: Floats) -> Draws:
-        held, free = pair.fit_with(rivals, data := toys.draw(normals), targets)
+        data = toys.draw(normals)
+        held, free = _each_once(fitter, data, lambda some: pair.fit_with(rivals, some, targets))
         draws, is_held = _as_draws(fitter, z, h, held, free, pool), held.have_ended(errors)
         if (is_lost := ~is_held | (free.status != DONE)).any():
             if is_lost.sum() > _FEW_FAILURES + _SHARE_OF_FAILURES * len(data):
@@ -52,7 +53,8 @@ def local_null(fitter: Fitter, z: Floats, h: Floats, pool: Pool) -> NullDistribu
     toys, pair = fitter.toys_at(z), Pair(fitter, z, h, _ROUGH, pool)
 
     def null(normals: Floats) -> Draws:
-        held, free = pair.fit(toys.draw(normals), (h @ z)[None])
+        data, targets = toys.draw(normals), (h @ z)[None]
+        held, free = _each_once(fitter, data, lambda some: pair.fit(some, targets))
         return _as_draws(fitter, z, h, held, free, pool)
 
     return null
@@ -93,6 +95,14 @@ def route_for_comparisons(fitter: Fitter, z: Floats, h: Floats, pool: Pool) -> R
     )
     is_alike = np.mean((np.sqrt(real) - np.sqrt(linear)) ** 2) <= _ALIKE**2
     return linearised_null if is_alike else local_null
+
+
+def _each_once(fitter: Fitter, data: Floats, fit: Callable[[Floats], list[Optima]]) -> list[Optima]:
+    """Toys of a few counts are mostly alike."""
+    if fitter.law.normals_per_toy > fitter.law.counted:
+        return fit(data)
+    _, first, places = np.unique(data[:, 0], return_index=True, return_inverse=True, axis=0)
+    return [found.only(places.ravel()) for found in fit(data[first])]
 
 
 def _normals(fitter: Fitter, count: int) -> Floats:
