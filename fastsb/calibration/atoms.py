@@ -25,6 +25,7 @@ _HEAVY = 0.05  # the share of the tail from which a single step matters
 _REACH = 1.5
 _SLICES_PER_GAP = 8
 _BISECTIONS = 4
+_FEW_EVENTS, _MORE_EVENTS = 5.0, (2.0, 4.0)  # a sum of means, and factors on them
 _USUAL_COST = 10  # final samples, for a progress bar
 
 
@@ -64,6 +65,20 @@ def spacing_in_slice(
         return 0.0
     at_fit = evaluator.sample(here, truth, _few(draws, sample.tail), streams, sample.tail)
     return atom_spacing(at_fit, here.increase, model.tie)
+
+
+def heavy_steps(evaluator: Evaluator, here: Slice) -> list[Candidate]:
+    """Truths at which the data's own step may weigh most.
+
+    Their counts are likeliest at the first. With more events, the steps beyond it add their weight.
+    """
+    region, means = evaluator.region, evaluator.model.counted_means(here.fit.x)
+    candidates = [*map(Candidate, region.towards_the_counts(here.fit))]
+    if means.sum() < _FEW_EVENTS:
+        image = region.whitened(here.fit.x)
+        is_count = np.arange(len(image)) < len(means)
+        candidates += [Candidate.near(np.where(is_count, more, 1) * image) for more in _MORE_EVENTS]
+    return candidates
 
 
 def _few(draws: int, tail: float) -> int:
@@ -112,9 +127,7 @@ class Sweep:
         evaluator, few = self.evaluator, _few(self.draws, self.evaluator.tail)
         here = self.path.end(self.sign, root**2)
         observed = here.increase - self.margin
-        # The step that the data lie on weighs most where their own counts are likeliest.
-        likeliest = map(Candidate, evaluator.region.towards_the_counts(here.fit))
-        for _, truth in evaluator.place(here, [*likeliest, *self.candidates]):
+        for _, truth in evaluator.place(here, [*heavy_steps(evaluator, here), *self.candidates]):
             verdict = evaluator.sample(here, truth, few, self.streams).verdict(observed)
             if verdict == 0:
                 quantile = evaluator.sample(here, truth, self.draws, self.streams).quantile()

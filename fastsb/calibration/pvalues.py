@@ -13,7 +13,7 @@ from scipy.special import ndtr, ndtri
 
 from ..common import Floats, Streams
 from ..problem import Slice
-from .atoms import spacing_in_slice
+from .atoms import heavy_steps, spacing_in_slice
 from .candidates import Candidate, Effort, Evaluation
 from .race import Race, Setting
 from .sample import Chance, Sample
@@ -94,8 +94,7 @@ def _final(
     given = evaluator, here, sample, race.effort.final, race.streams["steps"]
     if evaluator.model.is_discrete and spacing_in_slice(*given):
         # The scores do not see the step that the data lie on, so try each truth as `Sweep` does.
-        likeliest = map(Candidate, evaluator.region.towards_the_counts(here.fit))
-        others = [best.staying(), *likeliest, evaluator.constrained_fit, *leaders]
+        others = [best.staying(), *heavy_steps(evaluator, here), evaluator.constrained_fit, *leaders]
         for _, truth in evaluator.place(here, others)[1:]:
             found.append((meter.chance(truth, sample.tail, draws)[0], truth))
     return Worst(*max(found, key=lambda one: one[0].value), leaders, evaluator.draws)

@@ -1,9 +1,12 @@
 """The default's coverage on nonlinear problems, by ranks. `-s` prints the table of the docs."""
 
 import warnings
+from itertools import product
 
 import numpy as np
 import pytest
+from scipy import stats
+from scipy.optimize import Bounds
 
 import fastsb
 from fastsb import folding
@@ -85,3 +88,19 @@ def test_a_folded_power_law_with_ten_counts(j, level):
 
     given = Likelihood(model, prior[None]).problem, prior, x, np.eye(2)[j], data
     judge(f"power law: {name}", *given, level, 30, lambda some: for_each(ends, some))
+
+
+def test_a_peak_of_a_few_counts_by_enumeration(level):
+    def means(x):
+        return x[..., :1] * np.exp(-((np.arange(3) - x[..., 1:]) ** 2) / 1.28) + 0.05
+
+    forward, bounds = fastsb.Forward(means, start=[2, 1.2]), Bounds(0, [np.inf, 2])
+    problem = fastsb.Problem(forward, noise=fastsb.Poisson(), constraints=bounds)
+    data = np.array([y for y in product(range(7), repeat=3) if sum(y) <= 6])
+    found = many_intervals(problem, data, np.eye(2), level=level)
+    low, high = (np.array([getattr(one, end) for one in found]) for end in ("low", "high"))
+    truths = np.array([*product(np.geomspace(0.03, 1, 25), np.linspace(0, 2, 41))])[:, None]
+    chances = stats.poisson.pmf(data, means(truths)).prod(axis=2)  # the rest count as misses
+    least = np.einsum("td,tdj->tj", chances, (low <= truths) & (truths <= high)).min()
+    print(f"\n| a peak of under two counts, at the worst truth | {level} | {least:.3f} |")
+    assert least > level - SIGMAS * np.sqrt(level * (1 - level) / 8000)  # the final toys
