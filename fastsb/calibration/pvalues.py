@@ -94,7 +94,12 @@ def _final(
     given = evaluator, here, sample, race.effort.final, race.streams["steps"]
     if evaluator.model.is_discrete and spacing_in_slice(*given):
         # The scores do not see the step that the data lie on, so try each truth as `Sweep` does.
-        others = [best.staying(), *heavy_steps(evaluator, here), evaluator.constrained_fit, *leaders]
+        others = [
+            best.staying(),
+            *heavy_steps(evaluator, here),
+            evaluator.constrained_fit,
+            *leaders,
+        ]
         for _, truth in evaluator.place(here, others)[1:]:
             found.append((meter.chance(truth, sample.tail, draws)[0], truth))
     return Worst(*max(found, key=lambda one: one[0].value), leaders, evaluator.draws)

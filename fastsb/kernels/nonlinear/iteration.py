@@ -11,7 +11,7 @@ import numpy as np
 from ..active_set.exits import DONE, FAILED, WALL
 from ..active_set.tableau import System, Tableau
 from ..algebra.vectors import copy
-from ..jit import Floats, Ints, glue, inlined, kernel, step
+from ..jit import Floats, Ints, glue, inlined, kernel
 from .likelihood import add_floor, factorise, keep_scores, rounding_of, total_deviance
 from .proposal import creeps, least_damping, measure_sizes, pin_reach, propose
 from .state import (
@@ -56,7 +56,7 @@ def _all_finite(values: Floats) -> bool:
     return total == 0.0
 
 
-@step
+@inlined
 def _error_of_step(fits: Fits, i: int, deviance: float, pins: Floats, sizes: Floats) -> float:
     """By how much the trial point is worse than predicted. Infinite if a functional strays."""
     fit = fits.progress[i]
@@ -74,7 +74,7 @@ def _error_of_step(fits: Fits, i: int, deviance: float, pins: Floats, sizes: Flo
     return error
 
 
-@step
+@inlined
 def _pins_state(fits: Fits, i: int, sizes: Floats) -> tuple[bool, bool]:
     """Whether the targets are met, and whether the proposed step would move any functional."""
     is_met, moves = True, False
@@ -86,7 +86,7 @@ def _pins_state(fits: Fits, i: int, sizes: Floats) -> tuple[bool, bool]:
     return is_met, moves
 
 
-@step
+@inlined
 def _count_idle_steps(fits: Fits, i: int, sizes: Floats) -> None:
     """At a functional's extreme, and above all at a kink, steps bounce and never get smaller."""
     fit, miss, is_far = fits.progress[i], 0.0, False

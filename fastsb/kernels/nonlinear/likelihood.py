@@ -4,7 +4,7 @@ import math
 
 from ..algebra.vectors import fill
 from ..counts.deviance import deviance, profiled_mean, score
-from ..jit import Floats, inlined, kernel, step
+from ..jit import Floats, inlined, kernel
 from .state import Fits, Layout, Workspace
 from .triangle import absorb
 
@@ -21,7 +21,7 @@ def _is_below_floor(layout: Layout, y: Floats, row: int, mean: float) -> bool:
     return y[row] == 0.0 and layout.mean_variance[row] == 0.0 and mean < -_SLIPPED
 
 
-@step
+@inlined
 def total_deviance(layout: Layout, y: Floats, means: Floats) -> float:
     counted, total = len(layout.mean_variance), 0.0
     for row in range(counted):
@@ -41,7 +41,7 @@ def total_deviances(layout: Layout, measured: Floats, means: Floats, out: Floats
         out[i] = total_deviance(layout, measured[i], means[i])
 
 
-@step
+@inlined
 def rounding_of(layout: Layout, means: Floats, total: float) -> float:
     """About that of the deviance, if the means have errors in their last digits."""
     squares = 0.0
@@ -64,7 +64,7 @@ def _score_and_weight(layout: Layout, y: Floats, row: int, mean: float) -> tuple
     return score(y[row], mean, own), 1.0 / math.sqrt(variance)
 
 
-@step
+@inlined
 def factorise(layout: Layout, slopes: Floats, y: Floats, work: Workspace) -> bool:
     """Fill `work.factor` at `work.means`. False if it is not finite."""
     p, panel = slopes.shape[1], work.panel
@@ -92,7 +92,7 @@ def factorise(layout: Layout, slopes: Floats, y: Floats, work: Workspace) -> boo
     return math.isfinite(total)
 
 
-@step
+@inlined
 def keep_scores(layout: Layout, slopes: Floats, fits: Fits, i: int, means: Floats) -> None:
     """Those of an accepted point, and the rows of its floors."""
     y, p = fits.data[i, 0], slopes.shape[1]
@@ -106,7 +106,7 @@ def keep_scores(layout: Layout, slopes: Floats, fits: Fits, i: int, means: Float
             fits.floor_rows[i, slot, p] = means[floored]
 
 
-@step
+@inlined
 def add_floor(layout: Layout, fits: Fits, i: int, means: Floats) -> bool:
     """Give a floor to the most negative mean that has none. False if there is no such mean."""
     bins, worst = fits.floor_bins[i], -1

@@ -14,7 +14,7 @@ from ..active_set.rebuild import reset
 from ..active_set.solve import solve_verified, trace_verified
 from ..active_set.tableau import System, Tableau
 from ..algebra.vectors import copy, fill
-from ..jit import Floats, glue, step
+from ..jit import Floats, glue, inlined
 from .state import Fits, Layout, Workspace
 from .triangle import absorb
 
@@ -26,14 +26,14 @@ _REACHED = 1e-15
 _RESOLVED = 1e-5  # the smallest share of a column that the solver is sure to heed
 
 
-@step
+@inlined
 def measure_sizes(layout: Layout, z: Floats, sizes: Floats) -> None:
     for j in range(len(z)):
         room = layout.upper[j] - layout.lower[j]
         sizes[j] = min(max(abs(z[j]), layout.typical[j]), room) or 1.0
 
 
-@step
+@inlined
 def pin_reach(row: Floats, sizes: Floats) -> float:
     """The most that a step of length one changes a functional."""
     squares = 0.0
@@ -42,7 +42,7 @@ def pin_reach(row: Floats, sizes: Floats) -> float:
     return math.sqrt(squares)
 
 
-@step
+@inlined
 def least_damping(factor: Floats, sizes: Floats) -> float:
     """One that is just enough to pick the shortest among steps that fit equally well."""
     largest = 0.0
@@ -52,7 +52,7 @@ def least_damping(factor: Floats, sizes: Floats) -> float:
     return (_RESOLVED * max(largest, 1.0)) ** 2
 
 
-@step
+@inlined
 def _damp(factor: Floats, damping: float, work: Workspace) -> None:
     p = len(factor)
     for j in range(p):
@@ -66,7 +66,7 @@ def _damp(factor: Floats, damping: float, work: Workspace) -> None:
         absorb(work.factor, panel, work.columns, work.sums)
 
 
-@step
+@inlined
 def _scaled(row: Floats, scales: Floats, out: Floats) -> float:
     """The row in the solver's coordinates, divided by its largest entry, which is returned."""
     largest = 0.0
@@ -78,7 +78,7 @@ def _scaled(row: Floats, scales: Floats, out: Floats) -> float:
     return largest or 1.0
 
 
-@step
+@inlined
 def _pose(layout: Layout, fits: Fits, i: int, work: Workspace, system: System) -> None:
     """Write the step's problem, with columns of about size one and zero as a feasible point."""
     z, p, first_row = fits.z[i], fits.z.shape[1], len(system.columns)
@@ -108,7 +108,7 @@ def _pose(layout: Layout, fits: Fits, i: int, work: Workspace, system: System) -
         system.lower[first_row + row] = min(-floor[p] / unit, 0.0) if is_used else -np.inf
 
 
-@step
+@inlined
 def creeps(fits: Fits, i: int, work: Workspace, norms: Floats) -> bool:
     """Whether the step went as far as it may in an unknown whose effect barely shows."""
     for j in range(fits.z.shape[1]):
@@ -117,7 +117,7 @@ def creeps(fits: Fits, i: int, work: Workspace, norms: Floats) -> bool:
     return False
 
 
-@step
+@inlined
 def _read_step(layout: Layout, fits: Fits, i: int, work: Workspace, solution: Floats) -> None:
     """The trial point, exactly on the bounds that it has met, and what the model predicts there."""
     z, trial, fit, p = fits.z[i], fits.trial[i], fits.progress[i], fits.z.shape[1]
