@@ -11,9 +11,9 @@ from scipy.optimize import Bounds
 import fastsb
 from fastsb import folding
 from fastsb.examples import absorption
-from fastsb.folding.likelihood import Likelihood
+from fastsb.folding.likelihood import Likelihood, first_starts
 from fastsb.folding.model import FoldingModel
-from tests.folding.spectra import BOUNDS, TRUE, K, power_law
+from tests.folding.spectra import BOUNDS, BROKEN_BOUNDS, TRUE, K, power_law
 from tests.helpers import SIGMAS, by_ranks, for_each, many_intervals
 from tests.nonlinear import problems
 
@@ -88,6 +88,15 @@ def test_a_folded_power_law_with_ten_counts(j, level):
 
     given = Likelihood(model, prior[None]).problem, prior, x, np.eye(2)[j], data
     judge(f"power law: {name}", *given, level, 30, lambda some: for_each(ends, some))
+
+
+def test_a_break_that_the_spectrum_does_not_have(level):
+    x = np.array([300 / np.sum(K @ power_law(1, 3.5)), 3.5, 3.5, 5])
+    data = np.random.default_rng(0).poisson(K @ power_law(*x[:2]), (2000, len(K))).astype(float)
+    model = FoldingModel(data[0], K, TRUE, folding.BrokenPowerLaw(), BROKEN_BOUNDS, None, None)
+    problem = Likelihood(model, first_starts(model, np.random.default_rng(0))).problem
+    prior = np.array([x[0], 3, 4, 5])
+    judge("no break: index_below", problem, prior, x, np.eye(4)[1], data, level, 16)
 
 
 def test_a_peak_of_a_few_counts_by_enumeration(level):
