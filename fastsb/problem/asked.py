@@ -33,9 +33,6 @@ def quantities_of(problem: Problem, h: Asked, *, batch: bool = True) -> Quantiti
     )
     top, bottom = model.functionals(above), model.functionals(below)
     signs = _signs(model, bottom.rows)
-    # A ratio's rows take it that the accepted x reach the other sign only through the pole.
-    if not model.is_linear and any(len(own) == 2 for own in signs):
-        return Curved.of(problem, h._as_functional(), batch)
     units = top.units / bottom.units
     return Ratios(above, top.rows, units, len(h.shape) == 2, below, bottom.rows, signs)
 

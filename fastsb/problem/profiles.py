@@ -13,6 +13,7 @@ from ..likelihoods import BergerBoosSet, Model, Observation
 from ..solvers import DONE, Fit, Solver
 
 _CLEARLY = 1e-3  # of the llr
+_NO_DOUBT, _ROUGHLY = 50.0, 0.1  # an llr of seven sigma, give or take this share
 
 
 class Slice(NamedTuple):
@@ -117,6 +118,11 @@ class CurvedProfile(LinearProfile):
     def limits(self) -> Floats:
         """No local search can prove that X limits it."""
         return np.array([-np.inf, np.inf])
+
+    def valid_side(self, side: int) -> int:
+        """Across a pole, a fit can lie on either side of any value."""
+        ends = (self.end(sign, _NO_DOUBT, _ROUGHLY).value for sign in (-1, 1))
+        return 0 if not side or all(map(math.isinf, ends)) else side
 
 
 def limits_of(model: Model, h: Floats, pool: Pool) -> Floats:

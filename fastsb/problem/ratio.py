@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..common import Floats, as_floats, read_only
-from ..functions import Functional
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -61,14 +60,3 @@ class Ratio:
     def shape(self) -> tuple[int, ...]:
         """That of the h whose place it takes."""
         return np.broadcast_shapes(self.numerator.shape, self.denominator.shape)
-
-    def _as_functional(self) -> Functional:
-        return Functional(self._values, self._slopes)
-
-    def _values(self, x: Floats) -> Floats:
-        top, bottom = np.broadcast_arrays(self.numerator, self.denominator)
-        return (x @ top.T) / (x @ bottom.T)
-
-    def _slopes(self, x: Floats) -> Floats:
-        top, bottom = np.broadcast_arrays(self.numerator, self.denominator)
-        return (top - self._values(x)[..., None] * bottom) / (x @ bottom.T)[..., None]

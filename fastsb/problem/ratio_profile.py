@@ -54,6 +54,11 @@ class RatioProfile(Profile):
         self._a, self._b = (-a, -b) if is_negative else (a, b)
         # From this llr on the denominator takes both signs, and the ratio runs off both ways.
         self._pole = self.at(math.inf).llr if self._has_both_signs else math.inf
+        # A nonlinear model may also have an optimum of the other sign, which counts as the same.
+        optima = observation.optima_within(self._pole) if self._has_both_signs else []
+        values = (self.value(z) for z in optima if self._b @ z < 0)
+        self._other_sign = next(map(self.at, filter(math.isfinite, values)), None)
+        self._pole = min(self._pole, self._other_sign.llr) if self._other_sign else self._pole
 
     def value(self, z: Floats) -> float:
         """NaN where the denominator vanishes."""
@@ -67,6 +72,8 @@ class RatioProfile(Profile):
         return self.observation.model.usable(row / (binary_scale(row) or 1.0)), 0.0
 
     def end(self, sign: float, llr: float, slack: float = 0.0) -> Slice:
+        if self._other_sign and llr >= self._other_sign.llr:
+            return self._other_sign._replace(value=sign * math.inf, status=WALL)
         moves: list[tuple[Move[Any], Floats]] = []
 
         def support(row: Floats) -> Floats | None:

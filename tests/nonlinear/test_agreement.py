@@ -377,8 +377,22 @@ def test_a_ratio_whose_denominator_has_either_sign_without_passing_zero():
     problem = Problem(forward, noise=Gaussian(sigma=1), constraints=None)
     angles = np.linspace(0, 2 * np.pi, 100_000)
     largest = np.max((10 + Z * np.cos(angles)) / np.sqrt(25 + Z * np.sin(angles)))
-    result = fastsb.interval(problem, [10, 25], Ratio([[1, 0], [2, 0]], [0, 1]), method="osb")
-    assert [*-result.low, *result.high] == pytest.approx([largest, 2 * largest] * 2, rel=1e-5)
+    hull = fastsb.interval(problem, [10, 25], Functional(lambda x: x[0] / x[1]), method="osb")
+    assert [-hull.low, hull.high] == pytest.approx([largest] * 2, rel=1e-5)
+    for method in "adaosb", "osb", "ssb":
+        result = fastsb.interval(problem, [10, 25], Ratio([1, 0], [0, 1]), method=method, rng=0)
+        assert (result.low, result.high) == (-np.inf, np.inf)
+
+
+@pytest.mark.parametrize("y", [[10, -1.8], [10, 3], [10, 12]])
+@pytest.mark.parametrize("h", [Ratio([1, 0], [0, 1]), Functional(lambda x: x[0] / x[1])])
+def test_a_limit_is_two_sided_while_a_pole_is_near(h, y):
+    def limit(K, h):
+        problem = Problem(K, noise=Gaussian(sigma=1), constraints=None)
+        return fastsb.interval(problem, y, h, alternative="less", method="osb").high
+
+    wanted = limit(np.eye(2), Ratio([1, 0], [0, 1]))
+    assert limit(Forward(np.copy, start=[1, 1]), h) == pytest.approx(wanted, rel=1e-5)
 
 
 @pytest.mark.parametrize("method", ["osb", "ssb"])

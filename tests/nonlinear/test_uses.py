@@ -1,11 +1,12 @@
 """What nonlinear results report, and the studies and checks that take such a model."""
 
 import json
+import math
 import pickle
 
 import numpy as np
 import pytest
-from scipy.optimize import Bounds
+from scipy.optimize import Bounds, LinearConstraint
 
 import fastsb
 from fastsb import Forward, Functional, Gaussian, Nuisance, Poisson, Problem
@@ -195,6 +196,16 @@ def test_a_study_notices_an_edit_that_shows_only_near_its_truth(tmp_path):
         study(np.copy, Functional(np.copy), name)
         with pytest.raises(ValueError, match="differs in its functions"):
             study(*edited, name)
+
+
+def test_a_checkpoint_tells_functions_apart_under_an_equality_and_keeps_off_the_bounds(tmp_path):
+    total = ["nonnegative", LinearConstraint([[1, 1]], 100, 100)]
+    problem = Problem(np.eye(2), noise=Gaussian(sigma=1), constraints=total)
+    first, second = (Functional(lambda x, j=j: math.log(x[j])) for j in (0, 1))
+    options = {"methods": ["ssb"], "trials": 2, "checkpoint": tmp_path / "study"}
+    fastsb.coverage(problem, [50, 50], first, **options)
+    with pytest.raises(ValueError, match="differs in its functions"):
+        fastsb.coverage(problem, [50, 50], second, **options)
 
 
 def test_the_step_that_one_count_lies_on_is_not_hidden_by_a_truth_with_more():

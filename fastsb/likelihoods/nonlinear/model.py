@@ -2,6 +2,7 @@
 
 import copy
 import math
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
@@ -80,11 +81,14 @@ class NonlinearLikelihood(Likelihood):
 
     def fingerprint(self, x: Floats) -> list[str]:
         """The points follow from what the user has stated, so that later versions can match."""
-        surface, X = self.surface, stated_region(self.statement.constraints, len(x))
-        steps = _AROUND * np.cos(1 + 2.4 * np.arange(len(x))) * np.where(x, x, 1.0)
-        points = np.array([x, *filter(X.holds, np.clip(x + steps, X.lower, X.upper))])
-        maps = filter(None, [surface.forward, surface.functional])
-        return [f"{value:.7g}" for one in maps for value in one.values(points, Pool(1)).flat]
+        X = stated_region(self.statement.constraints, len(x))
+        moved = x + _AROUND * np.cos(1 + 2.4 * np.arange(len(x))) * np.where(x, x, 1.0)
+        points, words = np.where((moved > X.lower) & (moved < X.upper), moved, x), []
+        for function in filter(None, [self.surface.forward, self.surface.functional]):
+            for point in x, *points:
+                with suppress(ValueError):  # the point may miss a row of the constraints
+                    words += [f"{value:.7g}" for value in function.value_at(point)]
+        return words
 
     @property
     def evaluations(self) -> int:
