@@ -25,7 +25,7 @@ _HEAVY = 0.05  # the share of the tail from which a single step matters
 _REACH = 1.5
 _SLICES_PER_GAP = 8
 _BISECTIONS = 4
-_FEW_EVENTS, _MORE_EVENTS = 5.0, (2.0, 4.0)  # a sum of means, and factors on them
+_FEW_EVENTS, _FACTORS = 5.0, (0.0, 2.0, 4.0)  # a sum of means, and factors on them
 _USUAL_COST = 10  # final samples, for a progress bar
 
 
@@ -70,14 +70,14 @@ def spacing_in_slice(
 def heavy_steps(evaluator: Evaluator, here: Slice) -> list[Candidate]:
     """Truths at which the data's own step may weigh most.
 
-    Their counts are likeliest at the first. With more events, the steps beyond it add their weight.
+    Their counts are likeliest at the first. With fewer or more events, other steps add weight.
     """
     region, means = evaluator.region, evaluator.model.counted_means(here.fit.x)
     candidates = [*map(Candidate, region.towards_the_counts(here.fit))]
     if means.sum() < _FEW_EVENTS:
         image = region.whitened(here.fit.x)
         is_count = np.arange(len(image)) < len(means)
-        candidates += [Candidate.near(np.where(is_count, more, 1) * image) for more in _MORE_EVENTS]
+        candidates += [Candidate.near(np.where(is_count, one, 1) * image) for one in _FACTORS]
     return candidates
 
 

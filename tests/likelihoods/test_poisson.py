@@ -133,6 +133,15 @@ def test_coverage_on_the_80_bin_problem(unfolding, events):
     assert studies["given"]["adaosb"].mean_length < 0.8 * studies["given"]["ssb"].mean_length
 
 
+def test_the_step_that_the_data_lie_on_can_weigh_most_with_the_fewest_events():
+    K, h, x = np.array([[0.8, 0.3], [0.2, 0.7]]), [1, 0], [1.43, 0]
+    data = np.indices((12, 12)).reshape(2, -1).T
+    llr = fastsb.llr(counting(K), data, h, x[0])
+    chances = stats.poisson.pmf(data, K @ x).prod(axis=1)
+    assert chances @ (llr >= llr[1] - 1e-6) > 0.33  # the exact p-value of the counts (0, 1)
+    assert fastsb.interval(counting(K), data[1], h, level=0.68, rng=0).high > x[0]
+
+
 @pytest.mark.slow
 def test_exact_coverage_for_a_few_counts_in_two_bins():
     """Every data set is listed, so that coverage is a sum, at thousands of truths."""
