@@ -14,7 +14,7 @@ from fastsb.examples import absorption
 from fastsb.folding.likelihood import Likelihood, first_starts
 from fastsb.folding.model import FoldingModel
 from tests.folding.spectra import BOUNDS, BROKEN_BOUNDS, TRUE, K, power_law
-from tests.helpers import SIGMAS, by_ranks, for_each, many_intervals
+from tests.helpers import SIGMAS, by_ranks, ends, for_each, many_intervals
 from tests.nonlinear import problems
 
 pytestmark = [
@@ -82,12 +82,12 @@ def test_a_folded_power_law_with_ten_counts(j, level):
     model = FoldingModel(data[0], K, TRUE, folding.PowerLaw(), BOUNDS, None, None)
     prior = np.array([x[0], 2.0])
 
-    def ends(y, **options):
+    def folded(y, **options):
         short = {"chains": 1, "draws": 50, "warmup": 50, "bounds": BOUNDS, "level": level}
         return folding.fit(y, K, TRUE, folding.PowerLaw(), **short, **options).intervals[name]
 
     given = Likelihood(model, prior[None]).problem, prior, x, np.eye(2)[j], data
-    judge(f"power law: {name}", *given, level, 30, lambda some: for_each(ends, some))
+    judge(f"power law: {name}", *given, level, 30, lambda some: for_each(folded, some))
 
 
 def test_a_break_that_the_spectrum_does_not_have(level):
@@ -106,10 +106,14 @@ def test_a_peak_of_a_few_counts_by_enumeration(level):
     forward, bounds = fastsb.Forward(means, start=[2, 1.2]), Bounds(0, [np.inf, 2])
     problem = fastsb.Problem(forward, noise=fastsb.Poisson(), constraints=bounds)
     data = np.array([y for y in product(range(7), repeat=3) if sum(y) <= 6])
-    found = many_intervals(problem, data, np.eye(2), level=level)
-    low, high = (np.array([getattr(one, end) for one in found]) for end in ("low", "high"))
     truths = np.array([*product(np.geomspace(0.03, 1, 25), np.linspace(0, 2, 41))])[:, None]
     chances = stats.poisson.pmf(data, means(truths)).prod(axis=2)  # the rest count as misses
-    least = np.einsum("td,tdj->tj", chances, (low <= truths) & (truths <= high)).min()
-    print(f"\n| a peak of under two counts, at the worst truth | {level} | {least:.3f} |")
+
+    def lowest(method):
+        found = many_intervals(problem, data, np.eye(2), level=level, method=method)
+        low, high = np.moveaxis([*map(ends, found)], -1, 0)
+        return np.einsum("td,tdj->tj", chances, (low <= truths) & (truths <= high)).min()
+
+    least = lowest("adaosb")
+    print(f"\n| a peak, at the worst truth | {level} | {least:.3f} | {lowest('osb'):.3f} |")
     assert least > level - SIGMAS * np.sqrt(level * (1 - level) / 8000)  # the final toys
