@@ -14,7 +14,6 @@ A slice of B on one side of the best fit is known here by its observed llr.
 
 import math
 from dataclasses import dataclass
-from itertools import filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -272,26 +271,23 @@ def largest_quantile(
 ) -> End:
     """That over the slices of B in a range of mu, as an end without a value."""
 
-    def best_at(mu: float, known: list[Evaluation]) -> tuple[Evaluation, Maximum]:
-        here = profile.at(mu)
+    def best_in(here: Slice, known: list[Evaluation]) -> tuple[Evaluation, Maximum]:
         return race.finish(here, race.winners(here, [one.staying() for one in known])[0])
 
-    def is_in_gap(mu: float) -> bool:
-        """B can have several pieces, if the model is nonlinear."""
-        if race.evaluator.model.is_linear:
-            return False
-        here = profile.at(mu)
-        return not race.evaluator.region.meets(here.h, here.fit.x, _WELL_WITHIN * here.llr)
+    def meets_b(here: Slice) -> bool:
+        """B can have gaps, if the model is nonlinear."""
+        region, llr = race.evaluator.region, _WELL_WITHIN * here.llr
+        return race.evaluator.model.is_linear or region.meets(here.h, here.fit.x, llr)
 
-    grid = np.unique(np.clip(_grid(profile, race), least, most))
-    found = [best_at(mu, []) for mu in [*filterfalse(is_in_gap, grid)] or grid]
+    grid = [profile.at(mu) for mu in np.unique(np.clip(_grid(profile, race), least, most))]
+    found = [best_in(here, []) for here in [*filter(meets_b, grid)] or grid]
     for _ in range(2):  # look between the best slice and its neighbours
         found.sort(key=lambda entry: entry[0].here.value)
         i = max(range(len(found)), key=lambda i: found[i][0].score)
         best, mu = found[i][0], found[i][0].here.value
         neighbours = [one.here.value for one, _ in found[max(i - 1, 0) : i + 2]]
-        between = ((mu + other) / 2 for other in neighbours if other != mu)
-        found += [best_at(value, [best]) for value in filterfalse(is_in_gap, between)]
+        between = (profile.at((mu + other) / 2) for other in neighbours if other != mu)
+        found += [best_in(here, [best]) for here in between if meets_b(here)]
     best, maximum = max(found, key=lambda entry: entry[0].score)
     critical = _calibrate(race, best, maximum).critical
     return End(math.nan, critical, best.truth, race.evaluator.draws, maximum.margin)

@@ -47,7 +47,8 @@ class EndSearch:
         for other in [] if self.slack or math.isinf(ends[0].value) else others:
             with suppress(SolverError):  # it may run into a singularity at which the first one is
                 ends.append(self._follow(other))
-        nearest, *_, end = sorted([ends[0], *ends], key=lambda one: self.sign * one.value)
+        ends.sort(key=lambda one: self.sign * one.value)
+        nearest, end = ends[0], ends[-1]
         for _ in range(_MOST_BRANCHES):
             final = self._allowing_for_error(end)
             rival = None if math.isinf(final.value) else self._rival(end)
