@@ -384,7 +384,7 @@ def test_a_method_that_cannot_serve_is_refused_before_the_chains_run(options, mo
         folding.fit([2] * 20, K, TRUE, PowerLaw(), bounds=BOUNDS, **options)
 
 
-@pytest.mark.filterwarnings("ignore::fastsb.SamplingWarning")
+@complaints_are_fine
 def test_without_counts_the_flux_reaches_exactly_zero():
     given = [0] * 4, np.eye(4), [1, 2, 4, 8, 16], PowerLaw()
     result = wilks_fit(*given, bounds={"flux": (0, 5000), "index": (0, 5)}, rng=0)

@@ -11,12 +11,13 @@ from scipy.optimize import Bounds, LinearConstraint
 import fastsb
 from fastsb import Forward, Functional, Gaussian, Nuisance, Poisson, Problem
 from fastsb.cli import execute
-from tests.helpers import SIGMAS, holds_its_size
+from tests.helpers import SIGMAS, holds_its_size, unit_problem
 from tests.nonlinear.problems import decay_data, decay_problem, square_problem
 
 TRUTH, RATE = [5, 0.5, 5, 3], [0, 1, 0, 0]
-FREE = {"noise": Gaussian(sigma=1), "constraints": None}
-MIRROR = Problem(Forward(lambda x: np.array([x[0], x[1] ** 2, x[1] / 10]), start=[10, 5]), **FREE)
+MIRROR = unit_problem(
+    Forward(lambda x: np.array([x[0], x[1] ** 2, x[1] / 10]), start=[10, 5]), None
+)
 
 
 def test_two_pieces_give_their_hull_and_say_so(tmp_path):
@@ -160,7 +161,7 @@ def test_an_outline_is_whole_or_refused():
     assert both.contains([10, -5])
     assert "starts disagree" in str(both)
     banana = Forward(lambda x: np.array([x[0], 10 * (x[1] - x[0] ** 2)]), start=[1, 1])
-    for given in (MIRROR, [10, 25, 0.5]), (Problem(banana, **FREE), [0, 0]):
+    for given in (MIRROR, [10, 25, 0.5]), (unit_problem(banana, None), [0, 0]):
         with pytest.raises(ValueError, match="several pieces, or bends"):
             outline(*given)
 
@@ -186,7 +187,7 @@ def test_a_functional_of_the_extended_problem_sees_the_nuisance_parameter():
 
 def test_a_study_notices_an_edit_that_shows_only_near_its_truth(tmp_path):
     def study(forward, h, name):
-        problem = Problem(Forward(forward, start=[1]), **FREE)
+        problem = unit_problem(Forward(forward, start=[1]), None)
         fastsb.coverage(problem, [300], h, methods=["osb"], trials=2, checkpoint=tmp_path / name)
 
     def bent(x):
